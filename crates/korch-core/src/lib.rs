@@ -1,0 +1,1 @@
+//! The vocabulary of korch: messages, connectors, the registry and model gateways.

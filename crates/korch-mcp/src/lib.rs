@@ -1,0 +1,1 @@
+//! MCP servers as korch connectors, and connectors as an MCP server.

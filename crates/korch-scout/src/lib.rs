@@ -1,0 +1,1 @@
+//! A fleet of machines over SSH, as an MCP server and as korch connectors.

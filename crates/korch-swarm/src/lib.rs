@@ -1,0 +1,1 @@
+//! Agents, their schedule and their journal: the korch runtime.

@@ -1,0 +1,1 @@
+//! Korch swarms on Temporal.
