@@ -1,1 +1,37 @@
-//! The vocabulary of korch: messages, connectors, the registry and model gateways.
+//! The vocabulary of korch: messages, [`Connector`]s and their [`Registry`], [`ModelGateway`]s,
+//! error codes and secrets. Nothing here touches the network or the disk.
+//!
+//! Programs depend on the `korch` crate, which re-exports all of this.
+
+mod code;
+mod connector;
+mod context;
+mod gateway;
+mod message;
+mod output;
+mod pacer;
+mod registry;
+mod schema;
+mod scripted;
+mod secrets;
+mod text;
+mod tool_list;
+
+pub use async_trait::async_trait;
+pub use code::ErrorCode;
+pub use connector::{Connector, Hints, ToolSpec};
+pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
+pub use gateway::{
+    Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
+};
+pub use message::{
+    Arguments, Content, Finish, Image, Message, Reasoning, Reply, ToolCall, ToolResult, Usage,
+};
+pub use output::{Json, ToolError, ToolOutput};
+pub use pacer::Pacer;
+pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
+pub use schema::{Schema, SchemaError};
+pub use scripted::{ScriptedGateway, SeenRequest};
+pub use secrets::{MASK, Secret, Secrets};
+pub use text::{panic_message, visible};
+pub use tool_list::ToolList;

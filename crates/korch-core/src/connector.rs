@@ -1,0 +1,425 @@
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    CallContext, ErrorCode, MASK, Pacer, Schema, Secret, ToolError, ToolOutput, panic_message,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+type Outcome = Result<ToolOutput, ToolError>;
+type Handler = dyn Fn(CallContext, Value) -> BoxFuture<'static, Outcome> + Send + Sync;
+
+/// What a tool says of its own effects. With no hint, a call runs unasked and is never repeated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Hints {
+    /// `Some(true)`: it changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
+    /// `Some(true)`: it may destroy something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destructive: Option<bool>,
+    /// `Some(true)`: calling it twice does no more than calling it once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotent: Option<bool>,
+}
+
+impl Hints {
+    /// Whether calls may overlap their neighbours.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only == Some(true)
+    }
+
+    /// Whether a call needs approval when no permission rule speaks of it.
+    pub fn is_destructive(&self) -> bool {
+        !self.is_read_only() && self.destructive.unwrap_or(self.read_only == Some(false))
+    }
+
+    /// Whether a call that was cut off may be made again unasked.
+    pub fn is_repeatable(&self) -> bool {
+        self.is_read_only() || self.idempotent == Some(true)
+    }
+}
+
+/// A tool as a model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// The real name.
+    pub name: String,
+    /// What the tool does.
+    pub description: String,
+    /// The schema of its arguments.
+    pub schema: Schema,
+    /// What it says of its effects.
+    pub hints: Hints,
+}
+
+impl ToolSpec {
+    /// A tool with no hints.
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: impl Into<Schema>,
+    ) -> Self {
+        let (name, description, schema) = (name.into(), description.into(), schema.into());
+        Self { name, description, schema, hints: Hints::default() }
+    }
+
+    /// Checks arguments: a JSON object that fits the schema and holds no [`MASK`].
+    ///
+    /// # Errors
+    /// `TOOL_INVALID_ARGUMENTS`, saying what is wrong.
+    pub fn check(&self, args: &mut Value) -> Result<(), ToolError> {
+        let checked = if !args.is_object() {
+            Err("the arguments must be a JSON object".to_owned())
+        } else if holds_mask(args) {
+            Err(format!("{MASK} stands for a secret, and must not be written in its place"))
+        } else {
+            self.schema.check(args)
+        };
+        checked.map_err(|why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why))
+    }
+}
+
+fn holds_mask(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.contains(MASK),
+        Value::Array(items) => items.iter().any(holds_mask),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, field)| key.contains(MASK) || holds_mask(field))
+        }
+        _ => false,
+    }
+}
+
+/// A tool: a spec and the function behind it. Cheap to clone, and the same wherever it came from.
+///
+/// ```
+/// use korch_core::Connector;
+///
+/// /// Look up today's weather for a city.
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Weather { city: String }
+///
+/// let weather = Connector::new("weather", |args: Weather| async move {
+///     Ok(format!("sunny in {}", args.city))
+/// })
+/// .read_only();
+/// assert_eq!(weather.spec().description, "Look up today's weather for a city.");
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Connector(Arc<Parts>);
+
+#[derive(Clone)]
+struct Parts {
+    spec: Arc<ToolSpec>,
+    handler: Arc<Handler>,
+    timeout: Duration,
+    pacer: Option<Arc<Pacer>>,
+    secrets: Vec<Secret>,
+}
+
+impl Connector {
+    /// A tool from an async function. Its argument's type gives the schema, and that type's doc
+    /// comment the description.
+    pub fn new<A, F, O>(
+        name: impl Into<String>,
+        handler: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        Self::with_context(name, move |_, args| handler(args))
+    }
+
+    /// As [`new`](Self::new), for a function that also gets a clone of `state` at each call.
+    pub fn with_state<S, A, F, O>(
+        name: impl Into<String>,
+        state: S,
+        handler: impl Fn(S, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        Self::new(name, move |args| handler(state.clone(), args))
+    }
+
+    /// As [`new`](Self::new), for a function that also gets the call's [`CallContext`].
+    pub fn with_context<A, F, O>(
+        name: impl Into<String>,
+        handler: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        let mut schema = Schema::of::<A>().as_value().clone();
+        let doc = schema.as_object_mut().and_then(|fields| fields.shift_remove("description"));
+        let spec = ToolSpec::new(name, doc.as_ref().and_then(Value::as_str).unwrap_or(""), schema);
+        Self::from_spec(spec, move |cx, args| {
+            let work = serde_json::from_value(args).map(|args| handler(cx, args));
+            let unfit = |why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why);
+            async move { work.map_err(unfit)?.await }
+        })
+    }
+
+    /// As [`new`](Self::new), for a function that blocks. It runs on a thread of its own, so the
+    /// run goes on and the timeout holds; the thread itself cannot be stopped.
+    pub fn blocking<A, O>(
+        name: impl Into<String>,
+        handler: impl Fn(A) -> Result<O, ToolError> + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        O: Into<ToolOutput> + Send + 'static,
+    {
+        Self::with_state(name, Arc::new(handler), |handler, args: A| async move {
+            tokio::task::spawn_blocking(move || handler(args)).await?
+        })
+    }
+
+    /// A tool from a raw schema, whose function takes the checked arguments as a JSON object.
+    pub fn from_spec<F, O>(
+        spec: ToolSpec,
+        handler: impl Fn(CallContext, Value) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<O, ToolError>> + Send + 'static,
+        O: Into<ToolOutput>,
+    {
+        Self(Arc::new(Parts {
+            spec: Arc::new(spec),
+            handler: Arc::new(move |cx, args| {
+                handler(cx, args).map(|end| end.map(O::into)).boxed()
+            }),
+            timeout: DEFAULT_TIMEOUT,
+            pacer: None,
+            secrets: Vec::new(),
+        }))
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    fn edit_spec(self, change: impl FnOnce(&mut ToolSpec)) -> Self {
+        self.edit(|parts| change(Arc::make_mut(&mut parts.spec)))
+    }
+
+    /// Gives the tool another name.
+    pub fn rename(self, name: impl Into<String>) -> Self {
+        self.edit_spec(|spec| spec.name = name.into())
+    }
+
+    /// Sets the description that the model reads.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        self.edit_spec(|spec| spec.description = description.into())
+    }
+
+    /// Declares that the tool changes nothing: its calls overlap, and are repeated after a crash.
+    pub fn read_only(self) -> Self {
+        self.edit_spec(|spec| spec.hints.read_only = Some(true))
+    }
+
+    /// Declares that the tool may destroy something: a call waits for approval unless allowed.
+    pub fn destructive(self) -> Self {
+        self.edit_spec(|spec| {
+            (spec.hints.read_only, spec.hints.destructive) = (Some(false), Some(true))
+        })
+    }
+
+    /// Declares that a second call does no more than the first, so it is repeated after a crash.
+    pub fn idempotent(self) -> Self {
+        self.edit_spec(|spec| spec.hints.idempotent = Some(true))
+    }
+
+    /// Sets how long a call may take; 5 minutes by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.edit(|parts| parts.timeout = timeout)
+    }
+
+    /// Allows so many calls a minute, over all agents and runs. Further calls wait.
+    pub fn rate_limit(self, calls_a_minute: u32) -> Self {
+        self.paced_by(Arc::new(Pacer::per_minute(calls_a_minute)))
+    }
+
+    /// Puts the tool under a rate limit that other tools share.
+    pub fn paced_by(self, pacer: Arc<Pacer>) -> Self {
+        self.edit(|parts| parts.pacer = Some(pacer))
+    }
+
+    /// Names a secret that the tool knows, so that every swarm that has the tool masks it.
+    pub fn secret(self, secret: impl Into<Secret>) -> Self {
+        self.edit(|parts| parts.secrets.push(secret.into()))
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.0.spec.name
+    }
+
+    /// The tool as a model sees it.
+    pub fn spec(&self) -> &Arc<ToolSpec> {
+        &self.0.spec
+    }
+
+    /// The secrets that the tool knows.
+    pub fn secrets(&self) -> &[Secret] {
+        &self.0.secrets
+    }
+
+    /// The tool's rate limit.
+    pub fn pacer(&self) -> Option<&Pacer> {
+        self.0.pacer.as_deref()
+    }
+
+    /// Calls the tool outside any run: checks the arguments, waits for the rate limit, and invokes.
+    ///
+    /// # Errors
+    /// As [`ToolSpec::check`] and [`invoke`](Self::invoke).
+    pub async fn call(&self, args: Value) -> Result<ToolOutput, ToolError> {
+        self.call_with(CallContext::default(), args).await
+    }
+
+    /// As [`call`](Self::call), with a context of the caller's own.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call).
+    pub async fn call_with(
+        &self,
+        cx: CallContext,
+        mut args: Value,
+    ) -> Result<ToolOutput, ToolError> {
+        self.spec().check(&mut args)?;
+        if let Some(pacer) = self.pacer() {
+            pacer.wait().await;
+        }
+        self.invoke(cx, args).await
+    }
+
+    /// The last part of a call alone: runs the function under its timeout. This is for a runtime,
+    /// which has its own steps to take after the check and after the rate limit.
+    ///
+    /// # Errors
+    /// The function's own error; `TOOL_EXECUTION_FAILED` if it panics; `TOOL_TIMEOUT`.
+    pub async fn invoke(&self, cx: CallContext, args: Value) -> Result<ToolOutput, ToolError> {
+        let mut unfinished = CancelOnDrop(Some(&cx));
+        let work = AssertUnwindSafe(async { (self.0.handler)(cx.clone(), args).await });
+        let end = tokio::select! {
+            biased;
+            end = work.catch_unwind() => end,
+            // Boxed when first needed, so that a call which never waits sets no timer.
+            () = async { Box::pin(self.run_out_of_time(&cx)).await } => {
+                let why = format!("no result within {:?}; the call may have taken effect", self.0.timeout);
+                return Err(ToolError::with_code(ErrorCode::ToolTimeout, why));
+            }
+        };
+        unfinished.0 = None;
+        end.unwrap_or_else(|panic| {
+            Err(ToolError::new(format_args!("the tool panicked: {}", panic_message(&*panic))))
+        })
+    }
+
+    async fn run_out_of_time(&self, cx: &CallContext) {
+        let (mut left, mut excused) = (self.0.timeout, Duration::ZERO);
+        while !left.is_zero() {
+            tokio::time::sleep(left).await;
+            let asking = cx.time_spent_asking();
+            left = asking.saturating_sub(std::mem::replace(&mut excused, asking));
+        }
+    }
+}
+
+struct CancelOnDrop<'a>(Option<&'a CallContext>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(cx) = self.0 {
+            cx.cancellation().cancel();
+        }
+    }
+}
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connector").field(self.spec()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+    use crate::{CallHost, Question, Response, async_trait};
+
+    #[derive(Deserialize, JsonSchema)]
+    struct Nap {
+        seconds: u64,
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_timeout_cancels_the_call() {
+        let nap = Connector::new("nap", |nap: Nap| async move {
+            sleep(Duration::from_secs(nap.seconds)).await;
+            Ok("rested")
+        });
+        let cx = CallContext::default();
+        let error = nap.call_with(cx.clone(), json!({"seconds": 301})).await.unwrap_err();
+        assert_eq!(error.code(), ErrorCode::ToolTimeout);
+        assert!(cx.cancellation().is_cancelled());
+        assert_eq!(nap.call(json!({"seconds": 299})).await, Ok("rested".into()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_timeout_stands_still_while_a_person_thinks() {
+        struct Slow;
+        #[async_trait]
+        impl CallHost for Slow {
+            async fn ask(&self, _: Question) -> Response {
+                sleep(Duration::from_secs(1000)).await;
+                Response::Answered("yes".into())
+            }
+        }
+        let tool = Connector::with_context("ask", |cx, nap: Nap| async move {
+            cx.ask("sure?").await;
+            sleep(Duration::from_secs(nap.seconds)).await;
+            Ok(())
+        });
+        let (tool, began) = (tool.timeout(Duration::from_secs(10)), Instant::now());
+        assert!(tool.call_with(CallContext::new(Slow), json!({"seconds": 60})).await.is_err());
+        assert_eq!(began.elapsed().as_secs(), 1010);
+    }
+
+    #[tokio::test]
+    async fn a_panic_and_a_mask_are_errors() {
+        let tool = Connector::new("broken", |_: Value| -> futures::future::Ready<Result<(), _>> {
+            panic!("out of ink")
+        });
+        let error = tool.call(json!({})).await.unwrap_err();
+        assert_eq!(error.to_string(), "TOOL_EXECUTION_FAILED: the tool panicked: out of ink");
+        let error = tool.call(json!({"lines": [format!("KEY={MASK}")]})).await.unwrap_err();
+        assert_eq!(error.code(), ErrorCode::ToolInvalidArguments);
+    }
+}

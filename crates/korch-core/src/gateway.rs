@@ -1,0 +1,168 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Message, Reply, Schema, Secret, ToolList, Usage};
+
+/// A language model, or anything that can stand in for one.
+#[async_trait]
+pub trait ModelGateway: Send + Sync + 'static {
+    /// Asks for one whole reply, passing its pieces to [`ModelRequest::emit`] as they come.
+    ///
+    /// # Errors
+    /// When there is no whole reply. One that was cut off or refused is `Ok`, with its
+    /// [`Finish`](crate::Finish), so that its usage is counted.
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError>;
+
+    /// What the runtime needs to know of the model. It is read once, when a swarm is built.
+    fn info(&self) -> ModelInfo {
+        ModelInfo::default()
+    }
+}
+
+#[async_trait]
+impl<G: ModelGateway + ?Sized> ModelGateway for Arc<G> {
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+        (**self).complete(request).await
+    }
+
+    fn info(&self) -> ModelInfo {
+        (**self).info()
+    }
+}
+
+/// Facts about a gateway.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ModelInfo {
+    /// The provider, as OpenTelemetry's `gen_ai.provider.name` has it.
+    pub provider: String,
+    /// The model's name.
+    pub name: String,
+    /// How many tokens fit. A conversation that nears this is compacted.
+    pub context_window: Option<u64>,
+    /// Whether every reply has its [`Usage::cost_usd`], as a limit on dollars needs.
+    pub priced: bool,
+    /// The gateway's keys, which every swarm that uses it masks.
+    pub secrets: Vec<Secret>,
+}
+
+/// A model's price in dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// For tokens sent.
+    pub input: f64,
+    /// For tokens received.
+    pub output: f64,
+    /// For tokens read from the provider's cache; as `input` when not given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cached_input: Option<f64>,
+}
+
+impl Price {
+    /// What this usage costs, in dollars.
+    pub fn cost(&self, usage: &Usage) -> f64 {
+        let fresh =
+            usage.input_tokens.saturating_sub(usage.cached_input_tokens) as f64 * self.input;
+        let cached = usage.cached_input_tokens as f64 * self.cached_input.unwrap_or(self.input);
+        (fresh + cached + usage.output_tokens as f64 * self.output) / 1e6
+    }
+}
+
+/// A piece of a reply that is still coming.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delta<'a> {
+    /// More of the text.
+    Text(&'a str),
+    /// More of the reasoning.
+    Reasoning(&'a str),
+    /// The pieces so far are void: the reply begins again.
+    Restart,
+}
+
+/// Where the pieces of a reply go.
+pub type DeltaSink<'a> = &'a (dyn Fn(Delta<'_>) + Sync + 'a);
+
+/// One request to a model. It borrows everything, so making or copying one costs nothing.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct ModelRequest<'a> {
+    /// The id of the agent that asks.
+    pub agent: &'a str,
+    /// The system prompt, which may be empty.
+    pub instructions: &'a str,
+    /// The whole conversation. Each call in it has an id of its own and is followed by its result.
+    pub messages: &'a [Message],
+    /// The tools on offer.
+    pub tools: &'a ToolList,
+    /// The schema that a final answer must fit. The instructions state it too.
+    pub output: Option<&'a Schema>,
+    /// Takes the pieces of the reply; `None` when nobody listens.
+    pub deltas: Option<DeltaSink<'a>>,
+}
+
+impl<'a> ModelRequest<'a> {
+    /// A request with no agent, instructions, output schema or listener.
+    pub fn new(messages: &'a [Message], tools: &'a ToolList) -> Self {
+        Self { agent: "", instructions: "", messages, tools, output: None, deltas: None }
+    }
+
+    /// Passes a piece of the reply to the listener, if there is one.
+    pub fn emit(&self, delta: Delta<'_>) {
+        if let Some(sink) = self.deltas {
+            sink(delta);
+        }
+    }
+}
+
+impl fmt::Debug for ModelRequest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelRequest")
+            .field("agent", &self.agent)
+            .field("instructions", &self.instructions)
+            .field("messages", &self.messages)
+            .field("tools", self.tools)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why a model gave no reply.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct ModelError {
+    /// What can be done about it.
+    pub kind: ModelErrorKind,
+    /// What happened.
+    pub message: String,
+    /// How long the provider asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl ModelError {
+    /// An error of this kind.
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+}
+
+/// What can be done about a [`ModelError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    /// The same request may work in a moment.
+    Passing,
+    /// As `Passing`, and every other request to this model should wait too.
+    RateLimited,
+    /// The account's credit is spent: waiting will not help, but another model may.
+    QuotaSpent,
+    /// The conversation is too long, and has to be compacted.
+    ContextFull,
+    /// The request or the set-up is wrong.
+    Lasting,
+}

@@ -1,0 +1,194 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::{
+    Arguments, Delta, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
+    Price, Reply, ToolCall, ToolList,
+};
+
+/// A model that follows a script, for tests and demos. It keeps what it was asked.
+///
+/// Replies go out in order to whoever asks, or, after [`agent`](Self::agent), to that agent alone.
+/// Clones share the script and the requests.
+///
+/// ```
+/// # use korch_core::ScriptedGateway;
+/// # use serde_json::json;
+/// let gateway = ScriptedGateway::new()
+///     .agent("forecaster").call("weather", json!({"city": "Austin"})).say("Sunny.")
+///     .agent("writer").say("Expect sun.");
+/// assert_eq!(gateway.remaining(), 3);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ScriptedGateway {
+    state: Arc<Mutex<State>>,
+    writing_for: Option<String>,
+    price: Option<Price>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    scripts: BTreeMap<Option<String>, VecDeque<Result<Reply, ModelError>>>,
+    /// Each request without its messages, and the prefix of one of `histories` that they are.
+    asked: Vec<(SeenRequest, usize, usize)>,
+    histories: Vec<Vec<Message>>,
+    latest_history: BTreeMap<String, usize>,
+}
+
+/// A request that a [`ScriptedGateway`] was sent.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SeenRequest {
+    /// The agent that asked.
+    pub agent: String,
+    /// The system prompt.
+    pub instructions: String,
+    /// The conversation.
+    pub messages: Vec<Message>,
+    /// The tools on offer.
+    pub tools: ToolList,
+}
+
+impl SeenRequest {
+    /// The text of each tool result in the conversation.
+    pub fn results(&self) -> Vec<&str> {
+        let results = self.messages.iter().filter(|message| matches!(message, Message::Tool(_)));
+        results.map(Message::text).collect()
+    }
+
+    /// The instructions and the text of every message, a line apart.
+    pub fn text(&self) -> String {
+        let texts = self.messages.iter().map(Message::text);
+        std::iter::once(self.instructions.as_str()).chain(texts).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl ScriptedGateway {
+    /// A gateway with an empty script.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives the replies that follow to this agent alone.
+    pub fn agent(mut self, id: impl Into<String>) -> Self {
+        self.writing_for = Some(id.into());
+        self
+    }
+
+    /// Adds a reply of text. A JSON value becomes its text.
+    pub fn say(self, text: impl ToString) -> Self {
+        self.reply(Reply::say(text.to_string()))
+    }
+
+    /// Adds a reply that calls one tool.
+    pub fn call(self, tool: impl Into<String>, args: impl Into<Arguments>) -> Self {
+        self.reply(Reply::calling([ToolCall::new(tool, args)]))
+    }
+
+    /// Adds any reply: several calls, usage, or one that is cut off.
+    pub fn reply(self, reply: Reply) -> Self {
+        self.push(Ok(reply))
+    }
+
+    /// Adds a failure.
+    pub fn fail(self, error: ModelError) -> Self {
+        self.push(Err(error))
+    }
+
+    /// Prices the usage of the replies.
+    pub fn price(mut self, price: Price) -> Self {
+        self.price = Some(price);
+        self
+    }
+
+    fn push(self, line: Result<Reply, ModelError>) -> Self {
+        self.state.lock().scripts.entry(self.writing_for.clone()).or_default().push_back(line);
+        self
+    }
+
+    /// How many replies have not been asked for.
+    pub fn remaining(&self) -> usize {
+        self.state.lock().scripts.values().map(VecDeque::len).sum()
+    }
+
+    /// Every request so far, in order.
+    pub fn requests(&self) -> Vec<SeenRequest> {
+        let state = self.state.lock();
+        let whole = |(request, history, length): &(SeenRequest, usize, usize)| SeenRequest {
+            messages: state.histories[*history][..*length].to_vec(),
+            ..request.clone()
+        };
+        state.asked.iter().map(whole).collect()
+    }
+
+    /// The requests of one agent, in order.
+    pub fn requests_of(&self, agent: &str) -> Vec<SeenRequest> {
+        self.requests().into_iter().filter(|request| request.agent == agent).collect()
+    }
+}
+
+impl State {
+    /// Keeps a growing conversation once, so that a long script does not take quadratic memory.
+    fn keep(&mut self, request: &ModelRequest<'_>) {
+        let latest = self.latest_history.get(request.agent).copied();
+        let history = latest.filter(|at| continues(request.messages, &self.histories[*at]));
+        let history = history.unwrap_or_else(|| {
+            self.latest_history.insert(request.agent.into(), self.histories.len());
+            self.histories.push(Vec::new());
+            self.histories.len() - 1
+        });
+        let known = &mut self.histories[history];
+        known.extend_from_slice(&request.messages[known.len()..]);
+        let seen = SeenRequest {
+            agent: request.agent.into(),
+            instructions: request.instructions.into(),
+            messages: Vec::new(),
+            tools: request.tools.clone(),
+        };
+        self.asked.push((seen, history, request.messages.len()));
+    }
+}
+
+fn continues(messages: &[Message], earlier: &[Message]) -> bool {
+    let shared = |pair: (&Message, &Message)| match pair {
+        (Message::User(a), Message::User(b)) => Arc::ptr_eq(a, b),
+        (Message::Assistant(a), Message::Assistant(b)) => Arc::ptr_eq(a, b),
+        (Message::Tool(a), Message::Tool(b)) => Arc::ptr_eq(a, b),
+        _ => false,
+    };
+    earlier.len() <= messages.len() && earlier.iter().zip(messages).all(shared)
+}
+
+#[async_trait]
+impl ModelGateway for ScriptedGateway {
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+        let line = {
+            let mut state = self.state.lock();
+            state.keep(&request);
+            let own = Some(request.agent.to_owned());
+            let script = if state.scripts.contains_key(&own) { own } else { None };
+            state.scripts.get_mut(&script).and_then(VecDeque::pop_front)
+        };
+        let mut reply = line.unwrap_or_else(|| {
+            let why =
+                format!("the script has no reply left for agent `{}`; add one", request.agent);
+            Err(ModelError::new(ModelErrorKind::Lasting, why))
+        })?;
+        if let Some(price) = self.price {
+            reply.usage.cost_usd = price.cost(&reply.usage);
+        }
+        if !reply.text.is_empty() {
+            request.emit(Delta::Text(&reply.text));
+        }
+        Ok(reply)
+    }
+
+    fn info(&self) -> ModelInfo {
+        let (provider, name) = ("scripted".into(), "scripted".into());
+        ModelInfo { provider, name, priced: self.price.is_some(), ..ModelInfo::default() }
+    }
+}

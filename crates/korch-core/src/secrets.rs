@@ -1,0 +1,177 @@
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use serde_json::Value;
+
+/// What stands in the place of a secret.
+pub const MASK: &str = "[korch:masked]";
+
+/// Anything shorter would be masked in ordinary text.
+const SHORTEST: usize = 8;
+
+/// A value that must not reach a model, a log or the store. Its `Debug` form is [`MASK`].
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Secret(Arc<str>);
+
+impl Secret {
+    /// The value itself, for the one place that has to send it.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// The secrets in a header or an environment variable: the value if the name says so, the
+    /// credential after `Bearer` or `Basic`, and a password in a URL. A plain word is not one.
+    pub fn in_setting(name: &str, value: &str) -> Vec<Self> {
+        const TELLING: [&str; 6] =
+            ["authorization", "key", "token", "secret", "password", "cookie"];
+        let name = name.to_ascii_lowercase();
+        let named = TELLING.iter().any(|word| name.contains(word))
+            && !(name.ends_with("_path") || name.ends_with("_file"));
+        let credential = value.trim().split_once(' ').and_then(|(scheme, rest)| {
+            let known = ["bearer", "basic"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+            known.then_some(rest)
+        });
+        [credential.or(named.then_some(value)), url_password(value)]
+            .into_iter()
+            .flatten()
+            .map(str::trim)
+            .filter(|found| found.chars().count() >= SHORTEST && !is_plain_word(found))
+            .map(Self::from)
+            .collect()
+    }
+}
+
+fn url_password(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+fn is_plain_word(text: &str) -> bool {
+    text.len() <= 12 && text.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
+impl From<&str> for Secret {
+    fn from(value: &str) -> Self {
+        Self(value.into())
+    }
+}
+
+impl From<String> for Secret {
+    fn from(value: String) -> Self {
+        Self(value.into())
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+/// Masks a set of secrets in one pass over a text. Secrets under 8 characters are left alone.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    finder: Option<AhoCorasick>,
+}
+
+impl Secrets {
+    /// Replaces each secret, as it is or as JSON would escape it, with [`MASK`].
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(finder) = self.finder.as_ref().filter(|finder| finder.is_match(text)) else {
+            return Cow::Borrowed(text);
+        };
+        // Secrets may overlap, and no part of either may be left. Matches come ordered by end.
+        let mut spans: Vec<(usize, usize)> = Vec::new();
+        for found in finder.find_overlapping_iter(text) {
+            let mut start = found.start();
+            while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end > start) {
+                start = start.min(earlier);
+            }
+            spans.push((start, found.end()));
+        }
+        let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
+        for (start, end) in spans {
+            masked.extend([&text[from..start], MASK]);
+            from = end;
+        }
+        Cow::Owned(masked + &text[from..])
+    }
+
+    /// Masks a string in place.
+    pub fn mask_string(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.mask(text) {
+            *text = masked;
+        }
+    }
+
+    /// Masks every string and key of a JSON value in place.
+    pub fn mask_value(&self, value: &mut Value) {
+        match value {
+            _ if self.finder.is_none() => {}
+            Value::String(text) => self.mask_string(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(fields) => {
+                for (mut key, mut field) in std::mem::take(fields) {
+                    self.mask_string(&mut key);
+                    self.mask_value(&mut field);
+                    fields.insert(key, field);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl FromIterator<Secret> for Secrets {
+    fn from_iter<I: IntoIterator<Item = Secret>>(secrets: I) -> Self {
+        let distinct: BTreeSet<Secret> = secrets.into_iter().collect();
+        let mut forms = BTreeSet::new();
+        for secret in distinct.iter().filter(|secret| secret.0.chars().count() >= SHORTEST) {
+            let quoted = Value::from(secret.expose()).to_string();
+            forms.insert(quoted[1..quoted.len() - 1].to_owned());
+            forms.insert(secret.expose().to_owned());
+        }
+        // Building fails only past two billion states, which is gigabytes of secrets.
+        Self { finder: (!forms.is_empty()).then(|| AhoCorasick::new(forms).ok()).flatten() }
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(name: &str, value: &str) -> Vec<String> {
+        Secret::in_setting(name, value).iter().map(|secret| secret.expose().into()).collect()
+    }
+
+    #[test]
+    fn settings_give_up_their_secrets_and_nothing_else() {
+        assert_eq!(found("GITHUB_TOKEN", "ghp_0123456789"), ["ghp_0123456789"]);
+        assert_eq!(found("X-Auth", "Bearer sesame-sesame"), ["sesame-sesame"]);
+        assert_eq!(found("DB", "postgres://me:p@ss-w0rd@host/db"), ["p@ss-w0rd"]);
+        assert!(found("KEY_PATH", "/home/me/key.pem").is_empty());
+        assert!(found("PGPASSWORD", "postgres").is_empty());
+        assert!(found("TOKEN", "a1-b2").is_empty());
+        assert!(found("LOG_LEVEL", "verbose-please").is_empty());
+    }
+
+    #[test]
+    fn overlapping_and_escaped_secrets_leave_nothing() {
+        let secrets: Secrets = ["aaaa-bbbb", "bbbb-cccc", "say \"héron\"", "short"]
+            .into_iter()
+            .map(Secret::from)
+            .collect();
+        assert_eq!(secrets.mask("1 aaaa-bbbb-cccc 2 aaaa-bbbb"), format!("1 {MASK} 2 {MASK}"));
+        assert_eq!(secrets.mask(r#"{"k":"say \"héron\""}"#), format!(r#"{{"k":"{MASK}"}}"#));
+        assert_eq!(secrets.mask("short"), "short");
+    }
+}
