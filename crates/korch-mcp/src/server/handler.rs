@@ -1,0 +1,141 @@
+//! The requests that the server answers.
+
+use korch_core::{Connector, Secrets, ToolError, ToolOutput};
+use rmcp::model::{
+    Annotations, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+    EmbeddedResource, Implementation, ListResourceTemplatesResult, ListResourcesResult,
+    ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, Role, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+
+use super::call::{Call, Stop, cancelled};
+use super::{McpServer, Resources};
+
+type Request = RequestContext<RoleServer>;
+
+impl ServerHandler for McpServer {
+    fn get_info(&self) -> ServerConfig {
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        capabilities.resources = self.resources.as_ref().map(|_| Default::default());
+        let mut info = ServerConfig::new(capabilities)
+            .with_server_info(Implementation::new(&self.name, &self.version));
+        info.instructions.clone_from(&self.instructions);
+        info
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.tools.get(name).as_ref().map(describe)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Request,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.tools.catalog().connectors().iter().map(describe).collect();
+        Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        request: Request,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown = || ErrorData::invalid_params(format!("no tool `{}`", params.name), None);
+        let tool = self.tools.get(&params.name).ok_or_else(unknown)?;
+        let args = Value::Object(params.arguments.unwrap_or_default());
+        let illustrator = self.resources.as_ref().map(|resources| (resources, args.clone()));
+        let mut call = match params.request_state {
+            Some(ticket) => self.waiting.answer(&ticket, params.input_responses)?,
+            None => Call::start(tool.clone(), args),
+        };
+        let outcome = match call.follow(&request).await? {
+            Stop::Ended(outcome) => outcome,
+            Stop::Asks(asked) => return Ok(self.waiting.park(call, asked).into()),
+        };
+        let succeeded = outcome.is_ok();
+        let mut result = report(outcome, &tool.secrets().iter().cloned().collect());
+        if let Some((resources, args)) = illustrator.filter(|_| succeeded)
+            && let Some(page) = resources.illustrate(tool.name(), &args).await
+        {
+            let for_people = Annotations::default().with_audience(vec![Role::User]);
+            let page = EmbeddedResource::new(page).with_annotations(for_people);
+            result.content.push(ContentBlock::Resource(page));
+        }
+        Ok(result.into())
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Request,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        Ok(ListResourcesResult::with_all_items(self.offered()?.list().await?))
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Request,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        Ok(ListResourceTemplatesResult::with_all_items(self.offered()?.templates().await?))
+    }
+
+    async fn read_resource(
+        &self,
+        params: ReadResourceRequestParams,
+        request: Request,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let read = request.ct.run_until_cancelled(self.offered()?.read(&params.uri)).await;
+        Ok(ReadResourceResult::new(read.ok_or_else(cancelled)??).into())
+    }
+}
+
+impl McpServer {
+    fn offered(&self) -> Result<&dyn Resources, ErrorData> {
+        let code = rmcp::model::ErrorCode::METHOD_NOT_FOUND;
+        let none = || ErrorData::new(code, "this server has no resources", None);
+        self.resources.as_deref().ok_or_else(none)
+    }
+}
+
+fn describe(connector: &Connector) -> Tool {
+    let spec = connector.spec();
+    // Clients refuse the whole list when one schema does not say that it is an object's.
+    let mut schema = spec.schema.as_value().as_object().cloned().unwrap_or_default();
+    schema.insert("type".into(), "object".into());
+    let hints = spec.hints;
+    let annotations =
+        ToolAnnotations::from_raw(None, hints.read_only, hints.destructive, hints.idempotent, None);
+    Tool::new(spec.name.clone(), spec.description.clone(), schema).with_annotations(annotations)
+}
+
+fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallToolResult {
+    let ToolOutput { mut content, mut structured, .. } = match outcome {
+        Ok(output) => output,
+        Err(error) => {
+            // `isError` already says that the tool failed; the other codes say more.
+            let plain = error.code() == korch_core::ErrorCode::ToolExecutionFailed;
+            let text = if plain { error.message().to_owned() } else { error.to_string() };
+            return CallToolResult::error(vec![ContentBlock::text(secrets.mask(&text))]);
+        }
+    };
+    secrets.mask_string(&mut content.text);
+    let mut texts = Vec::from_iter(Some(content.text).filter(|text| !text.is_empty()));
+    if let Some(data) = &mut structured {
+        secrets.mask_value(data);
+        // Many clients show only text, and older revisions carry no data but an object.
+        if texts.is_empty() || !data.is_object() {
+            texts.push(data.to_string());
+        }
+    }
+    let images = content.images.iter();
+    let images = images.map(|image| ContentBlock::image(image.base64(), image.media_type()));
+    let blocks = texts.into_iter().map(ContentBlock::text).chain(images).collect();
+    let mut result = CallToolResult::success(blocks);
+    result.structured_content = structured.filter(Value::is_object);
+    result
+}

@@ -1,0 +1,134 @@
+//! Connectors as an MCP server, over stdio or Streamable HTTP.
+//!
+//! ```no_run
+//! use korch_core::Connector;
+//! use korch_mcp::server::McpServer;
+//!
+//! # async fn serve(weather: Connector) -> Result<(), Box<dyn std::error::Error>> {
+//! McpServer::new("weather", [weather])?.serve_stdio().await?;
+//! # Ok(()) }
+//! ```
+
+mod call;
+mod form;
+#[cfg(feature = "server-http")]
+mod guard;
+mod handler;
+#[cfg(feature = "server-http")]
+mod http;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+#[cfg(feature = "server-http")]
+pub use guard::{Guard, GuardLayer};
+use korch_core::{Connector, DuplicateTool, Registry, async_trait};
+pub use rmcp::ErrorData;
+use rmcp::ServiceExt;
+pub use rmcp::model::{Resource, ResourceContents, ResourceTemplate};
+use rmcp::service::ServerInitializeError;
+use serde_json::Value;
+
+/// An MCP server whose tools are connectors. It is an [`rmcp::ServerHandler`], so it also runs on
+/// any other rmcp transport. A clone shares the tools.
+///
+/// A connector's hints are its annotations, and its failures are `isError` results with its secrets
+/// masked. Its progress goes out as notifications, its questions as elicitations (or are declined,
+/// where the client has none), and a cancelled request drops its handler.
+#[derive(Clone)]
+#[must_use]
+pub struct McpServer {
+    name: String,
+    version: String,
+    instructions: Option<String>,
+    tools: Registry,
+    resources: Option<Arc<dyn Resources>>,
+    waiting: call::Waiting,
+}
+
+/// What a server offers for reading, beside its tools.
+#[async_trait]
+pub trait Resources: Send + Sync + 'static {
+    /// The resources that have a fixed address.
+    async fn list(&self) -> Result<Vec<Resource>, ErrorData>;
+
+    /// The patterns of further addresses.
+    async fn templates(&self) -> Result<Vec<ResourceTemplate>, ErrorData> {
+        Ok(Vec::new())
+    }
+
+    /// The contents at an address. For an unknown one, give [`ErrorData::resource_not_found`].
+    async fn read(&self, uri: &str) -> Result<Vec<ResourceContents>, ErrorData>;
+
+    /// Something for the person to look at, such as an MCP-UI page, to go with the result of a call
+    /// that succeeded.
+    async fn illustrate(&self, _tool: &str, _args: &Value) -> Option<ResourceContents> {
+        None
+    }
+}
+
+impl McpServer {
+    /// A server of this name with these tools.
+    ///
+    /// # Errors
+    /// When two tools have one name.
+    pub fn new(
+        name: impl Into<String>,
+        connectors: impl IntoIterator<Item = Connector>,
+    ) -> Result<Self, DuplicateTool> {
+        let tools = Registry::new();
+        connectors.into_iter().try_for_each(|connector| tools.add(connector))?;
+        Ok(Self::from_registry(name, tools))
+    }
+
+    /// A server whose tools are those that the registry has at each request.
+    pub fn from_registry(name: impl Into<String>, tools: Registry) -> Self {
+        Self {
+            name: name.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            instructions: None,
+            tools,
+            resources: None,
+            waiting: call::Waiting::default(),
+        }
+    }
+
+    /// Sets the version that clients see; korch's own by default.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.version = version.into();
+        self
+    }
+
+    /// Tells clients' models how to use the server.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Offers resources.
+    pub fn resources(mut self, resources: impl Resources) -> Self {
+        self.resources = Some(Arc::new(resources));
+        self
+    }
+
+    /// Serves one client on standard input and output, until it closes the input.
+    ///
+    /// # Errors
+    /// When the client does not speak MCP.
+    pub async fn serve_stdio(self) -> io::Result<()> {
+        match self.serve(rmcp::transport::io::stdio_pipes()).await {
+            Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+}
+
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("McpServer");
+        fields.field("name", &self.name).field("tools", &self.tools).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,147 @@
+//! The server as a client sees it, line by line on the wire.
+
+use korch_core::{CallContext, Image, Question, Response, ToolError, ToolOutput};
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
+
+use super::*;
+
+struct Client(BufReader<DuplexStream>);
+
+impl Client {
+    fn connect(tool: Connector) -> Self {
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        let server = McpServer::new("test", [tool]).unwrap();
+        tokio::spawn(async move { server.serve(theirs).await.unwrap().waiting().await });
+        Self(BufReader::new(ours))
+    }
+
+    async fn initialized(tool: Connector, capabilities: Value) -> Self {
+        let mut client = Self::connect(tool);
+        let me = json!({"name": "client", "version": "1"});
+        let hello = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": me});
+        client.request("initialize", hello).await;
+        client.send(json!({"method": "notifications/initialized"})).await;
+        client
+    }
+
+    async fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.0.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    async fn next(&mut self) -> Value {
+        let mut line = String::new();
+        self.0.read_line(&mut line).await.unwrap();
+        serde_json::from_str(&line).unwrap()
+    }
+
+    async fn request(&mut self, method: &str, params: Value) -> Value {
+        self.send(json!({"id": "r", "method": method, "params": params})).await;
+        self.next().await
+    }
+
+    async fn call(&mut self, args: Value) -> Value {
+        self.request("tools/call", json!({"name": "tool", "arguments": args})).await
+    }
+}
+
+fn asking(question: Question) -> Connector {
+    Connector::with_context("tool", move |cx: CallContext, _: Value| {
+        let question = question.clone();
+        async move {
+            match cx.ask(question).await {
+                Response::Answered(answer) => Ok(answer),
+                Response::Declined(why) => Err(ToolError::new(why)),
+            }
+        }
+    })
+}
+
+#[tokio::test]
+async fn hints_results_and_errors_are_translated() {
+    let tool = Connector::new("tool", |args: Value| async move {
+        let image = Image::from_bytes(b"GIF89a").unwrap();
+        match args.get("fail") {
+            Some(_) => Err(ToolError::new("hunter2-hunter2 is wrong")),
+            None => Ok(ToolOutput::from(json!({"n": 6})).image(image)),
+        }
+    });
+    let tool = tool.destructive().secret("hunter2-hunter2");
+    let mut client = Client::initialized(tool, json!({})).await;
+    let listed = &client.request("tools/list", json!({})).await["result"]["tools"][0];
+    assert_eq!(listed["annotations"], json!({"readOnlyHint": false, "destructiveHint": true}));
+    assert_eq!(listed["inputSchema"]["type"], "object");
+
+    let result = &client.call(json!({})).await["result"];
+    assert_eq!(result["structuredContent"], json!({"n": 6}));
+    assert_eq!(result["content"][0]["text"], r#"{"n":6}"#);
+    assert_eq!(result["content"][1]["mimeType"], "image/gif");
+
+    let result = &client.call(json!({"fail": true})).await["result"];
+    assert_eq!(result["isError"], true);
+    assert_eq!(result["content"][0]["text"], "[korch:masked] is wrong");
+    let unknown = client.request("tools/call", json!({"name": "other"})).await;
+    assert_eq!(unknown["error"]["code"], -32602);
+}
+
+#[tokio::test]
+async fn progress_rises_and_cancelling_ends_the_handler() {
+    let (started, mut contexts) = tokio::sync::mpsc::unbounded_channel();
+    let tool = Connector::with_context("tool", move |cx: CallContext, _: Value| {
+        cx.progress("one");
+        cx.progress("two");
+        started.send(cx).unwrap();
+        std::future::pending::<Result<(), _>>()
+    });
+    let mut client = Client::initialized(tool, json!({})).await;
+    let call = json!({"name": "tool", "_meta": {"progressToken": 7}});
+    let (first, second) = (client.request("tools/call", call).await, client.next().await);
+    assert_eq!(second["params"]["message"], "two");
+    assert!(first["params"]["progress"].as_f64() < second["params"]["progress"].as_f64());
+    client.send(json!({"method": "notifications/cancelled", "params": {"requestId": "r"}})).await;
+    contexts.recv().await.unwrap().cancellation().cancelled().await;
+}
+
+#[tokio::test]
+async fn a_question_is_declined_when_the_client_cannot_ask() {
+    let mut client = Client::initialized(asking("sure?".into()), json!({})).await;
+    let result = &client.call(json!({})).await["result"];
+    assert_eq!(result["content"][0]["text"], "the client cannot ask a person");
+}
+
+#[tokio::test]
+async fn a_question_is_an_elicitation_whose_answer_is_checked() {
+    let form = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
+    let tool = asking(Question::from("how many?").schema(form));
+    let mut client = Client::initialized(tool, json!({"elicitation": {}})).await;
+    for (reply, expected) in [
+        (json!({"action": "accept", "content": {"n": 3}}), r#"{"n":3}"#),
+        (json!({"action": "accept", "content": {"n": "x"}}), "the answer does not fit"),
+        (json!({"action": "decline"}), "the person declined"),
+    ] {
+        let asked = client.call(json!({})).await;
+        assert_eq!(asked["params"]["message"], "how many?");
+        client.send(json!({"id": asked["id"], "result": reply})).await;
+        let text = client.next().await["result"]["content"][0]["text"].take();
+        assert!(text.as_str().unwrap().starts_with(expected), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_stateless_client_answers_in_a_second_request_and_only_once() {
+    let mut client = Client::connect(asking("name?".into()));
+    let mut call = json!({"name": "tool", "_meta": {
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}},
+        "io.modelcontextprotocol/clientInfo": {"name": "client", "version": "1"},
+    }});
+    let asked = &client.request("tools/call", call.clone()).await["result"];
+    assert_eq!(asked["inputRequests"]["question"]["params"]["message"], "name?");
+    call["requestState"] = asked["requestState"].clone();
+    call["inputResponses"] =
+        json!({"question": {"action": "accept", "content": {"answer": "Ada"}}});
+    let ended = client.request("tools/call", call.clone()).await;
+    assert_eq!(ended["result"]["content"][0]["text"], "Ada");
+    assert_eq!(client.request("tools/call", call).await["error"]["code"], -32602);
+}
