@@ -6,6 +6,7 @@
 mod code;
 mod connector;
 mod context;
+mod duration;
 mod gateway;
 mod message;
 mod output;
@@ -21,6 +22,7 @@ pub use async_trait::async_trait;
 pub use code::ErrorCode;
 pub use connector::{Connector, Hints, ToolSpec};
 pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
+pub use duration::{HumanDuration, InvalidDuration};
 pub use gateway::{
     Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
 };
