@@ -1,0 +1,118 @@
+use std::fmt;
+
+use korch_core::{ErrorCode, Secrets, ToolError, visible};
+
+/// What kind of thing went wrong with an MCP server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum McpErrorKind {
+    /// The configuration, or the file that holds it, has a mistake.
+    Config,
+    /// The configuration says `enabled: false`.
+    Disabled,
+    /// The server's program does not exist.
+    CommandNotFound,
+    /// The request did not reach the server, so it can safely be sent on a new connection.
+    NotSent,
+    /// The connection ended before the answer came. The request may have taken effect.
+    ConnectionLost,
+    /// The server did not answer in time.
+    Timeout,
+    /// The server wants a login or other credentials.
+    Unauthorized,
+    /// The server answered with this HTTP status.
+    Http(u16),
+    /// The server answered with an error of its own.
+    Failed,
+    /// The server's answer is not MCP.
+    Protocol,
+    /// The server's answer is past a limit of size or length.
+    Limit,
+    /// The server lacks a tool that the configuration picks.
+    MissingTool,
+}
+
+/// Why a server could not be configured, reached or used. It says what to fix, holds no known
+/// secret, and is safe to print.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct McpError {
+    kind: McpErrorKind,
+    server: Option<String>,
+    message: String,
+}
+
+impl McpError {
+    /// An error for an [`McpSession`](crate::McpSession) or a session factory to return.
+    pub fn new(kind: McpErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, server: None, message: message.to_string() }
+    }
+
+    /// The kind.
+    pub fn kind(&self) -> McpErrorKind {
+        self.kind
+    }
+
+    /// The name of the server that it is about.
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    /// The cause, without the server's name.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub(crate) fn config(message: impl fmt::Display) -> Self {
+        Self::new(McpErrorKind::Config, message)
+    }
+
+    pub(crate) fn of_server(mut self, name: &str) -> Self {
+        self.server = Some(name.to_owned());
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: McpErrorKind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    pub(crate) fn and(mut self, detail: Option<String>) -> Self {
+        if let Some(detail) = detail {
+            self.message = format!("{}; {detail}", self.message);
+        }
+        self
+    }
+
+    pub(crate) fn masked(mut self, secrets: &Secrets) -> Self {
+        secrets.mask_string(&mut self.message);
+        self
+    }
+
+    /// The failure of a call as a model reads it.
+    pub(crate) fn into_tool_error(self) -> ToolError {
+        let (code, effect) = match self.kind {
+            McpErrorKind::Failed => return ToolError::new(self.message),
+            McpErrorKind::NotSent => (ErrorCode::ToolConnectionLost, "the call was not sent"),
+            McpErrorKind::Timeout => (ErrorCode::ToolTimeout, "the call may have taken effect"),
+            McpErrorKind::ConnectionLost | McpErrorKind::Http(500..) => {
+                (ErrorCode::ToolConnectionLost, "the call may have taken effect")
+            }
+            McpErrorKind::Limit | McpErrorKind::Protocol => {
+                (ErrorCode::ToolExecutionFailed, "the call may have taken effect")
+            }
+            _ => (ErrorCode::ToolExecutionFailed, "the call was refused"),
+        };
+        ToolError::with_code(code, format_args!("{effect}: {self}"))
+    }
+}
+
+impl fmt::Display for McpError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(server) = &self.server {
+            write!(f, "MCP server `{}`: ", visible(server))?;
+        }
+        f.write_str(&visible(&self.message))
+    }
+}
+
+impl std::error::Error for McpError {}

@@ -1,0 +1,22 @@
+//! What a broken server can cost. Each limit is far above real use.
+
+/// One message: a line of standard output, an HTTP body or an event.
+pub(crate) const MESSAGE_BYTES: usize = 32 << 20;
+/// How much of a line past [`MESSAGE_BYTES`] is skipped before the connection is given up.
+pub(crate) const SKIPPED_BYTES: usize = 512 << 20;
+/// The pages of one list.
+pub(crate) const PAGES: usize = 1_000;
+/// The tools of one server.
+pub(crate) const TOOLS: usize = 10_000;
+/// The resources, templates or prompts of one server.
+pub(crate) const ITEMS: usize = 100_000;
+/// The text in all pages of one list.
+pub(crate) const LIST_BYTES: usize = 64 << 20;
+/// The nesting of a tool's schema.
+pub(crate) const SCHEMA_DEPTH: usize = 64;
+/// The nesting of a message; what lies deeper is replaced by a note.
+pub(crate) const MESSAGE_DEPTH: usize = 100;
+/// How often one request may come back for more input.
+pub(crate) const INPUT_ROUNDS: usize = 32;
+/// A config file.
+pub(crate) const FILE_BYTES: u64 = 64 << 20;

@@ -1,0 +1,113 @@
+//! A server's tools and results in korch's terms. One odd field never costs the rest.
+
+use korch_core::{Content, Image, ToolOutput, ToolSpec};
+use serde_json::{Value, json};
+
+use crate::{McpError, McpErrorKind, limits};
+
+/// Takes a field out of what may or may not be an object.
+pub(super) fn take(value: &mut Value, key: &str) -> Value {
+    value.get_mut(key).map(Value::take).unwrap_or_default()
+}
+
+/// The items of a list; a lone value counts as a list of one.
+pub(super) fn items(list: Value) -> Vec<Value> {
+    match list {
+        Value::Array(items) => items,
+        Value::Null => Vec::new(),
+        lone => vec![lone],
+    }
+}
+
+/// How deep a value is nested, and roughly how many bytes of JSON it takes.
+pub(super) fn measure(value: &Value) -> (usize, usize) {
+    let add = |(depth, bytes): (usize, usize), (key, inner): (usize, &Value)| {
+        let (inner_depth, inner_bytes) = measure(inner);
+        (depth.max(inner_depth + 1), bytes + key + inner_bytes)
+    };
+    match value {
+        Value::Array(items) => items.iter().map(|item| (0, item)).fold((1, 2), add),
+        Value::Object(fields) => fields.iter().map(|(key, v)| (key.len(), v)).fold((1, 2), add),
+        Value::String(text) => (0, text.len() + 3),
+        _ => (0, 4),
+    }
+}
+
+pub(super) fn tool_spec(server: &str, mut tool: Value) -> Option<ToolSpec> {
+    let mut schema = take(&mut tool, "inputSchema");
+    let Some(name) = tool["name"].as_str().filter(|name| !name.is_empty()) else {
+        tracing::warn!("MCP server {server:?}: a tool without a name is left out");
+        return None;
+    };
+    if measure(&schema).0 > limits::SCHEMA_DEPTH {
+        let limit = limits::SCHEMA_DEPTH;
+        tracing::warn!(
+            "MCP server {server:?}: {name:?} is left out: its schema is over {limit} deep"
+        );
+        return None;
+    }
+    if !schema.is_object() {
+        tracing::warn!("MCP server {server:?}: {name:?} has no schema; its arguments go unchecked");
+        schema = json!({"type": "object"});
+    }
+    let description = tool["description"].as_str().or(tool["title"].as_str());
+    let mut spec = ToolSpec::new(name, description.unwrap_or_default(), schema);
+    let hint = |key| tool["annotations"][key].as_bool();
+    spec.hints.read_only = hint("readOnlyHint");
+    spec.hints.destructive = hint("destructiveHint");
+    spec.hints.idempotent = hint("idempotentHint");
+    Some(spec)
+}
+
+pub(super) fn tool_output(mut result: Value) -> Result<ToolOutput, McpError> {
+    let mut output = ToolOutput::from(content(take(&mut result, "content")));
+    // Revision 2024-10-07 called it `toolResult`, and some servers still do.
+    let data = ["structuredContent", "toolResult"].map(|key| take(&mut result, key));
+    output.structured = data.into_iter().find(|data| !data.is_null());
+    if result["isError"] == true {
+        return Err(McpError::new(McpErrorKind::Failed, output.into_content().text));
+    }
+    Ok(output)
+}
+
+/// Content blocks, or the contents of a resource.
+pub(super) fn content(blocks: Value) -> Content {
+    let mut content = Content::default();
+    for mut block in items(blocks) {
+        if block["type"] == "resource" {
+            block = take(&mut block, "resource");
+        }
+        let data = block["data"].as_str().or(block["blob"].as_str());
+        if let Some(image) = data.and_then(image) {
+            content.images.push(image);
+            continue;
+        }
+        let text = match (take(&mut block, "text"), block) {
+            (Value::String(text), _) | (_, Value::String(text)) => text,
+            (Value::Null, block) => note(&block),
+            (other, _) => other.to_string(),
+        };
+        if content.text.is_empty() {
+            content.text = text;
+        } else {
+            content.text.extend(["\n", &text]);
+        }
+    }
+    content
+}
+
+fn image(data: &str) -> Option<Image> {
+    // Some servers send a data URL, or Base64 in lines.
+    let data = data.rsplit_once(',').map_or(data, |(_, data)| data);
+    Image::from_base64(&data.split_ascii_whitespace().collect::<String>())
+}
+
+fn note(block: &Value) -> String {
+    let facts = ["name", "uri", "mimeType", "description"].iter();
+    let facts = facts.filter_map(|key| block[key].as_str()).collect::<Vec<_>>().join(", ");
+    let facts = if facts.is_empty() { facts } else { format!(": {facts}") };
+    match block["type"].as_str() {
+        Some("resource_link") => format!("(a link to a resource{facts})"),
+        kind => format!("({} content that cannot be shown{facts})", kind.unwrap_or("binary")),
+    }
+}
