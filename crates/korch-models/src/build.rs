@@ -1,0 +1,114 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use korch_core::ModelGateway;
+
+use crate::http::HttpModel;
+use crate::script::Script;
+use crate::wire::Chat;
+use crate::{ConfigError, ConfigErrorKind, Fallback, ModelConfig, Provider, RateLimit, Retry};
+
+/// The most models in one chain of fallbacks. A request passes through them by recursion.
+const LONGEST_CHAIN: usize = 16;
+
+/// The gateway for `provider/name`, with the key from the provider's usual variable.
+///
+/// Agents that share the gateway share its connections and slow down together after a 429.
+///
+/// # Errors
+/// When the provider is unknown, or its variable is not set.
+pub fn from_name(name: &str) -> Result<Arc<dyn ModelGateway>, ConfigError> {
+    name.parse::<ModelConfig>()?.build()
+}
+
+/// The gateways for named configs, each with its chain of fallbacks.
+///
+/// A model that is also another's fallback has one rate limit for both uses.
+///
+/// # Errors
+/// As [`ModelConfig::build`], and when fallbacks are unknown or form a cycle. Names the model.
+pub fn from_configs<'a, K: AsRef<str> + ?Sized + 'a>(
+    configs: impl IntoIterator<Item = (&'a K, &'a ModelConfig)>,
+) -> Result<BTreeMap<String, Arc<dyn ModelGateway>>, ConfigError> {
+    let configs: BTreeMap<_, _> = configs.into_iter().map(|(k, v)| (k.as_ref(), v)).collect();
+    let mut gateways = BTreeMap::<String, Arc<dyn ModelGateway>>::new();
+    for (first, config) in &configs {
+        for (key, config) in chain(first, config, &configs)?.into_iter().rev() {
+            if gateways.contains_key(key) {
+                continue;
+            }
+            let own = config.build_alone().map_err(|error| error.of(key))?;
+            let whole = match config.fallback_key().and_then(|spare| gateways.get(spare)) {
+                Some(spare) => Arc::new(Fallback::new(own, spare.clone())),
+                None => own,
+            };
+            gateways.insert(key.into(), whole);
+        }
+    }
+    Ok(gateways)
+}
+
+/// A model and those that it falls back on, in order.
+fn chain<'a>(
+    mut key: &'a str,
+    mut config: &'a ModelConfig,
+    configs: &BTreeMap<&str, &'a ModelConfig>,
+) -> Result<Vec<(&'a str, &'a ModelConfig)>, ConfigError> {
+    let mut chain = vec![(key, config)];
+    while let Some(next) = config.fallback_key() {
+        let fault = |kind| ConfigError::from(kind).of(key);
+        if chain.iter().any(|(seen, _)| *seen == next) {
+            let cycle = chain.iter().map(|(seen, _)| *seen).skip_while(|seen| *seen != next);
+            let cycle = cycle.chain([next]).map(String::from).collect();
+            return Err(fault(ConfigErrorKind::FallbackCycle(cycle)));
+        }
+        if chain.len() == LONGEST_CHAIN {
+            let why = format!("makes a chain of more than {LONGEST_CHAIN} models");
+            return Err(ConfigError::invalid("fallback", why).of(key));
+        }
+        let unknown = || fault(ConfigErrorKind::UnknownFallback(next.into()));
+        (config, key) = (configs.get(next).ok_or_else(unknown)?, next);
+        chain.push((key, config));
+    }
+    Ok(chain)
+}
+
+impl ModelConfig {
+    /// The gateway, with its retries, rate limit and price. Nothing is sent yet.
+    ///
+    /// # Errors
+    /// When a setting cannot work, the provider's key variable is needed and not set, or there is
+    /// a `fallback`, which only [`from_configs`] can look up.
+    pub fn build(&self) -> Result<Arc<dyn ModelGateway>, ConfigError> {
+        match &self.fallback {
+            Some(spare) => Err(ConfigErrorKind::UnknownFallback(spare.clone()).into()),
+            None => self.build_alone(),
+        }
+    }
+
+    fn build_alone(&self) -> Result<Arc<dyn ModelGateway>, ConfigError> {
+        self.check()?;
+        Ok(match self.provider {
+            Provider::Scripted => self.wrap(Script::new(self)),
+            Provider::OpenAiResponses
+            | Provider::Anthropic
+            | Provider::Gemini
+            | Provider::Ollama => {
+                return Err(ConfigError::invalid("provider", "has no wire format in this build"));
+            }
+            _ => self.wrap(HttpModel::<Chat>::new(self)?),
+        })
+    }
+
+    fn wrap(&self, gateway: impl ModelGateway) -> Arc<dyn ModelGateway> {
+        let mut limited = RateLimit::new(gateway);
+        if let Some(requests) = self.rate_limit {
+            limited = limited.per_minute(requests);
+        }
+        let retry = Retry::new(limited);
+        Arc::new(match self.retries {
+            Some(retries) => retry.retries(retries),
+            None => retry,
+        })
+    }
+}

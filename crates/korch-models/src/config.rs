@@ -1,0 +1,205 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use korch_core::{HumanDuration, Price};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::script::Line;
+use crate::{ConfigError, ConfigErrorKind, Provider};
+
+/// A model and how to reach it: one entry of a swarm file's `models`.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct ModelConfig {
+    /// Who serves the model. `openai` with a `base_url` is any Chat Completions endpoint.
+    pub(crate) provider: Provider,
+    /// The provider's name for the model.
+    #[serde(default)]
+    pub(crate) name: String,
+    /// Another address than the provider's own. The usual key variable is never sent there.
+    pub(crate) base_url: Option<String>,
+    /// The key, in place of the provider's usual variable.
+    pub(crate) api_key: Option<String>,
+    /// Further tries after a passing fault; 3 by default.
+    pub(crate) retries: Option<u32>,
+    /// Another key of `models`, used once the retries are spent.
+    pub(crate) fallback: Option<String>,
+    /// Silence this long is a passing fault; 5 minutes by default.
+    pub(crate) idle_timeout: Option<HumanDuration>,
+    /// The most requests a minute, over all agents.
+    pub(crate) rate_limit: Option<u32>,
+    /// The sampling temperature.
+    pub(crate) temperature: Option<f64>,
+    /// The most tokens in one reply.
+    pub(crate) max_output_tokens: Option<u64>,
+    /// How many tokens fit. A conversation that nears this is compacted.
+    pub(crate) context_window: Option<u64>,
+    /// Whether requests to Anthropic carry marks for its prompt cache, as they do by default.
+    pub(crate) cache_marks: Option<bool>,
+    /// More HTTP headers.
+    #[serde(default)]
+    pub(crate) headers: BTreeMap<String, String>,
+    /// Merged into the request body, object by object. A `null` removes a member.
+    #[serde(default)]
+    pub(crate) extra: Map<String, Value>,
+    /// Dollars for a million tokens.
+    pub(crate) price: Option<Price>,
+    /// For the `scripted` provider: each agent's replies, in order.
+    #[serde(default)]
+    pub(crate) replies: BTreeMap<String, Vec<Line>>,
+}
+
+impl ModelConfig {
+    /// A provider's model, with every setting at its default.
+    pub fn new(provider: Provider, name: impl Into<String>) -> Self {
+        Self {
+            provider,
+            name: name.into(),
+            base_url: None,
+            api_key: None,
+            retries: None,
+            fallback: None,
+            idle_timeout: None,
+            rate_limit: None,
+            temperature: None,
+            max_output_tokens: None,
+            context_window: None,
+            cache_marks: None,
+            headers: BTreeMap::new(),
+            extra: Map::new(),
+            price: None,
+            replies: BTreeMap::new(),
+        }
+    }
+
+    /// Uses another address than the provider's own. The usual key variable is never sent there.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Gives the key, in place of the provider's usual variable.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Sets how many further tries follow a passing fault; 3 by default.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries: Some(retries), ..self }
+    }
+
+    /// Names the model of [`from_configs`](crate::from_configs) that takes over once the retries
+    /// are spent. For two gateways that you hold, there is [`Fallback`](crate::Fallback).
+    pub fn fallback(self, key: impl Into<String>) -> Self {
+        Self { fallback: Some(key.into()), ..self }
+    }
+
+    /// Sets how long a silence is a passing fault; 5 minutes by default.
+    pub fn idle_timeout(self, silence: Duration) -> Self {
+        Self { idle_timeout: Some(silence.into()), ..self }
+    }
+
+    /// Limits the requests a minute, over all agents.
+    pub fn rate_limit(self, per_minute: u32) -> Self {
+        Self { rate_limit: Some(per_minute), ..self }
+    }
+
+    /// Sets the sampling temperature.
+    pub fn temperature(self, temperature: f64) -> Self {
+        Self { temperature: Some(temperature), ..self }
+    }
+
+    /// Limits the tokens of one reply.
+    pub fn max_output_tokens(self, tokens: u64) -> Self {
+        Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// Says how many tokens fit, so that a conversation is compacted before it is refused.
+    pub fn context_window(self, tokens: u64) -> Self {
+        Self { context_window: Some(tokens), ..self }
+    }
+
+    /// Says whether requests to Anthropic carry marks for its prompt cache, as they do by default.
+    pub fn cache_marks(self, marks: bool) -> Self {
+        Self { cache_marks: Some(marks), ..self }
+    }
+
+    /// Adds an HTTP header.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Merges a member into the request body, object by object. A `null` removes a member.
+    pub fn extra(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.extra.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets the price, which gives each reply its cost.
+    pub fn price(self, price: Price) -> Self {
+        Self { price: Some(price), ..self }
+    }
+
+    /// The agents that a `scripted` model has replies for.
+    pub fn scripted_agents(&self) -> impl Iterator<Item = &str> {
+        self.replies.keys().map(String::as_str)
+    }
+
+    /// The key of the model that this one falls back on.
+    pub fn fallback_key(&self) -> Option<&str> {
+        self.fallback.as_deref()
+    }
+
+    /// Refuses values that no provider could use.
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        const POSITIVE: &str = "must be more than 0";
+        const AMOUNT: &str = "must be a number from 0 up";
+        let scripted = self.provider == Provider::Scripted;
+        let no_amount = |number: f64| !number.is_finite() || number < 0.0;
+        let prices =
+            self.price.iter().flat_map(|p| [Some(p.input), Some(p.output), p.cached_input]);
+        let faults = [
+            ("name", !scripted && self.name.trim().is_empty(), "is missing: name the model"),
+            ("replies", scripted && self.replies.is_empty(), "is missing: list them by agent id"),
+            ("replies", !scripted && !self.replies.is_empty(), "needs `provider: scripted`"),
+            ("idle_timeout", self.idle_timeout.is_some_and(|idle| idle.0.is_zero()), POSITIVE),
+            ("rate_limit", self.rate_limit == Some(0), POSITIVE),
+            ("max_output_tokens", self.max_output_tokens == Some(0), POSITIVE),
+            ("context_window", self.context_window == Some(0), POSITIVE),
+            ("temperature", self.temperature.is_some_and(no_amount), AMOUNT),
+            ("price", prices.flatten().any(no_amount), AMOUNT),
+        ];
+        match faults.into_iter().find(|(_, wrong, _)| *wrong) {
+            Some((key, _, why)) => Err(ConfigError::invalid(key, why)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Reads `provider/name`. The name may hold further slashes.
+impl FromStr for ModelConfig {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (provider, name) = text.trim().split_once('/').unwrap_or_default();
+        match Provider::named(provider) {
+            Some(provider) if !name.is_empty() => Ok(Self::new(provider, name)),
+            _ => Err(ConfigErrorKind::BadName(text.into()).into()),
+        }
+    }
+}
+
+impl fmt::Debug for ModelConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelConfig")
+            .field("provider", &self.provider)
+            .field("name", &self.name)
+            .field("fallback", &self.fallback)
+            .finish_non_exhaustive()
+    }
+}

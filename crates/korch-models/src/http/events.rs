@@ -1,0 +1,130 @@
+//! Cuts a response's body into the JSON texts of its events.
+
+use bytes::BytesMut;
+use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
+
+use super::fault::Fault;
+use crate::wire::Framing;
+
+const LONGEST_EVENT: usize = 32 << 20;
+/// Several times what the longest replies take, at a few hundred bytes of framing a token.
+const LONGEST_REPLY: usize = 256 << 20;
+
+pub(super) struct Events {
+    framing: Framing,
+    lines: LinesCodec,
+    unread: BytesMut,
+    /// The `data` of the event that is being read.
+    data: String,
+    /// Lines that are no part of an event: a whole reply or an error, sent in place of a stream.
+    stray: String,
+    size: usize,
+}
+
+impl Events {
+    pub fn new(framing: Framing) -> Self {
+        Self {
+            framing,
+            lines: LinesCodec::new_with_max_length(LONGEST_EVENT),
+            unread: BytesMut::new(),
+            data: String::new(),
+            stray: String::new(),
+            size: 0,
+        }
+    }
+
+    /// Passes on each event that this chunk completes. `None` is the end of the body.
+    pub fn feed(
+        &mut self,
+        chunk: Option<&[u8]>,
+        mut take: impl FnMut(&str) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut take = |event: &str| match event.trim() {
+            "" => Ok(()),
+            event => take(event),
+        };
+        // Blank lines at the end close a last line and a last event that were left open.
+        self.unread.extend_from_slice(chunk.unwrap_or(b"\n\n"));
+        while let Some(line) = self.lines.decode(&mut self.unread).map_err(unreadable)? {
+            if let Some(event) = self.read(line)? {
+                take(&event)?;
+            }
+        }
+        if chunk.is_none() { take(&self.stray) } else { Ok(()) }
+    }
+
+    fn read(&mut self, mut line: String) -> Result<Option<String>, Fault> {
+        let text = line.trim_start_matches('\u{feff}');
+        let field = text.split_once(':').filter(|_| self.framing == Framing::Sse);
+        // A comment only keeps the connection alive, and a live stream may last any time.
+        if let Some(("" | "event" | "id" | "retry", _)) = field {
+            return Ok(None);
+        }
+        self.size += line.len();
+        if self.size > LONGEST_REPLY {
+            return Err(too_long("the reply", LONGEST_REPLY));
+        }
+        match field {
+            _ if self.framing == Framing::Lines => return Ok(Some(line)),
+            _ if text.is_empty() => return Ok(Some(std::mem::take(&mut self.data))),
+            Some(("data", data)) if self.data.is_empty() => {
+                line.drain(..line.len() - data.len());
+                self.data = line;
+            }
+            Some(("data", data)) => self.data.extend(["\n", data]),
+            _ => self.stray.extend([text, "\n"]),
+        }
+        if self.data.len().max(self.stray.len()) > LONGEST_EVENT {
+            return Err(too_long("an event of the reply", LONGEST_EVENT));
+        }
+        Ok(None)
+    }
+}
+
+fn too_long(what: &str, limit: usize) -> Fault {
+    Fault::lasting(format!("{what} is over the limit of {} MiB", limit >> 20))
+}
+
+fn unreadable(error: LinesCodecError) -> Fault {
+    match error {
+        LinesCodecError::MaxLineLengthExceeded => too_long("a line of the reply", LONGEST_EVENT),
+        LinesCodecError::Io(_) => Fault::passing("the reply is not UTF-8"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn events(framing: Framing, body: &[u8], step: usize) -> Result<Vec<String>, String> {
+        let (mut events, mut seen) = (Events::new(framing), Vec::new());
+        for chunk in body.chunks(step).map(Some).chain([None]) {
+            let keep = |event: &str| {
+                seen.push(event.to_owned());
+                Ok(())
+            };
+            events.feed(chunk, keep).map_err(|fault| fault.error.message)?;
+        }
+        Ok(seen)
+    }
+
+    #[test]
+    fn events_are_the_same_wherever_a_read_ends() {
+        let body = "\u{feff}data: 天气\r\n\r\n: ping\n\nevent: x\ndata:a\ndata:b\nid: 1\n\ndata: é";
+        for step in 1..=body.len() {
+            assert_eq!(events(Framing::Sse, body.as_bytes(), step).unwrap(), ["天气", "a\nb", "é"]);
+        }
+        assert_eq!(events(Framing::Lines, b"{\"a\":1}\r\n\n{}", 3).unwrap(), ["{\"a\":1}", "{}"]);
+    }
+
+    #[test]
+    fn a_body_that_is_no_stream_is_one_event() {
+        assert_eq!(events(Framing::Sse, b"{\n\"id\": 1\n}", 4).unwrap(), ["{\n\"id\": 1\n}"]);
+    }
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        let error = events(Framing::Sse, &vec![b'x'; LONGEST_EVENT + 1], 1 << 20).unwrap_err();
+        assert_eq!(error, "a line of the reply is over the limit of 32 MiB");
+    }
+}

@@ -1,0 +1,168 @@
+//! Tells from what a provider said whether to wait, compact, fall back or give up.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use korch_core::{HumanDuration, ModelError, ModelErrorKind};
+use reqwest::StatusCode;
+use reqwest::header::{HeaderMap, LOCATION};
+use serde_json::Value;
+
+const CONTEXT_CODES: [&str; 4] = [
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "request_too_large",
+    "string_above_max_length",
+];
+/// Most providers give no code of its own to a prompt that is too long.
+const CONTEXT_PHRASES: [&str; 11] = [
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "prompt is too long",
+    "input is too long",
+    "maximum prompt length",
+    "maximum model length",
+    "reduce the length of the messages",
+    "exceeds the maximum number of tokens",
+    "exceeded model token limit",
+];
+const QUOTA_CODES: [&str; 2] = ["insufficient_quota", "billing_error"];
+const RATE_CODES: [&str; 4] =
+    ["rate_limit_error", "rate_limit_exceeded", "RESOURCE_EXHAUSTED", "429"];
+/// The model wrote something that the provider could not parse.
+const MALFORMED_CODES: [&str; 3] =
+    ["tool_use_failed", "json_validate_failed", "output_parse_failed"];
+
+/// A [`ModelError`], and the HTTP status that came with it.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub error: ModelError,
+    status: Option<u16>,
+}
+
+/// A part of a request that only some models take.
+#[derive(Clone, Copy)]
+pub(super) enum Refusal {
+    Format,
+    Image,
+}
+
+impl Fault {
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self { error: ModelError::new(kind, message), status: None }
+    }
+
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Passing, message)
+    }
+
+    pub fn lasting(message: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Lasting, message)
+    }
+
+    pub(super) fn of_transport(error: reqwest::Error) -> Self {
+        let (lasting, error) = (error.is_builder(), error.without_url());
+        let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+        let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        if lasting { Self::lasting(message) } else { Self::passing(message) }
+    }
+
+    /// An error inside a stream that began well.
+    pub fn in_stream(error: &Value) -> Self {
+        let said = Said::in_body(error);
+        let mut fault =
+            Self::new(said.kind(None, false), format!("the reply failed: {}", said.words));
+        fault.error.retry_after = said.wait;
+        fault
+    }
+
+    pub(super) fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Self {
+        let text = || Value::from(String::from_utf8_lossy(body).trim());
+        let mut said = Said::in_body(&serde_json::from_slice(body).unwrap_or_else(|_| text()));
+        if let Some(to) = headers.get(LOCATION).filter(|_| status.is_redirection()) {
+            let to = String::from_utf8_lossy(to.as_bytes());
+            said.words = format!("redirects are not followed; if you trust {to}, set `base_url`");
+        }
+        let wait = retry_after(headers).or(said.wait);
+        let kind = said.kind(Some(status.as_u16()), wait.is_some());
+        let mut error = ModelError::new(kind, format!("HTTP {}: {}", status.as_u16(), said.words));
+        error.retry_after = wait;
+        Self { error, status: Some(status.as_u16()) }
+    }
+
+    /// Whether the request might pass without this part. Providers word such refusals freely, so
+    /// any bad request counts, and another fault only if it names the part.
+    pub(super) fn may_be(&self, refusal: Refusal) -> bool {
+        let words: &[&str] = match refusal {
+            Refusal::Format => &["response_format", "schema", "grammar"],
+            Refusal::Image => &["image", "multimodal", "vision"],
+        };
+        let message = self.error.message.to_ascii_lowercase();
+        let named = message.split(|c: char| !c.is_alphabetic() && c != '_');
+        let named = named.into_iter().any(|word| words.iter().any(|part| word.starts_with(part)));
+        match self.error.kind {
+            ModelErrorKind::Lasting => named || matches!(self.status, Some(400 | 415 | 422)),
+            ModelErrorKind::Passing => named,
+            _ => false,
+        }
+    }
+}
+
+/// What an error's body says, in any provider's shape.
+struct Said {
+    words: String,
+    codes: Vec<String>,
+    wait: Option<Duration>,
+}
+
+impl Said {
+    fn in_body(body: &Value) -> Self {
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let mut words = text(error.get("message").or(body.get("message")).unwrap_or(error));
+        // OpenRouter keeps there what the provider behind it said.
+        if let Some(cause) = error["metadata"].get("raw") {
+            words = format!("{words}: {}", text(cause));
+        }
+        let codes = ["code", "type", "status"].iter().filter_map(|key| error.get(key)).map(text);
+        let mut details = error["details"].as_array().into_iter().flatten();
+        let wait = details.find_map(|detail| detail["retryDelay"].as_str()).and_then(duration);
+        Self { words, codes: codes.collect(), wait }
+    }
+
+    fn kind(&self, status: Option<u16>, names_a_wait: bool) -> ModelErrorKind {
+        let coded = |codes: &[&str]| self.codes.iter().any(|code| codes.contains(&code.as_str()));
+        let words = self.words.to_ascii_lowercase();
+        let too_long = coded(&CONTEXT_CODES) || CONTEXT_PHRASES.iter().any(|p| words.contains(p));
+        match status {
+            _ if coded(&QUOTA_CODES) && !names_a_wait => ModelErrorKind::QuotaSpent,
+            Some(402) => ModelErrorKind::QuotaSpent,
+            Some(400) if words.contains("credit balance is too low") => ModelErrorKind::QuotaSpent,
+            Some(429) => ModelErrorKind::RateLimited,
+            Some(413) => ModelErrorKind::ContextFull,
+            _ if too_long => ModelErrorKind::ContextFull,
+            None if coded(&RATE_CODES) => ModelErrorKind::RateLimited,
+            None | Some(408 | 500..) => ModelErrorKind::Passing,
+            _ if coded(&MALFORMED_CODES) => ModelErrorKind::Passing,
+            _ => ModelErrorKind::Lasting,
+        }
+    }
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    text.parse::<HumanDuration>().ok().map(Duration::from)
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let until = |date| {
+        let date = httpdate::parse_http_date(date).ok()?;
+        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    let precise = header("retry-after-ms").and_then(duration).map(|seconds| seconds / 1000);
+    precise
+        .or_else(|| header("retry-after").and_then(|text| duration(text).or_else(|| until(text))))
+}

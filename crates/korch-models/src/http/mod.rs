@@ -1,0 +1,200 @@
+//! The one way that a request goes out and a reply comes in, whatever the wire format.
+
+mod body;
+mod client;
+mod endpoint;
+mod events;
+pub(crate) mod fault;
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use korch_core::{
+    Delta, HumanDuration, Message, ModelError, ModelGateway, ModelInfo, ModelRequest, Reply,
+    Secrets, async_trait,
+};
+use reqwest::Response;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use self::body::Settings;
+use self::client::LazyClient;
+use self::endpoint::Endpoint;
+use self::events::Events;
+use self::fault::{Fault, Refusal};
+use crate::wire::{Draft, Reader, Tools, Turn, Wire, fingerprint, images_of};
+use crate::{ConfigError, ModelConfig};
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long the end of a body may lag behind its last event. Seeing it keeps the connection.
+const LINGER: Duration = Duration::from_millis(200);
+const LONGEST_ERROR_BODY: usize = 64 << 10;
+const LONGEST_ERROR_MESSAGE: usize = 2000;
+
+/// A model behind an HTTP endpoint that speaks `W`.
+pub(crate) struct HttpModel<W> {
+    config: ModelConfig,
+    endpoint: Endpoint,
+    client: LazyClient,
+    settings: Settings,
+    /// Marks the reasoning that may come back here.
+    origin: String,
+    idle: Duration,
+    /// The warning on a reply that was made without the conversation's images.
+    blind: String,
+    wire: PhantomData<fn() -> W>,
+}
+
+impl<W: Wire> HttpModel<W> {
+    pub fn new(config: &ModelConfig) -> Result<Self, ConfigError> {
+        let endpoint = Endpoint::new::<W>(config, |name| std::env::var(name).ok())?;
+        let name = &config.name;
+        Ok(Self {
+            client: LazyClient::default(),
+            settings: Settings::new::<W>(config)?,
+            origin: format!("{name}@{:016x}", fingerprint(&endpoint.shown)),
+            idle: config.idle_timeout.map_or(IDLE_TIMEOUT, Duration::from),
+            blind: format!("model `{name}` refused images, so notes were sent in their place"),
+            config: config.clone(),
+            endpoint,
+            wire: PhantomData,
+        })
+    }
+
+    /// Asks, and asks again without what only some models take: the provider's own form of
+    /// structured output, then images.
+    async fn ask(&self, request: ModelRequest<'_>) -> Result<Reply, Fault> {
+        let tools = request.tools.prepared(Tools::<W>::new);
+        // With a format to keep to, some servers never call a tool.
+        let output = request.output.filter(|_| request.tools.is_empty());
+        let mut format = output.and_then(|schema| W::output_format(schema.as_value()));
+        let has_images = request.messages.iter().any(|message| !images_of(message).is_empty());
+        let mut turn = Turn {
+            request,
+            config: &self.config,
+            origin: &self.origin,
+            names: &tools.names,
+            sends_images: !(has_images && self.refused_every_image(request.messages)),
+        };
+        loop {
+            match self.exchange(&turn, &tools.json, format.as_ref()).await {
+                Err(fault) if format.is_some() && fault.may_be(Refusal::Format) => format = None,
+                Err(fault) if has_images && turn.sends_images && fault.may_be(Refusal::Image) => {
+                    turn.sends_images = false;
+                    format = output.and_then(|schema| W::output_format(schema.as_value()));
+                }
+                Err(fault) => return Err(fault),
+                Ok(mut reply) => {
+                    reply.warnings.extend((!turn.sends_images).then(|| self.blind.clone()));
+                    return Ok(reply);
+                }
+            }
+            request.emit(Delta::Restart);
+        }
+    }
+
+    /// Whether this model has refused images since the last one came.
+    fn refused_every_image(&self, messages: &[Message]) -> bool {
+        let since = messages.iter().rev().take_while(|message| images_of(message).is_empty());
+        let mut replies = since.filter_map(|message| match message {
+            Message::Assistant(reply) => Some(reply),
+            _ => None,
+        });
+        replies.any(|reply| reply.warnings.contains(&self.blind))
+    }
+
+    async fn exchange(
+        &self,
+        turn: &Turn<'_>,
+        tools: &str,
+        format: Option<&Value>,
+    ) -> Result<Reply, Fault> {
+        let client = self.client.get(&self.endpoint.url)?;
+        let request = self.endpoint.post(self.settings.body::<W>(turn, tools, format));
+        let mut response = self.unless_silent(client.execute(request)).await?;
+        if !response.status().is_success() {
+            return Err(self.refusal(response).await);
+        }
+        let (mut reader, mut draft) = (W::Reader::default(), Draft::new(turn));
+        let mut events = Events::new(W::FRAMING);
+        let mut open = true;
+        while open && !draft.closed {
+            let chunk = self.unless_silent(response.chunk()).await?;
+            open = chunk.is_some();
+            events.feed(chunk.as_deref(), |event| {
+                if draft.closed { Ok(()) } else { reader.read(event, &mut draft) }
+            })?;
+        }
+        if open {
+            let end = async { while let Ok(Some(_)) = response.chunk().await {} };
+            timeout(LINGER, end).await.ok();
+        }
+        reader.end(&mut draft);
+        draft.into_reply()
+    }
+
+    async fn unless_silent<T>(
+        &self,
+        read: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Fault> {
+        match timeout(self.idle, read).await {
+            Ok(read) => read.map_err(Fault::of_transport),
+            Err(_) => Err(Fault::passing(format!(
+                "nothing came for {} (`idle_timeout`)",
+                HumanDuration(self.idle)
+            ))),
+        }
+    }
+
+    async fn refusal(&self, mut response: Response) -> Fault {
+        let mut body = Vec::new();
+        while body.len() < LONGEST_ERROR_BODY
+            && let Ok(Some(chunk)) = self.unless_silent(response.chunk()).await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let status = response.status();
+        let mut fault = Fault::of_response(status, response.headers(), &body);
+        if matches!(status.as_u16(), 401 | 403) && !self.endpoint.has_key {
+            fault.error.message += " (no key was sent: a model with a `base_url` needs `api_key`)";
+        }
+        fault
+    }
+
+    /// Says whose fault it is. Providers quote a wrong key back, so the words are masked.
+    fn explain(&self, Fault { mut error, .. }: Fault) -> ModelError {
+        let secrets: Secrets = self.endpoint.secrets.iter().cloned().collect();
+        let said = format!("model `{}` at {}: {error}", self.config.name, self.endpoint.shown);
+        let said = secrets.mask(&said);
+        let kept = &said[..said.floor_char_boundary(LONGEST_ERROR_MESSAGE)];
+        error.message = korch_core::visible(kept).into();
+        error
+    }
+}
+
+#[async_trait]
+impl<W: Wire> ModelGateway for HttpModel<W> {
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+        let mut reply = self.ask(request).await.map_err(|fault| self.explain(fault))?;
+        if let Some(price) = self.config.price {
+            reply.usage.cost_usd = price.cost(&reply.usage);
+            if reply.usage.total_tokens() == 0 {
+                let name = &self.config.name;
+                reply
+                    .warnings
+                    .push(format!("model `{name}` reports no usage, so no cost is known"));
+            }
+        }
+        Ok(reply)
+    }
+
+    fn info(&self) -> ModelInfo {
+        let mut info = ModelInfo::default();
+        info.provider = self.config.provider.preset().traced_as.into();
+        info.name = self.config.name.clone();
+        info.context_window = self.config.context_window.or(W::CONTEXT_WINDOW);
+        info.priced = self.config.price.is_some();
+        info.secrets = self.endpoint.secrets.clone();
+        info
+    }
+}

@@ -1,0 +1,28 @@
+//! Tools as a provider will take them. One refused tool would fail every request.
+
+mod names;
+pub(super) mod schema;
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use korch_core::ToolSpec;
+
+pub(super) use self::names::call_id;
+pub(crate) use self::names::{Names, fingerprint};
+use super::Wire;
+
+/// A list of tools in the form of `W`, made once for an agent.
+pub(crate) struct Tools<W> {
+    pub json: String,
+    pub names: Names,
+    wire: PhantomData<fn() -> W>,
+}
+
+impl<W: Wire> Tools<W> {
+    pub fn new(specs: &[Arc<ToolSpec>]) -> Self {
+        let names = Names::new(specs.iter().map(|spec| spec.name.as_str()), W::ANY_INITIAL);
+        let tools = specs.iter().map(|spec| W::tool(&names.on_wire(&spec.name), spec));
+        Self { json: W::tool_list(tools.collect()).to_string(), names, wire: PhantomData }
+    }
+}

@@ -1,0 +1,209 @@
+//! Adapts the copy of a schema that a provider sees. Values are checked against the original, so
+//! the copy may allow more than it does.
+
+use serde_json::{Map, Value, json};
+
+type Object = Map<String, Value>;
+
+/// Keywords whose value is a schema, or a list of them.
+const HOLD_SCHEMAS: [&str; 7] =
+    ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"];
+/// Keywords whose value maps names to schemas.
+const NAME_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
+/// How many references and branches are followed in making a root plain. They may form cycles.
+const MOST_BRANCHES: usize = 256;
+
+/// Visits every schema object in a schema, parents first.
+pub(in crate::wire) fn each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
+    match schema {
+        Value::Array(list) => list.iter_mut().for_each(|inner| each_schema(inner, visit)),
+        Value::Object(keywords) => {
+            visit(keywords);
+            for (keyword, value) in keywords {
+                if HOLD_SCHEMAS.contains(&keyword.as_str()) {
+                    each_schema(value, visit);
+                } else if NAME_SCHEMAS.contains(&keyword.as_str()) {
+                    let named = value.as_object_mut().into_iter().flat_map(Map::values_mut);
+                    named.for_each(|inner| each_schema(inner, visit));
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+pub(in crate::wire) fn has_type(keywords: &Object, name: &str) -> bool {
+    keywords.get("type").is_some_and(|kind| kind == name || list(kind).contains(&name.into()))
+}
+
+pub(in crate::wire) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// What a `$ref` points to within the document.
+pub(in crate::wire) fn resolve<'a>(root: &'a Value, reference: &Value) -> Option<&'a Value> {
+    let pointer = percent_encoding::percent_decode_str(reference.as_str()?.strip_prefix('#')?);
+    root.pointer(&pointer.decode_utf8().ok()?)
+}
+
+/// A tool's parameters: one plain object schema, with the parts that providers insist on.
+pub(in crate::wire) fn parameters(original: &Value) -> Value {
+    let mut root = original.as_object().cloned().unwrap_or_default();
+    let Fields { properties, required } = Fields::of(original, original, &mut { MOST_BRANCHES });
+    let refused =
+        ["anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref", "$schema", "required"];
+    root.retain(|keyword, _| !refused.contains(&keyword.as_str()));
+    root.insert("type".into(), "object".into());
+    root.insert("properties".into(), properties.into());
+    if !required.is_empty() {
+        root.insert("required".into(), required.into());
+    }
+    let mut schema = Value::Object(root);
+    let whole = schema.clone();
+    each_schema(&mut schema, &mut |keywords| complete(keywords, &whole));
+    schema
+}
+
+fn complete(keywords: &mut Object, root: &Value) {
+    if keywords.get("$ref").is_some_and(|reference| resolve(root, reference).is_none()) {
+        keywords.shift_remove("$ref");
+    }
+    // Draft 3 marks a field with `required: true`, and a tuple's `items` was a list until 2020.
+    if keywords.get("required").is_some_and(|required| !required.is_array()) {
+        keywords.shift_remove("required");
+    }
+    if let Some(Value::Array(tuple)) = keywords.get_mut("items") {
+        let tuple = std::mem::take(tuple);
+        keywords.insert("items".into(), json!({}));
+        keywords.extend((!tuple.is_empty()).then(|| ("prefixItems".into(), tuple.into())));
+    }
+    if has_type(keywords, "array") && !keywords.get("items").is_some_and(Value::is_object) {
+        keywords.insert("items".into(), json!({}));
+    }
+    if has_type(keywords, "object") {
+        keywords.entry("properties").or_insert_with(|| json!({}));
+    }
+    // `true` is a schema, but not to every provider.
+    let fields = keywords.get_mut("properties").and_then(Value::as_object_mut);
+    for field in fields.into_iter().flat_map(Map::values_mut).filter(|field| !field.is_object()) {
+        *field = json!({});
+    }
+}
+
+/// The fields of an object schema, gathered from all its branches.
+#[derive(Default)]
+struct Fields {
+    properties: Object,
+    required: Vec<Value>,
+}
+
+impl Fields {
+    fn of(schema: &Value, root: &Value, budget: &mut usize) -> Self {
+        let Some(left) = budget.checked_sub(1) else { return Self::default() };
+        *budget = left;
+        let mut fields = Self {
+            properties: schema["properties"].as_object().cloned().unwrap_or_default(),
+            required: list(&schema["required"]).to_vec(),
+        };
+        for part in resolve(root, &schema["$ref"]).into_iter().chain(list(&schema["allOf"])) {
+            fields.and(Self::of(part, root, budget));
+        }
+        for choice in ["anyOf", "oneOf"] {
+            let branches =
+                list(&schema[choice]).iter().map(|branch| Self::of(branch, root, budget));
+            fields.and(branches.reduce(Self::or).unwrap_or_default());
+        }
+        fields
+    }
+
+    fn and(&mut self, other: Self) {
+        for (name, schema) in other.properties {
+            self.properties.entry(name).or_insert(schema);
+        }
+        for name in other.required {
+            if !self.required.contains(&name) {
+                self.required.push(name);
+            }
+        }
+    }
+
+    fn or(mut self, other: Self) -> Self {
+        for (name, schema) in other.properties {
+            let known = self.properties.entry(name).or_insert_with(|| schema.clone());
+            if *known == schema {
+                continue;
+            }
+            match known.get_mut("anyOf").and_then(Value::as_array_mut) {
+                Some(choices) if choices.contains(&schema) => {}
+                Some(choices) if schema.get("anyOf").is_none() => choices.push(schema),
+                _ => *known = json!({"anyOf": [known.take(), schema]}),
+            }
+        }
+        self.required.retain(|name| other.required.contains(name));
+        self
+    }
+}
+
+/// The `name`, `schema` and `strict` of OpenAI's structured output, which needs an object.
+pub(in crate::wire) fn openai_format(output: &Value) -> Option<Value> {
+    let plain = ["anyOf", "oneOf", "allOf"].iter().all(|choice| output.get(choice).is_none());
+    let mut schema = (output["type"] == "object" && plain).then(|| parameters(output))?;
+    // Strict mode takes only objects that are closed and require every field.
+    let mut strict = true;
+    each_schema(&mut schema, &mut |keywords| {
+        if let Some(fields) = keywords.get("properties").and_then(Value::as_object) {
+            strict &= keywords.get("additionalProperties") == Some(&Value::Bool(false))
+                && keywords.get("required").map_or(0, |names| list(names).len()) == fields.len();
+        }
+    });
+    Some(json!({"name": "output", "schema": schema, "strict": strict}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_root_of_choices_becomes_one_object() {
+        let branch = |kind: &str, field: &str| {
+            json!({"properties": {"kind": {"const": kind}, field: {"type": "string"}},
+                "required": ["kind", field]})
+        };
+        let schema = json!({"oneOf": [branch("a", "x"), branch("b", "y"), {"$ref": "#/$defs/c"}],
+            "$defs": {"c": branch("c", "x")}});
+        let plain = parameters(&schema);
+        let kinds = json!({"anyOf": [{"const": "a"}, {"const": "b"}, {"const": "c"}]});
+        let text = json!({"type": "string"});
+        assert_eq!(plain["properties"], json!({"kind": kinds, "x": text, "y": text}));
+        assert_eq!((&plain["type"], &plain["required"]), (&json!("object"), &json!(["kind"])));
+        assert_eq!(plain.get("oneOf"), None);
+    }
+
+    #[test]
+    fn what_providers_insist_on_is_added_and_data_is_left_alone() {
+        let schema = json!({"properties": {
+            "tags": {"type": ["array", "null"]},
+            "pair": {"type": "array", "items": [{"type": "object"}]},
+            "any": true,
+            "lost": {"$ref": "#/nowhere"},
+            "items": {"type": "string", "required": true, "default": {"type": "array"}},
+        }});
+        let expected = json!({
+            "tags": {"type": ["array", "null"], "items": {}},
+            "pair": {"type": "array", "items": {},
+                "prefixItems": [{"type": "object", "properties": {}}]},
+            "any": {},
+            "lost": {},
+            "items": {"type": "string", "default": {"type": "array"}},
+        });
+        assert_eq!(parameters(&schema)["properties"], expected);
+    }
+
+    #[test]
+    fn anything_at_all_becomes_an_object_schema() {
+        let cyclic = json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]});
+        for schema in [json!(true), json!(null), json!({}), json!({"properties": 7}), cyclic] {
+            assert_eq!(parameters(&schema), json!({"type": "object", "properties": {}}));
+        }
+    }
+}
