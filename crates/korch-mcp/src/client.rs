@@ -26,6 +26,8 @@ type Opening = BoxFuture<'static, Result<Arc<dyn McpSession>, McpError>>;
 #[must_use]
 pub struct McpClient {
     factory: Option<Arc<dyn Fn(McpServerConfig) -> Opening + Send + Sync>>,
+    #[cfg(feature = "http")]
+    pub(crate) logins: crate::http::Logins,
 }
 
 impl McpClient {
@@ -123,6 +125,9 @@ impl McpClient {
         Ok(Arc::new(match config.target()? {
             Target::Command(command) => crate::stdio::connect(config, command).await?,
             Target::InProcess(start) => crate::stdio::connect_in_process(config, start).await?,
+            #[cfg(feature = "http")]
+            Target::Url(url) => crate::http::connect(config, url, &self.logins).await?,
+            #[cfg(not(feature = "http"))]
             Target::Url(_) => {
                 return Err(McpError::config("a `url` needs korch's feature `mcp-http`"));
             }

@@ -9,6 +9,8 @@ mod config;
 mod connection;
 mod error;
 mod fake;
+#[cfg(feature = "http")]
+mod http;
 mod limits;
 mod link;
 mod rpc;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use jsonc_parser::ParseOptions;
 use serde::Deserialize;
-use serde::de::{MapAccess, Visitor};
-use serde_json::Value;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde_json::{Value, json};
 
 use super::{McpServerConfig, Variables, foreign};
 use crate::{McpError, limits};
@@ -38,13 +38,13 @@ pub struct LoadedServers {
     pub servers: Vec<McpServerConfig>,
     /// Those that are disabled or could not be resolved. Only their names and prefixes are sure.
     pub skipped: Vec<McpServerConfig>,
-    /// Why each one that could not be resolved was skipped.
+    /// Why each one that could not be resolved was skipped, or that the file lists none.
     pub warnings: Vec<McpError>,
 }
 
 /// One server as it is written.
-pub(super) struct Entry {
-    pub(super) config: McpServerConfig,
+struct Entry {
+    config: McpServerConfig,
     mistake: Option<McpError>,
     env_file: Option<String>,
     is_foreign: bool,
@@ -63,7 +63,7 @@ impl McpConfigFile {
     /// When the file cannot be read or parsed, or has a mistake under `mcp_servers`.
     pub fn load(&self, variables: &Variables) -> Result<LoadedServers, McpError> {
         let mut loaded = LoadedServers::default();
-        for entry in self.parse(&read_text(&self.path)?)? {
+        for entry in self.read()? {
             match entry.resolve(variables) {
                 Ok(config) if config.is_enabled() => loaded.servers.push(config),
                 Ok(config) => loaded.skipped.push(config),
@@ -74,6 +74,9 @@ impl McpConfigFile {
                 }
             }
         }
+        if loaded.servers.is_empty() && loaded.skipped.is_empty() {
+            loaded.warnings.push(self.mistake("it lists no MCP servers"));
+        }
         Ok(loaded)
     }
 
@@ -83,7 +86,7 @@ impl McpConfigFile {
     /// # Errors
     /// As [`load`](Self::load).
     pub fn entries(&self) -> Result<Vec<McpServerConfig>, McpError> {
-        Ok(self.parse(&read_text(&self.path)?)?.into_iter().map(|entry| entry.config).collect())
+        Ok(self.read()?.into_iter().map(|entry| entry.config).collect())
     }
 
     pub(super) fn mistake(&self, why: impl fmt::Display) -> McpError {
@@ -99,21 +102,35 @@ impl McpConfigFile {
         }
     }
 
-    pub(super) fn parse(&self, text: &str) -> Result<Vec<Entry>, McpError> {
-        let text = text.trim_start_matches('\u{feff}');
-        let path = std::path::absolute(&self.path).map_err(|error| self.mistake(error))?;
-        let folder = path.parent().unwrap_or(&path);
-        if self.is_json(text) {
-            let root: Value = jsonc_parser::parse_to_serde_value(text, &ParseOptions::default())
-                .map_err(|error| self.mistake(error))?;
-            if root.get(OWN_SECTION).is_none() {
-                return self.foreign_entries(&root, foreign::project_folder(folder));
-            }
+    pub(super) fn tree<T: DeserializeOwned>(
+        &self,
+        text: &str,
+        is_json: bool,
+    ) -> Result<T, McpError> {
+        if is_json {
+            let tree = jsonc_parser::parse_to_serde_value(text, &ParseOptions::default());
+            return tree.map_err(|error| self.mistake(error));
         }
         // Without the lines around a mistake, which may hold secrets.
         let options = serde_saphyr::options! { with_snippet: false };
-        let own: Option<OwnFile> = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| self.mistake(error))?;
+        serde_saphyr::from_str_with_options(text, options).map_err(|error| self.mistake(error))
+    }
+
+    fn read(&self) -> Result<Vec<Entry>, McpError> {
+        let text = read_text(&self.path)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let path = std::path::absolute(&self.path).map_err(|error| self.mistake(error))?;
+        let (folder, is_json) = (path.parent().unwrap_or(&path), self.is_json(text));
+        let own: Option<OwnFile> = if is_json {
+            let mut root: Value = self.tree(text, true)?;
+            let Some(servers) = root.get_mut(OWN_SECTION) else {
+                return self.foreign_entries(&root, foreign::project_folder(folder));
+            };
+            // By way of YAML, which reads `8080` as text where text is wanted.
+            self.tree(&json!({OWN_SECTION: servers}).to_string(), false)?
+        } else {
+            self.tree(text, false)?
+        };
         let servers = own.and_then(|own| own.mcp_servers).map(|servers| servers.0);
         let entries = servers.into_iter().flatten().map(|(name, config)| {
             let config = config.in_file(name, folder);

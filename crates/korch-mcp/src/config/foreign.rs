@@ -25,6 +25,20 @@ const SHARED_KEYS: [&str; 10] = [
     "required",
 ];
 
+/// The keys of `oauth`, each followed by the names that other clients have for it.
+const OAUTH_NAMES: [&[&str]; 10] = [
+    &["client_id", "clientId", "CLIENT_ID"],
+    &["client_secret", "clientSecret", "CLIENT_SECRET"],
+    &["callback_port", "callbackPort"],
+    &["scopes"],
+    &["grant"],
+    &["issuer"],
+    &["private_key"],
+    &["algorithm"],
+    &["client_metadata_url"],
+    &["allow_private_addresses"],
+];
+
 /// The project that a file belongs to: its folder, or the one above an editor's own.
 pub(super) fn project_folder(folder: &Path) -> &Path {
     let is_editors = [".vscode", ".cursor"].iter().any(|own| folder.ends_with(own));
@@ -77,6 +91,22 @@ pub(super) fn translate(entry: &Value) -> Result<McpServerConfig, McpError> {
     Ok(config)
 }
 
+/// An entry as other clients read it: they want a `type`, and their own names for a client's id.
+pub(super) fn write(server: &McpServerConfig, mut entry: Value) -> Value {
+    let Some(fields) = entry.as_object_mut() else { return entry };
+    fields.shift_remove("transport");
+    fields.shift_insert(0, "type".into(), json!(server.listing().transport));
+    if let Some(Value::Object(oauth)) = fields.get_mut("oauth") {
+        for (own, theirs) in
+            OAUTH_NAMES.iter().filter_map(|names| Some((names.first()?, names.get(1)?)))
+        {
+            let value = oauth.shift_remove(*own);
+            oauth.extend(value.map(|value| ((*theirs).to_owned(), value)));
+        }
+    }
+    entry
+}
+
 /// Adds the variables of the entry's `envFile` to an expanded config. Its own `env` wins.
 pub(super) fn add_env_file(
     config: &mut McpServerConfig,
@@ -109,19 +139,13 @@ fn transport(kind: Option<Value>) -> Result<Option<Value>, McpError> {
 }
 
 fn oauth(fields: &Map<String, Value>) -> Value {
-    let first = |keys: &[&str]| first_of(fields, keys);
-    let scopes = match first(&["scopes"]) {
-        Some(Value::String(scopes)) => scopes.split_whitespace().collect(),
-        scopes => scopes.unwrap_or_else(|| json!([])),
+    let known =
+        OAUTH_NAMES.iter().filter_map(|names| Some((*names.first()?, first_of(fields, names)?)));
+    let split = |(name, value)| match (name, value) {
+        ("scopes", Value::String(scopes)) => (name, scopes.split_whitespace().collect()),
+        other => other,
     };
-    json!({
-        "grant": first(&["grant"]),
-        "issuer": first(&["issuer"]),
-        "client_id": first(&["client_id", "clientId", "CLIENT_ID"]),
-        "client_secret": first(&["client_secret", "clientSecret", "CLIENT_SECRET"]),
-        "callback_port": first(&["callback_port", "callbackPort"]),
-        "scopes": scopes,
-    })
+    known.map(split).collect()
 }
 
 /// People write `"PORT": 8080`, and `null` for a variable that is not to be set.

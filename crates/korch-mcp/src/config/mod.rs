@@ -1,11 +1,13 @@
 //! What a server is called, how it is reached, and which of its tools are taken.
 
 mod builder;
+mod edit;
 mod file;
 mod foreign;
 mod listing;
 mod oauth;
 mod variables;
+mod yaml;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,6 +22,8 @@ use rmcp::model::ProtocolVersion;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "http")]
+pub(crate) use edit::replace_file;
 pub use file::{LoadedServers, McpConfigFile};
 pub use listing::ServerListing;
 pub use oauth::{OAuthConfig, OAuthGrant};
