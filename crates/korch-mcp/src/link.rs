@@ -67,6 +67,7 @@ impl Link {
             let disabled = McpError::new(McpErrorKind::Disabled, "it is disabled");
             return Err(disabled.of_server(config.name()));
         }
+        config.check_expanded()?;
         let (secrets, stopped) = (config.secrets(), CancellationToken::new());
         let server = Arc::new(Server {
             config: config.clone(),

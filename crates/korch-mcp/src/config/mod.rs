@@ -30,6 +30,7 @@ pub use oauth::{OAuthConfig, OAuthGrant};
 pub(crate) use variables::as_text;
 pub use variables::{Setting, VariableError, Variables};
 
+use self::variables::loose_secrets;
 use crate::McpError;
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -141,6 +142,10 @@ fn value_of<T: Copy>(setting: &Option<Setting<T>>) -> Option<T> {
     }
 }
 
+fn is_unexpanded<T>(setting: &Option<Setting<T>>) -> bool {
+    matches!(setting, Some(Setting::Unexpanded(_)))
+}
+
 fn settle<T: std::str::FromStr + Clone>(
     setting: &mut Option<Setting<T>>,
     variables: &Variables,
@@ -205,6 +210,17 @@ impl McpServerConfig {
     /// Names the key that is missing or out of place.
     pub fn check(&self) -> Result<(), McpError> {
         self.find_mistake().map_err(|error| error.of_server(&self.name))
+    }
+
+    /// A flag or a limit that still holds a variable must not quietly count as its default.
+    pub(crate) fn check_expanded(&self) -> Result<(), McpError> {
+        let flags = [&self.enabled, &self.required, &self.resources].map(is_unexpanded);
+        let limits = [&self.startup_timeout, &self.call_timeout].map(is_unexpanded);
+        if flags.contains(&true) || limits.contains(&true) || is_unexpanded(&self.rate_limit) {
+            let why = "its variables need `McpServerConfig::expand` first";
+            return Err(McpError::config(why).of_server(&self.name));
+        }
+        Ok(())
     }
 
     fn find_mistake(&self) -> Result<(), McpError> {
@@ -284,11 +300,11 @@ impl McpServerConfig {
         });
         // Headers also travel as arguments, as in `--header "Authorization: Bearer …"`.
         let pairs = words.chain(query.flatten()).filter_map(|pair| pair.split_once(['=', ':']));
-        let named = self.env.iter().chain(&self.headers).map(|(name, value)| (&**name, &**value));
         let unnamed = self.args.iter().chain(&self.url).map(|text| ("", &**text));
-        let settings = named.chain(flags).chain(pairs).chain(unnamed);
-        let found =
-            settings.flat_map(|(name, value)| Secret::in_setting(&name.replace('-', "_"), value));
+        let loose =
+            flags.chain(pairs).chain(unnamed).flat_map(|(name, it)| loose_secrets(name, it));
+        let settings = self.env.iter().chain(&self.headers);
+        let found = settings.flat_map(|(name, value)| Secret::in_setting(name, value)).chain(loose);
         let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.client_secret, &oauth.private_key]);
         let mut secrets: Vec<_> = found
             .chain(oauth.flatten().map(|proof| Secret::from(&**proof)))

@@ -113,9 +113,20 @@ impl Variables {
             (_, Some(default)) => self.expand_noting(default, secrets)?,
             (_, None) => return Err(VariableError::Unset(name.to_owned())),
         };
-        secrets.extend(Secret::in_setting(name, &value));
+        secrets.extend(loose_secrets(name, &value));
         Ok(value)
     }
+}
+
+/// The secrets in a flag, a query parameter or an expanded variable. Masking a folder or an address
+/// would spoil every result that holds it, so the name must end a word on what it tells.
+pub(super) fn loose_secrets(name: &str, value: &str) -> Vec<Secret> {
+    const TELLING: [&str; 5] = ["authorization", "key", "token", "secret", "password"];
+    let name = name.to_ascii_lowercase().replace('-', "_");
+    let tells = name.split('_').any(|word| TELLING.iter().any(|end| word.ends_with(end)));
+    let is_place =
+        name.contains('/') || value.starts_with(['/', '.', '~']) || value.contains("://");
+    Secret::in_setting(if tells && !is_place { &name } else { "" }, value)
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {

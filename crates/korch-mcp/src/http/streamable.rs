@@ -1,6 +1,5 @@
 //! Streamable HTTP: rmcp keeps the session and resumes streams, and this makes its requests.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::future::ready;
 use std::sync::Arc;
@@ -144,19 +143,15 @@ fn is_about_the_session(error: &ErrorData) -> bool {
 fn events(response: Response, request: Option<RequestId>) -> Events {
     // A legacy server may answer a POST with its stream, which would never bring an answer.
     let is_current = |event: &Sse| ready(Ok(event.event.as_deref() != Some("endpoint")));
+    let written = |message: ServerJsonRpcMessage| serde_json::to_string(&message).ok();
     let events = body::events(response).try_take_while(is_current).map(move |event| match event {
-        Ok(mut event) => {
-            if let Some(Cow::Owned(repaired)) = event.data.as_deref().map(decode::repair) {
-                event.data = Some(repaired);
-            }
-            Ok(event)
+        Ok(event) => {
+            let message = event.data.as_ref().and_then(|data| decode::message(data.as_bytes()));
+            Ok(Sse { data: message.and_then(written), ..event })
         }
         // Left as an error, it would be resumed, and the same event sent again.
         Err(error) => match request.clone().filter(|_| body::is_too_large(&error)) {
-            Some(id) => {
-                let answer = serde_json::to_string(&decode::too_large(id)).unwrap_or_default();
-                Ok(Sse::default().data(answer))
-            }
+            Some(id) => Ok(Sse { data: written(decode::too_large(id)), ..Sse::default() }),
             None => Err(error),
         },
     });

@@ -8,6 +8,7 @@ use rmcp::model::{
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::config::as_text;
 use crate::limits;
 
 /// Marks the error that stands in for an answer which was too large to read.
@@ -17,6 +18,7 @@ pub(crate) const TOO_LARGE: ErrorCode = ErrorCode(-32_999);
 struct Envelope {
     id: Option<RequestId>,
     result: Option<Value>,
+    error: Option<Value>,
 }
 
 /// The message in these bytes, if they hold one.
@@ -25,7 +27,14 @@ pub(crate) fn message(bytes: &[u8]) -> Option<ServerJsonRpcMessage> {
 }
 
 fn parse(bytes: &[u8]) -> Option<ServerJsonRpcMessage> {
-    let Envelope { id, result } = serde_json::from_slice(bytes).ok()?;
+    let Envelope { id, result, error } = serde_json::from_slice(bytes).ok()?;
+    if let (Some(_), Some(error)) = (&id, error) {
+        let odd = |_| ErrorData::internal_error(as_text(error.clone()), None);
+        return Some(ServerJsonRpcMessage::error(
+            ErrorData::deserialize(&error).unwrap_or_else(odd),
+            id,
+        ));
+    }
     let (Some(id), Some(result)) = (id, result) else {
         return serde_json::from_slice(bytes).ok();
     };
@@ -45,7 +54,7 @@ pub(crate) fn too_large(id: RequestId) -> ServerJsonRpcMessage {
 
 /// Makes JSON of what servers send as JSON: drops a byte order mark, and replaces a lone surrogate,
 /// Python's `NaN` and `Infinity`, and what is nested past the limit.
-pub(crate) fn repair(text: &str) -> Cow<'_, str> {
+fn repair(text: &str) -> Cow<'_, str> {
     let text = text.trim_start_matches('\u{feff}');
     let (mut repaired, mut copied) = (String::new(), 0);
     let mut replace = |from: usize, to: usize, with: &str| {
@@ -112,6 +121,19 @@ mod tests {
         let value: Value = serde_json::from_str(&repair(&deep)).unwrap();
         assert_eq!(value[1], 7);
         assert!(value.to_string().contains("[\"(nested too deeply)\"]"));
+    }
+
+    #[test]
+    fn an_odd_error_still_answers_its_request() {
+        for line in [
+            r#"{"id":1,"error":"no"}"#,
+            r#"{"id":1,"result":null,"error":{"code":1,"message":"no"}}"#,
+        ] {
+            let Some(ServerJsonRpcMessage::Error(answer)) = message(line.as_bytes()) else {
+                panic!("{line} is not read as an error");
+            };
+            assert_eq!((answer.id, &*answer.error.message), (Some(RequestId::Number(1)), "no"));
+        }
     }
 
     proptest! {
