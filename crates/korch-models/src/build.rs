@@ -5,7 +5,7 @@ use korch_core::ModelGateway;
 
 use crate::http::HttpModel;
 use crate::script::Script;
-use crate::wire::Chat;
+use crate::wire::{Anthropic, Chat, Gemini, Ollama, Responses};
 use crate::{ConfigError, ConfigErrorKind, Fallback, ModelConfig, Provider, RateLimit, Retry};
 
 /// The most models in one chain of fallbacks. A request passes through them by recursion.
@@ -90,12 +90,10 @@ impl ModelConfig {
         self.check()?;
         Ok(match self.provider {
             Provider::Scripted => self.wrap(Script::new(self)),
-            Provider::OpenAiResponses
-            | Provider::Anthropic
-            | Provider::Gemini
-            | Provider::Ollama => {
-                return Err(ConfigError::invalid("provider", "has no wire format in this build"));
-            }
+            Provider::OpenAiResponses => self.wrap(HttpModel::<Responses>::new(self)?),
+            Provider::Anthropic => self.wrap(HttpModel::<Anthropic>::new(self)?),
+            Provider::Gemini => self.wrap(HttpModel::<Gemini>::new(self)?),
+            Provider::Ollama => self.wrap(HttpModel::<Ollama>::new(self)?),
             _ => self.wrap(HttpModel::<Chat>::new(self)?),
         })
     }

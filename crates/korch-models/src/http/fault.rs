@@ -45,12 +45,15 @@ pub(crate) struct Fault {
 /// A part of a request that only some models take.
 #[derive(Clone, Copy)]
 pub(super) enum Refusal {
+    /// The provider's own form of structured output.
     Format,
     Image,
+    /// The reasoning of earlier replies.
+    Reasoning,
 }
 
 impl Fault {
-    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+    fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
         Self { error: ModelError::new(kind, message), status: None }
     }
 
@@ -60,6 +63,15 @@ impl Fault {
 
     pub fn lasting(message: impl Into<String>) -> Self {
         Self::new(ModelErrorKind::Lasting, message)
+    }
+
+    /// A reply that stopped for a reason that says it is not whole.
+    pub fn ended(reason: &str) -> Self {
+        Self::passing(format!("the reply ended with `{reason}`"))
+    }
+
+    pub fn window_full() -> Self {
+        Self::new(ModelErrorKind::ContextFull, "the context window filled up during the reply")
     }
 
     pub(super) fn of_transport(error: reqwest::Error) -> Self {
@@ -92,19 +104,23 @@ impl Fault {
         Self { error, status: Some(status.as_u16()) }
     }
 
-    /// Whether the request might pass without this part. Providers word such refusals freely, so
-    /// any bad request counts, and another fault only if it names the part.
+    /// Whether the request might pass without this part. Providers word their refusals of formats
+    /// and images freely, so for those any bad request counts.
     pub(super) fn may_be(&self, refusal: Refusal) -> bool {
-        let words: &[&str] = match refusal {
-            Refusal::Format => &["response_format", "schema", "grammar"],
-            Refusal::Image => &["image", "multimodal", "vision"],
+        let (stems, unnamed): (&[&str], _) = match refusal {
+            Refusal::Format => (&["schema", "grammar"], true),
+            Refusal::Image => (&["image", "multimodal", "vision"], true),
+            Refusal::Reasoning => (&["signature", "encrypted", "reasoning", "thinking"], false),
         };
         let message = self.error.message.to_ascii_lowercase();
-        let named = message.split(|c: char| !c.is_alphabetic() && c != '_');
-        let named = named.into_iter().any(|word| words.iter().any(|part| word.starts_with(part)));
-        match self.error.kind {
-            ModelErrorKind::Lasting => named || matches!(self.status, Some(400 | 415 | 422)),
-            ModelErrorKind::Passing => named,
+        let mut words = message.split(|c: char| !c.is_alphabetic());
+        let named = words.any(|word| stems.iter().any(|stem| word.starts_with(stem)));
+        match (self.error.kind, self.status) {
+            (ModelErrorKind::Lasting, Some(400 | 415 | 422)) => named || unnamed,
+            // Local servers answer 500 to what their model cannot do, and OpenRouter 404.
+            (ModelErrorKind::Lasting | ModelErrorKind::Passing, Some(404 | 500 | 501)) => {
+                named && unnamed
+            }
             _ => false,
         }
     }

@@ -61,34 +61,34 @@ impl<W: Wire> HttpModel<W> {
         })
     }
 
-    /// Asks, and asks again without what only some models take: the provider's own form of
-    /// structured output, then images.
+    /// Asks, and asks again without each part that the model turns out not to take.
     async fn ask(&self, request: ModelRequest<'_>) -> Result<Reply, Fault> {
         let tools = request.tools.prepared(Tools::<W>::new);
         // With a format to keep to, some servers never call a tool.
         let output = request.output.filter(|_| request.tools.is_empty());
-        let mut format = output.and_then(|schema| W::output_format(schema.as_value()));
+        let format = output.and_then(|schema| W::output_format(schema.as_value()));
+        let mut format_sent = format.as_ref();
         let has_images = request.messages.iter().any(|message| !images_of(message).is_empty());
-        let mut turn = Turn {
-            request,
-            config: &self.config,
-            origin: &self.origin,
-            names: &tools.names,
-            sends_images: !(has_images && self.refused_every_image(request.messages)),
-        };
+        let mut turn = Turn::new(request, &self.config, &self.origin, &tools.names);
+        turn.sends_images = !(has_images && self.refused_every_image(request.messages));
         loop {
-            match self.exchange(&turn, &tools.json, format.as_ref()).await {
-                Err(fault) if format.is_some() && fault.may_be(Refusal::Format) => format = None,
-                Err(fault) if has_images && turn.sends_images && fault.may_be(Refusal::Image) => {
-                    turn.sends_images = false;
-                    format = output.and_then(|schema| W::output_format(schema.as_value()));
-                }
-                Err(fault) => return Err(fault),
+            let fault = match self.exchange(&turn, &tools.json, format_sent).await {
                 Ok(mut reply) => {
                     reply.warnings.extend((!turn.sends_images).then(|| self.blind.clone()));
                     return Ok(reply);
                 }
+                Err(fault) => fault,
+            };
+            if fault.may_be(Refusal::Reasoning) && turn.sends_reasoning() {
+                turn.drop_reasoning();
+            } else if format_sent.is_some() && fault.may_be(Refusal::Format) {
+                format_sent = None;
+            } else if has_images && turn.sends_images && fault.may_be(Refusal::Image) {
+                (turn.sends_images, format_sent) = (false, format.as_ref());
+            } else {
+                return Err(fault);
             }
+            tracing::debug!("asking again with less, after: {}", self.explain(fault));
             request.emit(Delta::Restart);
         }
     }
@@ -192,7 +192,7 @@ impl<W: Wire> ModelGateway for HttpModel<W> {
         let mut info = ModelInfo::default();
         info.provider = self.config.provider.preset().traced_as.into();
         info.name = self.config.name.clone();
-        info.context_window = self.config.context_window.or(W::CONTEXT_WINDOW);
+        info.context_window = W::context_window(&self.config);
         info.priced = self.config.price.is_some();
         info.secrets = self.endpoint.secrets.clone();
         info

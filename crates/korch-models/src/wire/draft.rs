@@ -1,4 +1,4 @@
-use korch_core::{Delta, Finish, Reasoning, Reply, ToolCall, Usage};
+use korch_core::{Delta, Finish, Reply, ToolCall, Usage};
 use serde_json::Value;
 
 use super::Turn;
@@ -98,9 +98,7 @@ impl<'a> Draft<'a> {
         reply.text = self.text;
         reply.usage = self.usage;
         reply.warnings = self.warnings;
-        if !text.is_empty() || !data.is_null() {
-            reply.reasoning = Some(Box::new(Reasoning { origin: turn.origin.into(), text, data }));
-        }
+        reply.reasoning = turn.reasoning(text, data);
         Ok(reply)
     }
 }

@@ -1,23 +1,31 @@
 //! The providers' wire formats. Each writes a request straight from the borrowed conversation, and
 //! reads a reply's events into structs that borrow from them.
 
+mod anthropic;
 mod chat;
 mod draft;
+mod gemini;
 mod json;
+mod ollama;
+mod responses;
 mod think_tag;
 mod tools;
+mod turn;
 
-use std::borrow::Cow;
-
-use korch_core::{Content, Image, Message, ModelRequest, Reasoning, Reply, ToolSpec};
-use serde_json::Value;
+use korch_core::ToolSpec;
+use serde_json::{Value, json};
 use url::Url;
 
+pub(crate) use self::anthropic::Anthropic;
 pub(crate) use self::chat::Chat;
 pub(crate) use self::draft::Draft;
+pub(crate) use self::gemini::Gemini;
 pub(crate) use self::json::Json;
-use self::tools::Names;
+pub(crate) use self::ollama::Ollama;
+pub(crate) use self::responses::Responses;
 pub(crate) use self::tools::{Tools, fingerprint};
+use self::turn::Step;
+pub(crate) use self::turn::{Turn, images_of};
 use crate::ModelConfig;
 use crate::http::fault::Fault;
 
@@ -35,10 +43,12 @@ pub(crate) trait Wire: 'static {
     /// The members of the body that [`conversation`](Self::conversation) writes.
     const CONVERSATION_KEYS: &[&str];
     const FRAMING: Framing = Framing::Sse;
-    /// The window that is asked for when the config names none.
-    const CONTEXT_WINDOW: Option<u64> = None;
     /// Whether a tool's name may start with a digit or a dash.
     const ANY_INITIAL: bool = true;
+
+    fn context_window(config: &ModelConfig) -> Option<u64> {
+        config.context_window
+    }
 
     /// Turns the base URL into that of the endpoint.
     fn route(url: &mut Url, config: &ModelConfig);
@@ -73,79 +83,11 @@ pub(crate) trait Reader: Default + Send {
     fn end(self, draft: &mut Draft<'_>);
 }
 
-/// One request, as one endpoint is to see it.
-pub(crate) struct Turn<'a> {
-    pub request: ModelRequest<'a>,
-    pub config: &'a ModelConfig,
-    pub origin: &'a str,
-    pub names: &'a Names,
-    pub sends_images: bool,
-}
-
-impl Turn<'_> {
-    /// A reply's reasoning, if it came from this endpoint.
-    fn own_reasoning<'m>(&self, reply: &'m Reply) -> Option<&'m Reasoning> {
-        reply.reasoning.as_deref().filter(|reasoning| reasoning.origin == self.origin)
-    }
-
-    /// The text to send for this content, which is never blank, and the images that follow it.
-    fn shown<'m>(&self, content: &'m Content) -> (Cow<'m, str>, &'m [Image]) {
-        let (text, images) = (content.text.as_str(), content.images.as_slice());
-        if !self.sends_images && !images.is_empty() {
-            let note = format!("[{} image(s) left out: this model took none]", images.len());
-            return ([text, &note].join("\n").trim_start().to_owned().into(), &[]);
-        }
-        let stand_in = if images.is_empty() { "[empty]" } else { "[see the image]" };
-        (if text.trim_start().is_empty() { stand_in } else { text }.into(), images)
-    }
-
-    /// The conversation, with the results of one reply's calls kept together. Blank replies are
-    /// left out, as providers refuse them.
-    fn steps(&self) -> impl Iterator<Item = Step<'_>> {
-        let both_results =
-            |a: &Message, b: &Message| matches!((a, b), (Message::Tool(_), Message::Tool(_)));
-        self.request.messages.chunk_by(both_results).filter_map(|run| match run.first()? {
-            Message::User(content) => Some(Step::User(content)),
-            Message::Assistant(reply) => (!reply.is_blank()).then_some(Step::Assistant(reply)),
-            Message::Tool(_) => Some(Step::Results(Results(run))),
-        })
-    }
-
-    /// For providers that take no image in a result: each result's images, under a caption.
-    fn images_in<'m>(&self, results: Results<'m>) -> Vec<(String, &'m [Image])> {
-        let with_images = results.iter().filter(|result| !result.content.images.is_empty());
-        let captioned = with_images.filter(|_| self.sends_images).map(|result| {
-            let tool = self.names.on_wire(&result.tool);
-            (format!("From the result of the tool {tool}:"), result.content.images.as_slice())
-        });
-        captioned.collect()
-    }
-}
-
-enum Step<'a> {
-    User(&'a Content),
-    Assistant(&'a Reply),
-    Results(Results<'a>),
-}
-
-#[derive(Clone, Copy)]
-struct Results<'a>(&'a [Message]);
-
-impl<'a> Results<'a> {
-    fn iter(self) -> impl Iterator<Item = &'a korch_core::ToolResult> {
-        self.0.iter().filter_map(|message| match message {
-            Message::Tool(result) => Some(&**result),
-            _ => None,
-        })
-    }
-}
-
-pub(crate) fn images_of(message: &Message) -> &[Image] {
-    match message {
-        Message::User(content) => &content.images,
-        Message::Tool(result) => &result.content.images,
-        Message::Assistant(_) => &[],
-    }
+/// A tool as Chat Completions has it.
+fn function_tool(name: &str, spec: &ToolSpec) -> Value {
+    let parameters = tools::schema::parameters(spec.schema.as_value());
+    let function = json!({"name": name, "description": spec.description, "parameters": parameters});
+    json!({"type": "function", "function": function})
 }
 
 fn bearer(key: Option<&str>) -> Vec<(&'static str, String)> {
@@ -158,4 +100,13 @@ fn end_path_with(url: &mut Url, ending: &str) {
     let mut cuts = ending.match_indices('/').map(|(at, _)| at).chain([ending.len()]).rev();
     let written = cuts.find(|at| path.ends_with(&ending[..*at])).unwrap_or_default();
     url.set_path(&format!("{path}{}", &ending[written..]));
+}
+
+/// An object without its members that are `null`; itself `null` if it has no others.
+fn given(mut object: Value) -> Value {
+    let members = object.as_object_mut().map(|members| {
+        members.retain(|_, value| !value.is_null());
+        members.len()
+    });
+    if members == Some(0) { Value::Null } else { object }
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::tools::{call_id, fingerprint, schema};
-use super::{Json, Step, Turn, Wire, bearer, end_path_with, think_tag};
+use super::turn::Said;
+use super::{Json, Step, Turn, Wire, bearer, end_path_with, function_tool, think_tag};
 use crate::{ModelConfig, Provider};
 
 /// The ways that reasoning comes, as a reply's keepsake names them under `form`.
@@ -69,10 +70,7 @@ impl Wire for Chat {
     }
 
     fn tool(name: &str, spec: &ToolSpec) -> Value {
-        let parameters = schema::parameters(spec.schema.as_value());
-        let function =
-            json!({"name": name, "description": spec.description, "parameters": parameters});
-        json!({"type": "function", "function": function})
+        function_tool(name, spec)
     }
 
     fn conversation(turn: &Turn<'_>, json: &mut Json) {
@@ -86,7 +84,7 @@ impl Wire for Chat {
             while let Some(step) = steps.next() {
                 match step {
                     Step::User(content) => user(&[turn.shown(content)], json),
-                    Step::Assistant(reply) => assistant(turn, reply, json),
+                    Step::Assistant(said) => assistant(turn, said, json),
                     Step::Results(results) => {
                         for result in results.iter() {
                             json.object(|json| {
@@ -151,9 +149,7 @@ fn user(parts: &[(impl AsRef<str>, &[Image])], json: &mut Json) {
     });
 }
 
-fn assistant(turn: &Turn<'_>, reply: &Reply, json: &mut Json) {
-    let (thought, kept) =
-        turn.own_reasoning(reply).map_or(("", &Value::Null), |own| (own.text.as_str(), &own.data));
+fn assistant(turn: &Turn<'_>, Said { reply, thought, kept }: Said<'_>, json: &mut Json) {
     json.object(|json| {
         json.raw(r#""role":"assistant""#);
         match kept["form"].as_str() {

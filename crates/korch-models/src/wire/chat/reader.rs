@@ -1,4 +1,4 @@
-use korch_core::{Finish, ModelErrorKind};
+use korch_core::Finish;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -144,10 +144,10 @@ fn finish(reason: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
         "length" => draft.finish = Some(Finish::Length),
         "content_filter" => draft.finish = Some(Finish::Refused(reason.into())),
         "model_length" => {
-            return Err(Fault::new(ModelErrorKind::ContextFull, "the window is full"));
+            return Err(Fault::window_full());
         }
         "error" | "abort" | "insufficient_system_resource" | "network_error" => {
-            return Err(Fault::passing(format!("the reply ended with `{reason}`")));
+            return Err(Fault::ended(reason));
         }
         _ => drop(draft.finish.get_or_insert_default()),
     }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use korch_core::ToolSpec;
 
-pub(super) use self::names::call_id;
 pub(crate) use self::names::{Names, fingerprint};
+pub(super) use self::names::{call_id, is_plain};
 use super::Wire;
 
 /// A list of tools in the form of `W`, made once for an agent.
