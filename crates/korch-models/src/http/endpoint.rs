@@ -141,3 +141,50 @@ fn api_key(
         found => Ok(found),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::{Chat, Ollama};
+
+    fn with<W: Wire>(config: &ModelConfig, set: &[(&str, &str)]) -> Result<Endpoint, ConfigError> {
+        let variable =
+            |name: &str| set.iter().find(|(set, _)| *set == name).map(|(_, v)| (*v).into());
+        Endpoint::new::<W>(config, variable)
+    }
+
+    #[test]
+    fn the_usual_key_goes_to_the_providers_own_address_alone() {
+        let (own, set) = (ModelConfig::new(Provider::Groq, "m"), [("GROQ_API_KEY", "gsk-1\n")]);
+        let endpoint = with::<Chat>(&own, &set).unwrap();
+        assert_eq!(endpoint.shown, "https://api.groq.com/openai/v1/chat/completions");
+        assert_eq!(endpoint.headers["authorization"], "Bearer gsk-1");
+        let elsewhere = with::<Chat>(&own.base_url("http://127.0.0.1/v1").api_key(""), &set);
+        assert_eq!(elsewhere.unwrap().headers.get("authorization"), None);
+    }
+
+    #[test]
+    fn a_missing_variable_is_named() {
+        for (provider, variable) in
+            [(Provider::OpenAi, "OPENAI_API_KEY"), (Provider::Azure, "AZURE_OPENAI_ENDPOINT")]
+        {
+            let error = with::<Chat>(&ModelConfig::new(provider, "m"), &[(variable, " ")]);
+            assert!(error.err().unwrap().to_string().contains(variable));
+        }
+    }
+
+    #[test]
+    fn ollamas_host_is_read_as_ollama_reads_it() {
+        for (host, url) in [
+            ("", "http://127.0.0.1:11434"),
+            ("box", "http://box:11434"),
+            (":9", "http://127.0.0.1:9"),
+            ("[::1]", "http://[::1]:11434"),
+            ("https://box/llm", "https://box/llm"),
+        ] {
+            let config = ModelConfig::new(Provider::Ollama, "m");
+            let endpoint = with::<Ollama>(&config, &[("OLLAMA_HOST", host)]).unwrap();
+            assert_eq!(endpoint.shown, format!("{url}/api/chat"));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What the copies of Chat Completions really send.
+
+use korch_core::{Finish, Message, Price, Reply};
+use korch_models::Provider::OpenAi;
+use serde_json::{Value, json};
+
+use crate::server::{Canned, Server};
+use crate::wires::{chunk, sunny};
+use crate::{answer, ask, greet};
+
+fn done(deltas: impl IntoIterator<Item = Value>) -> Canned {
+    let chunks = deltas.into_iter().map(|delta| chunk(delta, None).to_string());
+    Canned::events(chunks.chain(["[DONE]".into()]))
+}
+
+/// The reply, and the message that it goes back as.
+async fn round_trip(response: Canned) -> (Reply, Value) {
+    let server = Server::start([response, sunny(OpenAi)]).await;
+    let (model, mut messages) = (server.model(OpenAi), vec![Message::user("Hi")]);
+    let reply = greet(&*model).await.unwrap();
+    answer(&mut messages, reply.clone(), "ok");
+    ask(&*model, &messages).await.unwrap();
+    (reply, server.last().body["messages"][1].take())
+}
+
+#[tokio::test]
+async fn streamed_calls_are_put_together() {
+    let (one, two) = (r#"{"n":1}"#, r#"{"n":2}"#);
+    // Each piece is an index, an id, a name and arguments.
+    for (form, pieces) in [
+        (
+            "no index",
+            json!([[null, "x", "t", "{\"n\":"], [null, null, null, "1}"], [null, "y", "t", two]]),
+        ),
+        ("one index", json!([[0, "x", "t", one], [0, "y", "t", two]])),
+        ("no ids", json!([[0, null, "t", one], [1, null, "t", two]])),
+        ("one id", json!([[0, "x", "t", one], [1, "x", "t", two]])),
+        (
+            "nothing",
+            json!([[null, null, "t", one], [null, null, "t", ""], [null, null, null, two]]),
+        ),
+        ("one index, no ids", json!([[0, "", "t", one], [0, "", "t", two]])),
+        (
+            "interleaved",
+            json!([
+                [0, "x", "t", "{\"n\""],
+                [1, "y", "t", "{\"n\""],
+                [0, null, null, ":1}"],
+                [1, null, null, ":2}"]
+            ]),
+        ),
+        (
+            "name repeated",
+            json!([
+                [0, "x", "t", "{\"n\""],
+                [0, "x", "t", ":1}"],
+                [0, "x", "t", ""],
+                [1, "y", "t", two]
+            ]),
+        ),
+        (
+            "id for each piece",
+            json!([[0, "a", "t", "{\"n\""], [0, "b", "", ":1}"], [1, "c", "t", two]]),
+        ),
+        ("sent again whole", json!([[0, "x", "t", one], [0, "x", "t", one], [1, "y", "t", two]])),
+        ("objects", json!([[0, "x", "t", {"n": 1}], [1, "y", "t", {"n": 2}]])),
+    ] {
+        let deltas = pieces.as_array().unwrap().iter().map(|piece| {
+            let function = json!({"name": piece[2], "arguments": piece[3]});
+            json!({"tool_calls": [{"index": piece[0], "id": piece[1], "function": function}]})
+        });
+        let calls = round_trip(done(deltas)).await.0.calls;
+        let calls: Vec<_> =
+            calls.iter().map(|call| (&*call.name, call.arguments.as_str())).collect();
+        assert_eq!(calls, [("t", one), ("t", two)], "{form}");
+    }
+}
+
+#[tokio::test]
+async fn reasoning_stays_out_of_the_answer_and_goes_back_as_it_came() {
+    let parts = json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hmm"}]},
+        {"type": "text", "text": "Yes"}]);
+    for sent in [
+        json!({"role": "assistant", "reasoning": "hmm", "content": "Yes"}),
+        json!({"role": "assistant", "reasoning_content": "hmm", "content": "Yes"}),
+        json!({"role": "assistant", "content": "<think>hmm</think>\n\nYes"}),
+        json!({"role": "assistant", "content": parts}),
+    ] {
+        let (reply, back) = round_trip(done([sent.clone()])).await;
+        assert_eq!((&*reply.text, &*reply.reasoning.unwrap().text, back), ("Yes", "hmm", sent));
+    }
+}
+
+#[tokio::test]
+async fn signatures_of_routed_models_go_back() {
+    let detail = |detail: Value| json!({"reasoning_details": [detail]});
+    let sealed = json!({"type": "reasoning.encrypted", "index": 0, "data": "xyz"});
+    let signed = json!({"google": {"thought_signature": "abc"}});
+    let (_, back) = round_trip(done([
+        detail(json!({"type": "reasoning.text", "index": 0, "text": "h", "signature": ""})),
+        detail(json!({"type": "reasoning.text", "index": 0, "text": "mm"})),
+        detail(json!({"type": "reasoning.text", "index": 0, "signature": "s"})),
+        detail(sealed.clone()),
+        json!({"tool_calls": [{"id": "functions.t:0", "function": {"name": "t"},
+            "extra_content": signed}]}),
+    ]))
+    .await;
+    let whole = json!({"type": "reasoning.text", "index": 0, "text": "hmm", "signature": "s"});
+    assert_eq!(back["reasoning_details"], json!([whole, sealed]));
+    let call = json!({"id": "functions.t:0", "type": "function",
+        "function": {"name": "t", "arguments": "{}"}, "extra_content": signed});
+    assert_eq!(back["tool_calls"], json!([call]));
+}
+
+#[tokio::test]
+async fn a_refusal_stands_even_after_text() {
+    let deltas =
+        [json!({"content": "Well"}), json!({"refusal": "I can"}), json!({"refusal": "not"})];
+    assert_eq!(round_trip(done(deltas)).await.0.finish, Finish::Refused("I cannot".into()));
+}
+
+#[tokio::test]
+async fn a_reply_is_whole_unstreamed_or_with_the_stream_left_open() {
+    let whole = json!({"choices": [{"message": {"content": "Yes"}, "finish_reason": "stop"}]});
+    for response in
+        [Canned::new(200, format!("{whole:#}")), done([json!({"content": "Yes"})]).left_open()]
+    {
+        assert_eq!(round_trip(response).await.0.text, "Yes");
+    }
+}
+
+#[tokio::test]
+async fn a_priced_model_that_counts_nothing_is_named() {
+    let server = Server::start([done([json!({"content": "Yes"})])]).await;
+    let price = Price { input: 1.0, output: 1.0, cached_input: None };
+    let reply = greet(&*server.config(OpenAi).price(price).build().unwrap()).await.unwrap();
+    assert_eq!(reply.warnings, ["model `m` reports no usage, so no cost is known"]);
+}
