@@ -51,8 +51,8 @@ async fn any_model_takes_a_schema_and_a_reply_of_its_own() {
 }
 
 #[tokio::test]
-#[ignore = "needs a real model with a window under 8,000 tokens, named by KORCH_LIVE_MODEL"]
+#[ignore = "needs a real model with a window under 10,000 tokens, named by KORCH_LIVE_MODEL"]
 async fn a_small_model_says_that_its_window_is_full() {
-    let error = ask(&*model(), &[Message::user("word ".repeat(8000))]).await.unwrap_err();
+    let error = ask(&*model(), &[Message::user("word ".repeat(10_000))]).await.unwrap_err();
     assert_eq!(error.kind, ModelErrorKind::ContextFull, "{error}");
 }
