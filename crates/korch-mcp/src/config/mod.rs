@@ -254,7 +254,8 @@ impl McpServerConfig {
     }
 
     pub(crate) fn target(&self) -> Result<Target<'_>, McpError> {
-        match (&self.command, &self.url, &self.in_process) {
+        let [command, url] = [&self.command, &self.url].map(|it| it.as_deref().map(str::trim));
+        match (command, url, &self.in_process) {
             (_, _, Some(start)) => Ok(Target::InProcess(&**start)),
             (Some(command), None, _) if !command.is_empty() => Ok(Target::Command(command)),
             (None, Some(url), _) if !url.is_empty() => Ok(Target::Url(url)),

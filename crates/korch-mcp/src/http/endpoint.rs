@@ -232,7 +232,10 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), McpError
     let illegal =
         |part| McpError::config(format_args!("the header {name:?} has an illegal {part}"));
     let parsed = HeaderName::try_from(name.trim()).map_err(|_| illegal("name"))?;
-    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| illegal("value"))?;
+    // A pasted no-break space would pass, and show only as a refusal by the server.
+    let value = Some(value.trim()).filter(|value| !value.contains(['\u{a0}', '\u{200b}']));
+    let value = value.and_then(|value| HeaderValue::try_from(value).ok());
+    let mut value = value.ok_or_else(|| illegal("character in its value"))?;
     value.set_sensitive(true);
     Ok((parsed, value))
 }

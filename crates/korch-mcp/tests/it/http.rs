@@ -60,6 +60,8 @@ async fn errors_name_the_status_and_the_address_without_its_key() {
     assert_eq!(bench.try_connect().await.unwrap_err().kind(), McpErrorKind::Http(405));
     bench.config = McpServerConfig::http("s", "localhost:8000/mcp");
     assert_eq!(bench.try_connect().await.unwrap_err().kind(), McpErrorKind::Config);
+    bench.config = McpServerConfig::http("s", format!("{base}/mcp")).header("A", "Bearer\u{a0}x");
+    assert!(bench.try_connect().await.unwrap_err().message().contains("illegal character"));
 
     let error = Bench::new(Way::Sse, "posts to /nowhere").await.try_connect().await.unwrap_err();
     assert!(error.message().contains("404") && error.message().ends_with("/nowhere"), "{error}");
