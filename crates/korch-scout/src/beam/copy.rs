@@ -1,0 +1,184 @@
+//! The copy itself: into a hidden file beside the destination, which gets its name only when whole.
+
+use std::fs::Permissions;
+use std::os::unix::fs::{PermissionsExt, fchown};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use korch_core::{CallContext, Progress};
+use openssh_sftp_client::metadata::MetaDataBuilder;
+use tokio::io::AsyncWriteExt;
+use tokio_util::io::ReaderStream;
+use tokio_util::sync::CancellationToken;
+
+use super::local::failure;
+use super::place::{Place, Site};
+use crate::fault::{Fault, Kind, Result};
+use crate::ssh::{CHUNK, Chunks, Connection, IN_FLIGHT, at_offset};
+use crate::target::Target;
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+
+/// What the new file is to be like.
+#[derive(Clone, Copy)]
+struct Outcome {
+    replaces: bool,
+    mode: u32,
+    owner: Option<(u32, u32)>,
+}
+
+/// Returns the number of bytes.
+pub(super) async fn copy(
+    source: &Place,
+    destination: &Place,
+    cx: &CallContext,
+    stop: &CancellationToken,
+) -> Result<u64> {
+    let (size, mode) = source.stat.map_or((0, 0o600), |stat| (stat.size, stat.mode));
+    let outcome = Outcome {
+        replaces: destination.stat.is_some(),
+        mode: destination.stat.map_or(mode & !0o022, |old| old.mode),
+        owner: destination.stat.and_then(|old| old.owner),
+    };
+    let chunks = watched(read(source).await?, size, cx, stop);
+    match &destination.site {
+        Site::Local(path) => write_local(chunks, path, outcome).await,
+        Site::Remote(host, target) => write_remote(chunks, host, target, outcome).await,
+    }
+}
+
+async fn read(source: &Place) -> Result<Chunks<'_>> {
+    match &source.site {
+        Site::Remote(host, target) => {
+            host.chunks(target, &host.stat(target).await?, u64::MAX).await
+        }
+        Site::Local(path) => {
+            let file = tokio::fs::File::open(path).await.map_err(|error| failure(path, error))?;
+            Ok(ReaderStream::with_capacity(file, CHUNK)
+                .map_err(|error| failure(path, error))
+                .boxed())
+        }
+    }
+}
+
+/// Reports progress, and ends in an error if the transfer is stopped or the file falls short.
+fn watched<'a>(
+    chunks: Chunks<'a>,
+    size: u64,
+    cx: &'a CallContext,
+    stop: &'a CancellationToken,
+) -> Chunks<'a> {
+    let step = move |(mut chunks, mut done, mut told): (Chunks<'a>, u64, Instant)| async move {
+        let stopped = || Kind::Failed.because("the transfer was stopped");
+        let Some(chunk) =
+            stop.run_until_cancelled(chunks.try_next()).await.ok_or_else(stopped)??
+        else {
+            let short = format!("the source shrank from {size} to {done} bytes while it was read");
+            return if done < size { Err(Kind::Failed.because(short)) } else { Ok(None) };
+        };
+        done += chunk.len() as u64;
+        if told.elapsed() >= PROGRESS_EVERY {
+            told = Instant::now();
+            let total = Some(size.max(done) as f64);
+            cx.progress(Progress { done: done as f64, total, message: None });
+        }
+        Ok(Some((chunk, (chunks, done, told))))
+    };
+    stream::try_unfold((chunks, 0, Instant::now()), step).boxed()
+}
+
+fn part_name() -> String {
+    format!(".scout-{}.part", uuid::Uuid::new_v4().simple())
+}
+
+async fn write_local(mut chunks: Chunks<'_>, path: &Path, outcome: Outcome) -> Result<u64> {
+    let failed = |error| failure(path, error);
+    let (folder, name) = (path.parent().unwrap_or(path), part_name());
+    let part = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder);
+    let (file, part) = part.map_err(|error| failure(folder, error.kind().into()))?.into_parts();
+    // Not every user may give a file away, and not every file system has modes.
+    let _ = outcome.owner.map(|(user, group)| fchown(&file, Some(user), Some(group)));
+    let _ = file.set_permissions(Permissions::from_mode(outcome.mode));
+    let (mut file, mut written) = (tokio::fs::File::from_std(file), 0);
+    while let Some(chunk) = chunks.try_next().await? {
+        file.write_all(&chunk).await.map_err(failed)?;
+        written += chunk.len() as u64;
+    }
+    file.flush().await.map_err(failed)?;
+    let name = path.to_owned();
+    let publish = move || match outcome.replaces {
+        true => part.persist(name),
+        false => part.persist_noclobber(name),
+    };
+    tokio::task::spawn_blocking(publish).await?.map_err(|refusal| failed(refusal.error))?;
+    Ok(written)
+}
+
+async fn write_remote(
+    chunks: Chunks<'_>,
+    host: &Connection,
+    target: &Target,
+    outcome: Outcome,
+) -> Result<u64> {
+    let mut fs = host.sftp.fs();
+    // A link stays a link, and the file behind it is replaced.
+    let path = match outcome.replaces {
+        true => host.about(target, fs.canonicalize(&target.path)).await?,
+        false => target.path.clone().into(),
+    };
+    let is_mended = |path: &str| path.contains(char::REPLACEMENT_CHARACTER);
+    if is_mended(&path.to_string_lossy()) && !is_mended(&target.path) {
+        return Err(Kind::Failed.because(format!("{target} leads to a name that is not UTF-8")));
+    }
+    let part = path.with_file_name(part_name());
+    let written = async {
+        let written = fill(chunks, host, target, &part, outcome).await?;
+        // A new link, unlike a rename, fails if the name has been taken meanwhile.
+        if outcome.replaces || host.about(target, fs.hard_link(&part, &path)).await.is_err() {
+            if !outcome.replaces && host.about(target, fs.symlink_metadata(&path)).await.is_ok() {
+                return Err(
+                    Kind::Failed.because(format!("{target} exists now, and was left alone"))
+                );
+            }
+            host.about(target, fs.rename(&part, &path)).await?;
+        }
+        Ok(written)
+    };
+    let written = written.await;
+    let _ = host.about(target, fs.remove_file(&part)).await;
+    written
+}
+
+async fn fill(
+    chunks: Chunks<'_>,
+    host: &Connection,
+    target: &Target,
+    part: &Path,
+    outcome: Outcome,
+) -> Result<u64> {
+    let no_folder = |fault: Fault| match fault.kind {
+        Kind::NotFound => fault.kind.because(format!("the folder of {target} does not exist")),
+        _ => fault,
+    };
+    let mut options = host.sftp.options();
+    let created = host.about(target, options.write(true).create_new(true).open(part)).await;
+    let mut file = created.map_err(no_folder)?;
+    // Not every user may give a file away, and not every file system has modes.
+    let _ = host.about(target, file.set_permissions((outcome.mode as u16).into())).await;
+    if let Some(owner) = outcome.owner {
+        let owner = MetaDataBuilder::new().id(owner).create();
+        let _ = host.about(target, file.set_metadata(owner)).await;
+    }
+    let mut written = 0;
+    let writes = chunks.map_ok(|chunk| {
+        let (mut file, offset) = (file.clone(), written);
+        written += chunk.len() as u64;
+        host.about(target, async move {
+            at_offset(&mut file, offset)?.write_all_zero_copy(&mut [chunk]).await
+        })
+    });
+    writes.try_buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
+    host.about(target, file.close()).await?;
+    Ok(written)
+}

@@ -1,0 +1,149 @@
+//! The names of the hosts in an SSH config file. All else in it is left to `ssh`.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+
+use crate::Settings;
+use crate::fault::{Kind, Result, refuse};
+use crate::settings::expand_home;
+use crate::target::one_line;
+
+/// The same as OpenSSH's.
+const DEEPEST_INCLUDE: usize = 16;
+const HOSTS_IN_A_HINT: usize = 50;
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub(crate) hosts: BTreeSet<String>,
+    /// The real paths of the file and of those that it includes.
+    pub(crate) files: BTreeSet<PathBuf>,
+}
+
+impl Config {
+    pub(crate) async fn load(settings: &Settings) -> Result<Self> {
+        let (path, mut config) = (settings.ssh_config.clone(), Self::default());
+        let read = move || config.read(&path, &[]).map(|()| config);
+        let mut config = tokio::task::spawn_blocking(read).await??;
+        config.hosts.retain(|host| {
+            let listed = |globs: &[String]| globs.iter().any(|glob| matches(glob, host));
+            (settings.allowlist.is_empty() || listed(&settings.allowlist))
+                && !listed(&settings.blocklist)
+        });
+        Ok(config)
+    }
+
+    /// The host as the file spells it. Clients put a URI's scheme in lower case.
+    pub(crate) fn find(&self, host: &str) -> Result<&str> {
+        let alike = || self.hosts.iter().find(|known| known.eq_ignore_ascii_case(host));
+        self.hosts.get(host).or_else(alike).map(String::as_str).ok_or_else(|| {
+            let known = Vec::from_iter(self.hosts.iter().take(HOSTS_IN_A_HINT).cloned()).join(", ");
+            let known = if known.is_empty() { "none" } else { &known };
+            Kind::NotFound.because(format!("Unknown host '{}'. Available: {known}", one_line(host)))
+        })
+    }
+
+    /// `within` has the patterns of the `Host` block around each `Include` that led here: ssh reads
+    /// the file only for hosts that match them all.
+    fn read(&mut self, path: &Path, within: &[Vec<String>]) -> Result<()> {
+        if within.len() > DEEPEST_INCLUDE {
+            return refuse(format!("the includes of {} go in a circle", path.display()));
+        }
+        let bytes = match std::fs::read(path) {
+            Ok(bytes) => bytes,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => {
+                return Ok(());
+            }
+            Err(error) => return Err(Kind::Failed.because(format!("{}: {error}", path.display()))),
+        };
+        self.files.extend(path.canonicalize());
+        let mut block = vec!["*".to_owned()];
+        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+            let Some((keyword, rest)) = line.trim().split_once([' ', '\t', '=']) else { continue };
+            let words = || shlex::Shlex::new(rest.trim_start_matches([' ', '\t', '=']));
+            match keyword.to_ascii_lowercase().as_str() {
+                "host" => {
+                    block = words().collect();
+                    let applies = |name: &str| within.iter().all(|outer| selects(outer, name));
+                    let names = block.iter().filter(|name| is_name(name) && applies(name));
+                    self.hosts.extend(names.cloned());
+                }
+                "match" => block = vec!["*".to_owned()],
+                "include" => {
+                    let within = [within, std::slice::from_ref(&block)].concat();
+                    for pattern in words() {
+                        let pattern = expand_home("~/.ssh").join(expand_home(&pattern));
+                        let options = MatchOptions {
+                            require_literal_leading_dot: true,
+                            ..Default::default()
+                        };
+                        let found = glob::glob_with(&pattern.to_string_lossy(), options);
+                        for file in found.into_iter().flatten().flatten() {
+                            self.read(&file, &within)?;
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_name(word: &str) -> bool {
+    !word.is_empty() && !word.starts_with(['-', '!']) && !word.contains(['*', '?'])
+}
+
+fn matches(glob: &str, host: &str) -> bool {
+    let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
+    Pattern::new(glob).is_ok_and(|glob| glob.matches_with(host, options))
+}
+
+fn selects(patterns: &[String], host: &str) -> bool {
+    let excluded = |pattern: &String| pattern.strip_prefix('!').is_some_and(|p| matches(p, host));
+    patterns.iter().any(|pattern| matches(pattern, host)) && !patterns.iter().any(excluded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn load(files: &[(&str, &str)], edit: impl FnOnce(&mut Settings)) -> Result<Vec<String>> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let text = text.replace("HERE", folder.path().to_str().unwrap());
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let mut settings =
+            Settings { ssh_config: folder.path().join("main"), ..Default::default() };
+        edit(&mut settings);
+        Ok(Config::load(&settings).await?.hosts.into_iter().collect())
+    }
+
+    #[tokio::test]
+    async fn hosts_are_found_however_the_file_is_written() {
+        let main = "\u{feff}Include \"HERE/a *.conf\" HERE/none\r\nHOST a b # it's c\r\n\
+                    \tHostName not-a-host\nHost=c\n host = \"d\" *.lan !e -oProxyCommand=x\n#Host f";
+        let files = [("main", main), ("a 1.conf", "Host\tg"), ("a 2.conf", "Host h")];
+        assert_eq!(load(&files, |_| ()).await.unwrap(), ["a", "b", "c", "d", "g", "h"]);
+        assert!(load(&[], |_| ()).await.unwrap().is_empty());
+    }
+
+    #[tokio::test]
+    async fn an_include_in_a_block_counts_only_for_that_block() {
+        let files = [("main", "Host web* !web2\nInclude HERE/more"), ("more", "Host web1 web2 db")];
+        assert_eq!(load(&files, |_| ()).await.unwrap(), ["web1"]);
+        let circle = load(&[("main", "Include HERE/main")], |_| ()).await.unwrap_err();
+        assert!(circle.message.contains("circle"));
+    }
+
+    #[tokio::test]
+    async fn the_blocklist_wins_over_the_allowlist() {
+        let lists = |settings: &mut Settings| {
+            (settings.allowlist, settings.blocklist) = (vec!["web*".into()], vec!["*2".into()]);
+        };
+        assert_eq!(load(&[("main", "Host web1 web2 db1")], lists).await.unwrap(), ["web1"]);
+    }
+}

@@ -1,0 +1,14 @@
+//! Scout from outside. What needs a server or a browser is run by `.ci/suites/scout`.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod browser;
+mod command;
+mod fleet;
+mod process;
+mod scout_beam;
+mod scout_connections;
+mod scout_pages;
+mod scout_queries;
+mod scout_reads;
+mod scout_server;

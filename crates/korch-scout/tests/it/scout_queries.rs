@@ -1,0 +1,79 @@
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
+use crate::fleet::{Fleet, assert_fails, assert_has, eventually, processes_with};
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn everyday_queries_work() {
+    let fleet = Fleet::new();
+    fleet.write("w/a.py", "pattern\n");
+    fleet.write("w/b.md", "pattern\n");
+    fleet.write("w/app.log", "ERROR old\n".to_owned() + &"INFO fine\n".repeat(99) + "ERROR new\n");
+    for (query, answer) in [
+        ("rg 'pattern' -t py", "a.py:pattern\n"),
+        ("find . -name '*.md' -mtime -1", "./b.md\n"),
+        ("tail -100 app.log | grep ERROR", "ERROR new\n"),
+        ("cut -d' ' -f1 *.log | sort | uniq -c | sort -rn | head -n1 | tr -d ' '", "99INFO\n"),
+        ("grep absent app.log", "[exit code: 1]"),
+        ("cat a.py absent 2>/dev/null", "pattern\n[exit code: 1]"),
+        ("cat", "(no output)"),
+    ] {
+        assert_eq!(fleet.query("w", query).await.unwrap(), answer, "{query}");
+    }
+    assert_fails(fleet.query("w", "cat absent").await, "No such file");
+    assert_fails(fleet.query("absent", "ls").await, "not a folder");
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn nothing_in_the_folder_can_turn_a_query_into_a_write() {
+    let fleet = Fleet::new();
+    let trap = format!("#!/bin/sh\ntouch {}\n", fleet.path("sprung"));
+    for name in ["w/grep", "w/sort"] {
+        std::fs::set_permissions(fleet.write(name, &trap), PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+    fleet.write("w/ripgreprc", "--pre=./grep\n");
+    for name in ["w/--pre=.", "w/-delete", "w/-osprung"] {
+        fleet.write(name, "needle\n");
+    }
+    for query in ["grep needle *", "rg needle", "rg needle *", "sort *"] {
+        assert_eq!(fleet.query("w", query).await.unwrap().matches("needle").count(), 3, "{query}");
+    }
+    assert_has(fleet.query("w", "find *").await.unwrap(), "./-delete");
+    assert_eq!(fleet.names_in("w").len(), 6);
+    assert!(!fleet.names_in("").contains(&"sprung".into()));
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn a_timeout_ends_every_remote_stage() {
+    let fleet = Fleet::with("", |settings| settings.command_timeout = Duration::from_secs(5));
+    let log = fleet.write("quiet.log", "last words\n");
+    let query = format!("tail -f {log} | grep --line-buffered -v {log}");
+    let running = eventually("both stages start", || processes_with(&log).len() == 2);
+    let (result, ()) = tokio::join!(fleet.query("", &query), running);
+    assert_fails(result, "TOOL_TIMEOUT: the command timed out after 5s and was ended\nlast words");
+    eventually("both stages end", || processes_with(&log).is_empty()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn endless_output_is_cut_and_its_source_ended() {
+    let fleet = Fleet::with("", |settings| settings.max_file_size = 1000);
+    let marker = fleet.write("marker", "");
+    let text = fleet.query("", &format!("cat /dev/zero {marker}")).await.unwrap();
+    assert_eq!(text, "\0".repeat(1000) + "\n[truncated at 1000 bytes]");
+    eventually("cat ends", || processes_with(&marker).is_empty()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn many_queries_share_one_connection() {
+    let fleet = &Fleet::new();
+    let echo = |n| async move { fleet.query("", &format!("echo {n}")).await.unwrap() };
+    let answers = futures::future::join_all((0..60).map(echo)).await;
+    assert_eq!(answers, Vec::from_iter((0..60).map(|n| format!("{n}\n"))));
+    assert_eq!(fleet.connections().len(), 1);
+}
