@@ -38,6 +38,11 @@ fn parse(bytes: &[u8]) -> Option<ServerJsonRpcMessage> {
     let (Some(id), Some(result)) = (id, result) else {
         return serde_json::from_slice(bytes).ok();
     };
+    if result["tools"].as_array().is_some_and(|tools| tools.len() > limits::TOOLS) {
+        // Refused here, before it is copied on its way through rmcp.
+        let why = format!("tools/list gives over {} tools", limits::TOOLS);
+        return Some(ServerJsonRpcMessage::error(ErrorData::new(TOO_LARGE, why, None), Some(id)));
+    }
     // rmcp itself needs to read only these. Trying its twenty kinds of result on each one is slow.
     let for_rmcp = ["protocolVersion", "supportedVersions", "tools"];
     let typed = for_rmcp.iter().any(|key| result.get(key).is_some());
