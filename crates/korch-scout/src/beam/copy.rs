@@ -1,4 +1,4 @@
-//! The copy itself: into a hidden file beside the destination, which gets its name only when whole.
+//! The copy itself: under a hidden name beside the destination, which it takes only when whole.
 
 use std::fs::Permissions;
 use std::os::unix::fs::{PermissionsExt, fchown};
@@ -13,9 +13,9 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::local::failure;
-use super::place::{Place, Site};
-use crate::fault::{Fault, Kind, Result};
-use crate::ssh::{CHUNK, Chunks, Connection, IN_FLIGHT, at_offset};
+use super::place::{Place, Site, Stat};
+use crate::fault::{Kind, Result};
+use crate::ssh::{CHUNK, Chunks, Connection, IN_FLIGHT, Lease, Pool, at_offset};
 use crate::target::Target;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -24,6 +24,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 #[derive(Clone, Copy)]
 struct Outcome {
     replaces: bool,
+    /// The old file's mode; for a new file the source's, which the umask then narrows.
     mode: u32,
     owner: Option<(u32, u32)>,
 }
@@ -32,19 +33,20 @@ struct Outcome {
 pub(super) async fn copy(
     source: &Place,
     destination: &Place,
+    pool: &Pool,
     cx: &CallContext,
     stop: &CancellationToken,
 ) -> Result<u64> {
     let (size, mode) = source.stat.map_or((0, 0o600), |stat| (stat.size, stat.mode));
     let outcome = Outcome {
         replaces: destination.stat.is_some(),
-        mode: destination.stat.map_or(mode & !0o022, |old| old.mode),
+        mode: destination.stat.map_or(mode, |old| old.mode),
         owner: destination.stat.and_then(|old| old.owner),
     };
     let chunks = watched(read(source).await?, size, cx, stop);
     match &destination.site {
         Site::Local(path) => write_local(chunks, path, outcome).await,
-        Site::Remote(host, target) => write_remote(chunks, host, target, outcome).await,
+        Site::Remote(host, target) => write_remote(chunks, host, target, outcome, pool).await,
     }
 }
 
@@ -95,11 +97,14 @@ fn part_name() -> String {
 async fn write_local(mut chunks: Chunks<'_>, path: &Path, outcome: Outcome) -> Result<u64> {
     let failed = |error| failure(path, error);
     let (folder, name) = (path.parent().unwrap_or(path), part_name());
-    let part = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder);
+    let (mut part, mode) = (tempfile::Builder::new(), Permissions::from_mode(outcome.mode));
+    let part = part.prefix(&name).rand_bytes(0).permissions(mode.clone()).tempfile_in(folder);
     let (file, part) = part.map_err(|error| failure(folder, error.kind().into()))?.into_parts();
-    // Not every user may give a file away, and not every file system has modes.
-    let _ = outcome.owner.map(|(user, group)| fchown(&file, Some(user), Some(group)));
-    let _ = file.set_permissions(Permissions::from_mode(outcome.mode));
+    if let Some((user, group)) = outcome.owner {
+        // Not every user may give a file away, and not every file system has modes.
+        let _ = fchown(&file, Some(user), Some(group));
+        let _ = file.set_permissions(mode);
+    }
     let (mut file, mut written) = (tokio::fs::File::from_std(file), 0);
     while let Some(chunk) = chunks.try_next().await? {
         file.write_all(&chunk).await.map_err(failed)?;
@@ -120,6 +125,7 @@ async fn write_remote(
     host: &Connection,
     target: &Target,
     outcome: Outcome,
+    pool: &Pool,
 ) -> Result<u64> {
     let mut fs = host.sftp.fs();
     // A link stays a link, and the file behind it is replaced.
@@ -131,7 +137,14 @@ async fn write_remote(
     if is_mended(&path.to_string_lossy()) && !is_mended(&target.path) {
         return Err(Kind::Failed.because(format!("{target} leads to a name that is not UTF-8")));
     }
-    let part = path.with_file_name(part_name());
+    // A file cannot be made private as it is created, but a folder can.
+    let folder = path.with_file_name(part_name());
+    let made = host.about(target, fs.dir_builder().permissions(0o700.into()).create(&folder)).await;
+    made.map_err(|fault| match fault.kind {
+        Kind::NotFound => fault.kind.because(format!("the folder of {target} does not exist")),
+        _ => fault,
+    })?;
+    let part = folder.join("data");
     let written = async {
         let written = fill(chunks, host, target, &part, outcome).await?;
         // A new link, unlike a rename, fails if the name has been taken meanwhile.
@@ -146,8 +159,18 @@ async fn write_remote(
         Ok(written)
     };
     let written = written.await;
-    let _ = host.about(target, fs.remove_file(&part)).await;
-    written
+    let (part, folder) = (&part, &folder);
+    let tidy = |host: Lease| async move {
+        let _ = host.about(target, host.sftp.fs().remove_file(part)).await;
+        host.about(target, host.sftp.fs().remove_dir(folder)).await
+    };
+    // The pool has a new connection if the transfer's own is what failed.
+    match (written, pool.reading(&target.host, tidy).await) {
+        (Err(fault), Err(_)) => {
+            Err(fault.kind.because(format!("{fault}; {} may be left there", folder.display())))
+        }
+        (written, _) => written,
+    }
 }
 
 async fn fill(
@@ -157,15 +180,16 @@ async fn fill(
     part: &Path,
     outcome: Outcome,
 ) -> Result<u64> {
-    let no_folder = |fault: Fault| match fault.kind {
-        Kind::NotFound => fault.kind.because(format!("the folder of {target} does not exist")),
-        _ => fault,
-    };
     let mut options = host.sftp.options();
-    let created = host.about(target, options.write(true).create_new(true).open(part)).await;
-    let mut file = created.map_err(no_folder)?;
+    let mut file = host.about(target, options.write(true).create_new(true).open(part)).await?;
+    let mut mode = outcome.mode;
+    if !outcome.replaces {
+        // The mode that the host gave the file shows its umask.
+        let allowed = Stat::from(host.about(target, host.sftp.fs().metadata(part)).await?).mode;
+        mode &= allowed | (allowed & 0o444) >> 2;
+    }
     // Not every user may give a file away, and not every file system has modes.
-    let _ = host.about(target, file.set_permissions((outcome.mode as u16).into())).await;
+    let _ = host.about(target, file.set_permissions((mode as u16).into())).await;
     if let Some(owner) = outcome.owner {
         let owner = MetaDataBuilder::new().id(owner).create();
         let _ = host.about(target, file.set_metadata(owner)).await;

@@ -62,10 +62,10 @@ impl Scout {
             _ => {}
         }
         // A task of its own can remove its unfinished file after the call has been dropped.
-        let stop = self.closing.child_token();
+        let (pool, stop) = (self.pool.clone(), self.closing.child_token());
         let _stop_with_the_call = stop.clone().drop_guard();
         let task = self.transfers.spawn(async move {
-            let bytes = copy::copy(&source, &destination, &cx, &stop).await?;
+            let bytes = copy::copy(&source, &destination, &pool, &cx, &stop).await?;
             Ok(format!("✓ {verb} {source} → {destination}\n  Size: {bytes} bytes"))
         });
         task.await?

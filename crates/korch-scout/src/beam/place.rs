@@ -38,6 +38,13 @@ impl Place {
     pub(super) fn holds_a_file(&self) -> bool {
         self.stat.is_some_and(|stat| !stat.is_folder)
     }
+
+    fn checked(self, meant_as_folder: bool) -> Result<Self> {
+        if meant_as_folder && !self.stat.is_some_and(|stat| stat.is_folder) {
+            return refuse(format!("there is no folder {self}"));
+        }
+        Ok(self)
+    }
 }
 
 impl Scout {
@@ -79,15 +86,6 @@ impl Scout {
             Site::Local(folder) => self.local(&folder.join(&*name)).await,
             Site::Remote(_, folder) => self.remote(folder.join(&name)).await,
         }
-    }
-}
-
-impl Place {
-    fn checked(self, meant_as_folder: bool) -> Result<Self> {
-        if meant_as_folder && !self.stat.is_some_and(|stat| stat.is_folder) {
-            return refuse(format!("there is no folder {self}"));
-        }
-        Ok(self)
     }
 }
 

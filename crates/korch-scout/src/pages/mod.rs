@@ -22,6 +22,8 @@ const SCRIPT: &str = include_str!("page.js");
 const LINES_IN_A_BLOCK: usize = 200;
 /// Each line costs markup, so a file of a million empty ones is not shown whole.
 const MOST_LINES: usize = 50_000;
+/// Colours and Markdown can make a text thirty times longer, so a larger file is shown plain.
+const LARGEST_STYLED: usize = 256 << 10;
 
 static POLICY: LazyLock<String> = LazyLock::new(|| {
     let script = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
@@ -42,7 +44,7 @@ pub(crate) fn file(heading: &Heading, text: &str) -> String {
     let name = heading.path.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
     let unrotated = name.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
     match name.rsplit('.').next().unwrap_or_default() {
-        "md" | "markdown" => markdown::markdown(heading, text),
+        "md" | "markdown" if text.len() <= LARGEST_STYLED => markdown::markdown(heading, text),
         _ if unrotated.ends_with(".log") || heading.path.starts_with("/var/log/") => {
             log(heading, text)
         }
@@ -61,7 +63,8 @@ fn copy_button(text: &str) -> Markup {
 }
 
 fn source(text: &str, language: &str) -> Markup {
-    let shown = readable(text);
+    let (shown, language) =
+        (readable(text), if text.len() <= LARGEST_STYLED { language } else { "" });
     let lines = highlight::lines(&shown, language).into_iter().map(|line| (None, line));
     numbered(lines.collect())
 }

@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use uzers::os::unix::UserExt;
 
@@ -50,6 +51,7 @@ pub(crate) struct Connection {
     pub(crate) settings: Arc<Settings>,
     pub(super) commands: openssh::Session,
     pub(super) turns: Semaphore,
+    pub(super) last_answer: Mutex<Instant>,
     process: Mutex<Child>,
     retired: AtomicBool,
     _socket_folder: TempDir,
@@ -114,6 +116,7 @@ impl Connection {
             settings: settings.clone(),
             commands: openssh::Session::resume_mux(socket.into(), None),
             turns: Semaphore::new(COMMANDS_AT_ONCE),
+            last_answer: Mutex::new(Instant::now()),
             process: Mutex::new(process),
             retired: AtomicBool::new(false),
             _socket_folder: folder,

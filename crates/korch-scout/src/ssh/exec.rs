@@ -21,11 +21,12 @@ const MARK: &str = "--scout--\n";
 const MOST_ERRORS: u64 = 1 << 14;
 const NOT_INSTALLED: i32 = 127;
 
-/// sshd makes each session a process group. A relative folder in `PATH` would find programs in the
-/// folder being looked at, and the variables that are cleared can name further options or programs.
+/// sshd makes each session a process group; under a `ForceCommand` wrapper the shell may not lead it,
+/// and ends just its children. A relative folder in `PATH` would find programs in the folder being
+/// looked at, and the variables that are cleared can name further options or programs.
 const PRELUDE: &str = r#"
 exec 3<&0 </dev/null
-(read -r _ <&3; kill -9 -$$) >/dev/null 2>&1 &
+(read -r _ <&3; kill -9 -$$ || pkill -9 -P $$) >/dev/null 2>&1 &
 exec 3<&-
 set -f; IFS=:; folders=
 for folder in $PATH; do case $folder in /*) folders=$folders$folder: ;; esac; done

@@ -1,7 +1,7 @@
 //! SFTP requests, with a time limit and with errors that name the file.
 
 use std::io::SeekFrom;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 
 use bytes::{Bytes, BytesMut};
 use futures::stream::{self, BoxStream, StreamExt};
@@ -10,6 +10,7 @@ use openssh_sftp_client::error::SftpErrorKind;
 use openssh_sftp_client::file::File;
 use openssh_sftp_client::metadata::MetaData;
 use tokio::io::AsyncSeek;
+use tokio::time::Instant;
 
 use super::Connection;
 use crate::fault::{Kind, Result, refuse};
@@ -23,18 +24,26 @@ pub(crate) const IN_FLIGHT: usize = 16;
 pub(crate) type Chunks<'a> = BoxStream<'a, Result<Bytes>>;
 
 impl Connection {
-    /// Awaits a request about this target.
+    /// Awaits a request about this target. The server takes requests in turn, so on a slow link one
+    /// may wait long behind others: it is given up only when the host has fallen silent.
     pub(crate) async fn about<T>(
         &self,
         target: &Target,
         request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T> {
         let limit = self.settings.command_timeout;
-        let Ok(answer) = tokio::time::timeout(limit, request).await else {
-            // The server takes requests in turn, so it would answer no later one either.
-            self.retire();
-            return Err(Kind::TimedOut.because(format!("{target}: timed out after {limit:?}")));
+        let (mut request, mut left) = (pin!(request), limit);
+        let answer = loop {
+            if let Ok(answer) = tokio::time::timeout(left, &mut request).await {
+                break answer;
+            }
+            left = limit.saturating_sub(self.last_answer.lock().elapsed());
+            if left.is_zero() {
+                self.retire();
+                return Err(Kind::TimedOut.because(format!("{target}: timed out after {limit:?}")));
+            }
         };
+        *self.last_answer.lock() = Instant::now();
         answer.map_err(|error| match error {
             Error::SftpError(SftpErrorKind::NoSuchFile, _) => {
                 Kind::NotFound.because(format!("Path not found: {target}"))

@@ -1,9 +1,12 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
-use crate::fleet::{Fleet, assert_fails, assert_has, eventually, signal};
+use crate::fleet::{Fleet, assert_fails, assert_has, eventually, signal, sshd_folder};
 
 fn mode(path: String) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
@@ -126,5 +129,31 @@ async fn a_cut_transfer_leaves_the_old_file_as_it_was() {
         };
         assert_fails(tokio::join!(fleet.beam(args), cut).0, "was lost");
         assert_eq!(fleet.read(&copy), "old");
+        assert_eq!(fleet.names_in(folder), ["copy"]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn a_slow_link_is_no_timeout() {
+    let options = fs::read_to_string(sshd_folder().join("ssh_options")).unwrap();
+    let port = options.lines().find_map(|line| line.strip_prefix("Port ")).unwrap().to_owned();
+    let link = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let own_port = link.local_addr().unwrap().port();
+    let config = format!("Port {own_port}\nHostKeyAlias [127.0.0.1]:{port}");
+    tokio::spawn(async move {
+        let (mut from_client, mut to_client) = link.accept().await.unwrap().0.into_split();
+        let sshd = TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();
+        let (mut from_sshd, mut to_sshd) = sshd.into_split();
+        tokio::spawn(async move { tokio::io::copy(&mut from_sshd, &mut to_client).await });
+        let mut bytes = [0; 1 << 14];
+        while let Ok(count @ 1..) = from_client.read(&mut bytes).await {
+            to_sshd.write_all(&bytes[..count]).await.unwrap();
+            tokio::time::sleep(Duration::from_micros(2 * count as u64)).await;
+        }
+    });
+    // The requests that are in flight together take over 6 s.
+    let fleet = Fleet::with(&config, |settings| settings.command_timeout = Duration::from_secs(4));
+    let upload = json!({"beam": fleet.write("file", vec![7; 3 << 20]), "target": fleet.at("copy")});
+    assert_has(fleet.beam(upload).await.unwrap(), "Size: 3145728");
 }
