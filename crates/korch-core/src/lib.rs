@@ -32,7 +32,7 @@ pub use message::{
 pub use output::{Json, ToolError, ToolOutput};
 pub use pacer::Pacer;
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
-pub use schema::{Schema, SchemaError};
+pub use schema::{Schema, SchemaError, check_depth};
 pub use scripted::{ScriptedGateway, SeenRequest};
 pub use secrets::{MASK, Secret, Secrets};
 pub use text::{panic_message, visible};

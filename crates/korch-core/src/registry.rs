@@ -21,6 +21,20 @@ pub trait Toolset: Send + Sync + 'static {
     }
 }
 
+impl<T: Toolset + ?Sized> Toolset for Arc<T> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn connectors(&self) -> Vec<Connector> {
+        (**self).connectors()
+    }
+
+    fn changes(&self) -> u64 {
+        (**self).changes()
+    }
+}
+
 /// Two tools have one name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(

@@ -10,6 +10,28 @@ use serde_json::Value;
 /// How many faults of one value are explained.
 const MOST_FAULTS: usize = 5;
 
+/// How deep arguments and outputs may nest. Well past this, a stored run could not be read back.
+const DEEPEST: usize = 64;
+
+/// Refuses a value that nests more than 64 levels deep.
+///
+/// # Errors
+/// Says so, in words for a model.
+pub fn check_depth(value: &Value) -> Result<(), String> {
+    fn fits(value: &Value, room: usize) -> bool {
+        match value {
+            Value::Array(items) => room > 0 && items.iter().all(|item| fits(item, room - 1)),
+            Value::Object(fields) => room > 0 && fields.values().all(|field| fits(field, room - 1)),
+            _ => true,
+        }
+    }
+    if fits(value, DEEPEST) {
+        Ok(())
+    } else {
+        Err(format!("the value nests over {DEEPEST} levels deep"))
+    }
+}
+
 /// A JSON Schema, compiled once, when it is first used. A clone shares both forms.
 #[derive(Clone, Deserialize)]
 #[serde(from = "Value")]
@@ -69,6 +91,7 @@ impl Schema {
     /// # Errors
     /// Says what is wrong and where, in words for a model.
     pub fn check(&self, value: &mut Value) -> Result<(), String> {
+        check_depth(value)?;
         let Some(validator) = self.validator().ok().filter(|checker| !checker.is_valid(value))
         else {
             return Ok(());
