@@ -1,0 +1,132 @@
+//! The calls of one reply: in which order they run, and what follows from them.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use korch_core::{Arguments, ErrorCode, Finish, Message, ToolCall, ToolError, ToolResult};
+
+use super::Cx;
+use super::call::Call;
+use super::offer::Action;
+use super::step::Want;
+use crate::Error;
+use crate::journal::Settled;
+
+impl Cx {
+    /// Makes the calls of the model's latest reply, adds their results to the conversation, and
+    /// returns them. A call that fails has a result that says so.
+    ///
+    /// They run in order; neighbouring read-only calls and delegations overlap. The calls that need
+    /// approval all ask for it before any runs.
+    ///
+    /// # Errors
+    /// When the run cannot go on: the store or a delegate has failed, or an approved call's tool is gone.
+    pub async fn call_tools(&mut self) -> Result<Vec<Arc<ToolResult>>, Error> {
+        let Some(reply) = self.conversation.unanswered().cloned() else { return Ok(Vec::new()) };
+        let (mut calls, mut transfers) = (Vec::with_capacity(reply.calls.len()), 0);
+        for call in &reply.calls {
+            let tool = self.site.offer.tools.find(&call.name);
+            let is_transfer = tool.is_ok_and(|tool| matches!(tool.action, Action::Transfer(_)));
+            transfers += usize::from(is_transfer);
+            let refused = if reply.finish == Finish::Length {
+                Some((
+                    ErrorCode::ToolInvalidArguments,
+                    "your reply was cut off by the token limit, so the call was not made",
+                ))
+            } else {
+                (is_transfer && transfers > 1).then_some((
+                    ErrorCode::ToolRejected,
+                    "only the first transfer of a reply counts",
+                ))
+            };
+            let refused = refused.map(|(code, why)| ToolError::with_code(code, why));
+            calls.push(Call::new(self.next_step(Want::Call)?, call, refused));
+        }
+        let settled = make(&mut calls, self.site.member().spec.parallel_tools).await?;
+        for settled in &settled {
+            self.conversation.push(Message::Tool(settled.result.clone()));
+        }
+        for settled in &settled {
+            if let Some(args) = self.take_effect(settled) {
+                let ToolResult { tool, call_id, .. } = &*settled.result;
+                self.tell(format!("A person changed the arguments of your call {call_id} to `{tool}`. It was made with: {args}"))?;
+            }
+        }
+        Ok(settled.into_iter().map(|settled| settled.result).collect())
+    }
+
+    /// Calls a mounted tool without the model, along the same path as a model's call: checks,
+    /// hooks, permissions and all. The conversation does not see it.
+    ///
+    /// # Errors
+    /// As [`call_tools`](Self::call_tools).
+    pub async fn call_tool(
+        &mut self,
+        tool: &str,
+        args: impl Into<Arguments>,
+    ) -> Result<Arc<ToolResult>, Error> {
+        self.header();
+        let args = self.site.secrets().mask(args.into().as_str()).into_owned();
+        let step = self.next_step(Want::Named(&format!("a call of `{tool}` with {args}")))?;
+        let call = ToolCall::new(tool, args).with_id(format!("step_{}", step.number));
+        let settled = make(&mut [Call::new(step, &call, None)], false).await?.remove(0);
+        self.take_effect(&settled);
+        Ok(settled.result)
+    }
+
+    /// Applies what a call changes for the agent, and returns the arguments if a person edited them.
+    fn take_effect<'a>(&mut self, settled: &'a Settled) -> Option<&'a serde_json::Value> {
+        let effect = settled.effect.as_ref()?;
+        if let Some(agent) = &effect.transfer {
+            self.transfer = self.site.swarm().positions.get(agent).copied();
+        }
+        for tool in &effect.found {
+            let found = &mut self.customise().found_tools;
+            found.extend((!found.contains(tool)).then(|| tool.clone()));
+        }
+        effect.edited.as_ref()
+    }
+}
+
+/// Makes these calls, and returns one result for each.
+async fn make(calls: &mut [Call<'_>], all_overlap: bool) -> Result<Vec<Settled>, Error> {
+    if calls.first().is_some_and(|call| call.step.is_replayed()) {
+        return Box::pin(replay(calls)).await;
+    }
+    for call in calls.iter_mut() {
+        call.prepare().await?;
+    }
+    for call in calls.iter_mut() {
+        call.step.announce().await?;
+    }
+    let (mut settled, mut rest) = (Vec::with_capacity(calls.len()), calls);
+    while !rest.is_empty() {
+        let together = rest.iter().take_while(|call| all_overlap || call.overlaps()).count();
+        let (group, later) = rest.split_at_mut(together.max(1));
+        match group {
+            [only] => settled.push(only.finish().await?),
+            // Each runs to its end even if another fails, so that no side effect is cut off.
+            _ => {
+                for result in Box::pin(join_all(group.iter_mut().map(Call::finish))).await {
+                    settled.push(result?);
+                }
+            }
+        }
+        rest = later;
+    }
+    Ok(settled)
+}
+
+/// A call with no recorded result is no divergence while another waits or fails as recorded.
+async fn replay(calls: &mut [Call<'_>]) -> Result<Vec<Settled>, Error> {
+    let recorded = join_all(calls.iter_mut().map(Call::replay))
+        .await
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()?;
+    let missing = |call: &Call<'_>| call.step.diverged("the recording has no result for this call");
+    recorded
+        .into_iter()
+        .zip(calls)
+        .map(|(settled, call)| settled.ok_or_else(|| missing(call)))
+        .collect()
+}

@@ -1,0 +1,143 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use korch_core::{Notice, Reply, ToolResult};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::journal::Path;
+use crate::{Error, Pause};
+
+/// A listener that is this far behind loses deltas and notices until it has caught up.
+const BACKLOG: usize = 4096;
+
+/// Something that happened in a live run. Steps that a resume reads from the journal make none.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// The agent that it happened to.
+    pub agent: Arc<str>,
+    /// Its conversation, which tells rounds, items and delegations of one agent apart.
+    pub path: Path,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] tells. In JSON the variant's name, in snake case, is the field `type`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The agent began or went on.
+    AgentStarted,
+    /// The agent has its output.
+    AgentEnded {
+        /// The output.
+        output: Value,
+    },
+    /// The agent failed.
+    AgentFailed {
+        /// Why.
+        error: Error,
+    },
+    /// More of a reply's text.
+    TextDelta {
+        /// The new text.
+        text: String,
+    },
+    /// More of a reply's reasoning.
+    ReasoningDelta {
+        /// The new text.
+        text: String,
+    },
+    /// The deltas since the last whole reply are void: the model begins again.
+    ReplyRestarted,
+    /// A whole reply, with its usage.
+    Replied {
+        /// The reply.
+        reply: Arc<Reply>,
+    },
+    /// A call is about to run.
+    ToolCalled {
+        /// The id of the call.
+        call_id: String,
+        /// The tool.
+        tool: String,
+        /// The arguments that it runs with.
+        args: Value,
+    },
+    /// Progress or a log line from a running call.
+    ToolNotice {
+        /// The tool.
+        tool: String,
+        /// What it says.
+        notice: Notice,
+    },
+    /// A call has its result, whether it ran or not.
+    ToolReturned {
+        /// What the model reads.
+        result: Arc<ToolResult>,
+    },
+    /// Something waits for a person. The pause is in the store by now.
+    Paused {
+        /// The pause.
+        pause: Arc<Pause>,
+    },
+    /// Something that the report will warn of.
+    Warning {
+        /// The warning.
+        message: String,
+    },
+}
+
+pub(crate) fn channel() -> (Sender, Receiver) {
+    let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::new(AtomicUsize::new(0)));
+    (Sender { sender, backlog: backlog.clone() }, Receiver { receiver, backlog })
+}
+
+/// `None` in the channel ends the stream: the finished run still holds its sender.
+#[derive(Debug)]
+pub(crate) struct Sender {
+    sender: mpsc::UnboundedSender<Option<Event>>,
+    backlog: Arc<AtomicUsize>,
+}
+
+impl Sender {
+    pub fn is_heard(&self) -> bool {
+        !self.sender.is_closed()
+    }
+
+    pub fn send(&self, event: Event) {
+        use EventKind::{ReasoningDelta, TextDelta, ToolNotice};
+        let dispensable =
+            matches!(event.kind, TextDelta { .. } | ReasoningDelta { .. } | ToolNotice { .. });
+        if !(dispensable && self.backlog.load(Relaxed) >= BACKLOG) {
+            self.backlog.fetch_add(1, Relaxed);
+            self.sender.send(Some(event)).ok();
+        }
+    }
+
+    pub fn end(&self) {
+        self.sender.send(None).ok();
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Receiver {
+    receiver: mpsc::UnboundedReceiver<Option<Event>>,
+    backlog: Arc<AtomicUsize>,
+}
+
+impl Receiver {
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        let event = std::task::ready!(self.receiver.poll_recv(context)).flatten();
+        match event {
+            Some(_) => drop(self.backlog.fetch_sub(1, Relaxed)),
+            None => self.receiver.close(),
+        }
+        Poll::Ready(event)
+    }
+}

@@ -1,0 +1,186 @@
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use foldhash::fast::FixedState;
+use korch_core::{ErrorCode, Message, Reply, ToolCall, ToolResult};
+
+use super::{Entry, Record};
+
+/// A result no heavier than this is not worth replacing with a note.
+pub(crate) const SHEDDABLE_BYTES: usize = 300;
+
+/// What an image counts as: providers charge it about as much as this many bytes of text.
+const IMAGE_BYTES: usize = 4000;
+
+/// The messages of one conversation. It only grows, but for compaction and hooks, and it is always
+/// one that a provider accepts: calls have distinct ids, and each is followed by its result.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Conversation {
+    messages: Arc<Vec<Message>>,
+    /// The latest reply, and how many of its calls have results, until all do.
+    open: Option<(Arc<Reply>, usize)>,
+    call_ids: HashSet<u64>,
+    bytes: usize,
+    /// The provider's count of tokens at the latest reply, and `bytes` then.
+    counted: Option<(u64, usize)>,
+}
+
+/// Roughly how much of a context window a message takes, in bytes of text.
+pub(crate) fn weight(message: &Message) -> usize {
+    let more = match message {
+        Message::User(content) => content.images.len() * IMAGE_BYTES,
+        Message::Tool(result) => result.content.images.len() * IMAGE_BYTES,
+        Message::Assistant(reply) => {
+            reply.calls.iter().map(|call| call.name.len() + call.arguments.as_str().len()).sum()
+        }
+    };
+    message.text().len() + more
+}
+
+fn fingerprint(call_id: &str) -> u64 {
+    FixedState::default().hash_one(call_id)
+}
+
+impl Conversation {
+    pub fn messages(&self) -> &Arc<Vec<Message>> {
+        &self.messages
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// About how many tokens a request has, whose instructions and tools take so many bytes.
+    pub fn tokens(&self, setup_bytes: usize) -> u64 {
+        let (tokens, uncounted) = match self.counted {
+            Some((tokens, bytes)) => (tokens, self.bytes.saturating_sub(bytes)),
+            None => (0, self.bytes + setup_bytes),
+        };
+        tokens.saturating_add(uncounted as u64 / 4)
+    }
+
+    /// The latest reply, if none of its calls has a result yet.
+    pub fn unanswered(&self) -> Option<&Arc<Reply>> {
+        self.open.as_ref().filter(|(_, answered)| *answered == 0).map(|(reply, _)| reply)
+    }
+
+    /// Replaces each id that is empty, or that the conversation or an earlier call has.
+    pub fn name_calls(&mut self, calls: &mut [ToolCall]) {
+        let mut number = self.call_ids.len();
+        for call in calls {
+            while call.id.is_empty() || !self.call_ids.insert(fingerprint(&call.id)) {
+                number += 1;
+                call.id = format!("call_{number}");
+            }
+        }
+    }
+
+    pub fn push(&mut self, message: Message) {
+        match &message {
+            Message::Tool(_) => {
+                self.open.iter_mut().for_each(|(_, answered)| *answered += 1);
+                self.open.take_if(|(reply, answered)| *answered >= reply.calls.len());
+            }
+            Message::User(_) => self.close(),
+            Message::Assistant(reply) if reply.is_blank() => return,
+            Message::Assistant(reply) => {
+                self.close();
+                self.call_ids.extend(reply.calls.iter().map(|call| fingerprint(&call.id)));
+                self.open = (!reply.calls.is_empty()).then(|| (reply.clone(), 0));
+                if reply.usage.input_tokens > 0 {
+                    self.counted =
+                        Some((reply.usage.total_tokens(), self.bytes + weight(&message)));
+                }
+            }
+        }
+        self.bytes += weight(&message);
+        Arc::make_mut(&mut self.messages).push(message);
+    }
+
+    /// Gives a result to each call that the agent's code chose not to make.
+    pub fn close(&mut self) {
+        let Some((reply, answered)) = self.open.take() else { return };
+        for call in reply.calls.iter().skip(answered) {
+            let result = ToolResult::failed(call, ErrorCode::ToolRejected, "the call was not made");
+            self.push(Message::Tool(result.into()));
+        }
+    }
+
+    /// Applies an entry that rewrites the conversation; any other changes nothing.
+    pub fn rewrite(&mut self, entry: &Entry) {
+        if !matches!(entry, Entry::Shed(_) | Entry::Replaced { .. }) {
+            return;
+        }
+        self.close();
+        let kept = Arc::make_mut(&mut self.messages);
+        if let Entry::Replaced { from, to, messages } = entry {
+            let to = kept.len().min(*to);
+            kept.splice(to.min(*from)..to, messages.iter().cloned());
+            let calls = messages.iter().filter_map(|message| match message {
+                Message::Assistant(reply) => Some(&reply.calls),
+                _ => None,
+            });
+            self.call_ids.extend(calls.flatten().map(|call| fingerprint(&call.id)));
+        } else if let Entry::Shed(before) = entry {
+            kept.iter_mut().take(*before).for_each(shed);
+        }
+        self.bytes = kept.iter().map(weight).sum();
+        self.counted = None;
+    }
+
+    /// Goes on with the records of one path, in the order that they were written.
+    pub fn extend<'a>(&mut self, records: impl Iterator<Item = &'a Record>) {
+        let mut records: Vec<_> = records.collect();
+        records.sort_by_key(|record| record.step);
+        for step in records.chunk_by(|a, b| a.step == b.step) {
+            let mut held = None;
+            for record in step {
+                match &record.entry {
+                    // What the agent's own code does is not part of the conversation.
+                    Entry::Named(_) => break,
+                    Entry::Inherited(messages) => {
+                        messages.iter().for_each(|old| self.push(old.clone()))
+                    }
+                    Entry::Told(content) => self.push(Message::User(content.clone())),
+                    Entry::Replied { reply, .. } => self.push(Message::Assistant(reply.clone())),
+                    Entry::Held { settled, .. } => held = Some(settled.result.clone()),
+                    Entry::Passed => {
+                        held.take().into_iter().for_each(|result| self.push(Message::Tool(result)))
+                    }
+                    Entry::Result(settled) => self.push(Message::Tool(settled.result.clone())),
+                    other => self.rewrite(other),
+                }
+            }
+        }
+    }
+
+    /// Whether each call of these messages is followed by its result, and no other result is there.
+    pub fn is_valid(messages: &[Message]) -> bool {
+        let mut awaited: &[ToolCall] = &[];
+        for message in messages {
+            awaited = match (message, awaited) {
+                (Message::Tool(result), [call, rest @ ..]) if result.call_id == call.id => rest,
+                (Message::User(_), []) => &[],
+                (Message::Assistant(reply), []) if !reply.is_blank() => &reply.calls,
+                _ => return false,
+            };
+        }
+        awaited.is_empty() && !messages.is_empty()
+    }
+}
+
+fn shed(message: &mut Message) {
+    let bytes = weight(message);
+    if let Message::Tool(result) = message
+        && bytes > SHEDDABLE_BYTES
+    {
+        let outcome = result.error.map_or("succeeded".into(), |code| format!("failed with {code}"));
+        let note =
+            format!("(the call {outcome}; its result of {bytes} bytes was removed to make room)");
+        let call = ToolCall::new(&result.tool, "").with_id(&result.call_id);
+        let mut short = ToolResult::ok(&call, note);
+        short.error = result.error;
+        *result = short.into();
+    }
+}

@@ -1,0 +1,189 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use korch_core::{Content, ErrorCode};
+
+use super::RunState;
+use super::activation::{End, activate};
+use crate::Error;
+use crate::journal::{Ending, Path};
+use crate::schedule::{Outcome, Part, Schedule, Task};
+use crate::swarm::Inner;
+
+/// The outputs that are the answer, each with its agent.
+pub(crate) type Answer = Vec<(Arc<str>, Arc<Ending>)>;
+
+/// One swarm at work in a run: the run's own, or one nested in it.
+pub(crate) struct Scope {
+    pub run: Arc<RunState>,
+    pub swarm: Arc<Inner>,
+    pub path: Path,
+    pub objective: Arc<Content>,
+    /// How many delegations and nested swarms lie around it.
+    pub depth: u32,
+}
+
+impl Scope {
+    pub fn of_run(run: &Arc<RunState>) -> Arc<Self> {
+        let (swarm, objective) = (run.swarm.clone(), run.origin.objective.clone());
+        Arc::new(Self { run: run.clone(), swarm, path: Path::default(), objective, depth: 0 })
+    }
+
+    pub fn path_of(&self, agent: usize, round: u32) -> Path {
+        self.path.round(&self.swarm.members[agent].id, round)
+    }
+
+    /// The agents whose outputs are the answer once a schedule has run out, and those outputs.
+    pub fn answer(&self, schedule: &Schedule) -> Result<Answer, Error> {
+        let agents = self
+            .swarm
+            .answer
+            .map_or_else(|| schedule.final_agents(&self.swarm.graph), |agent| vec![agent]);
+        let ended = |agent: usize| {
+            let id = &self.swarm.members[agent].id;
+            let ending =
+                self.run.journal.log().ending(&self.path_of(agent, schedule.rounds(agent)));
+            let skipped = || {
+                Error::agent(format!(
+                    "agent `{id}` was to give the answer, but no edge to it fired"
+                ))
+            };
+            Ok((id.clone(), ending.ok_or_else(skipped)?))
+        };
+        let answer = agents.into_iter().map(ended).collect::<Result<Vec<_>, Error>>()?;
+        // With nothing but failures to show, the run must not look completed.
+        match answer
+            .iter()
+            .map(|(_, ending)| ending.error.as_ref())
+            .collect::<Option<Vec<_>>>()
+            .as_deref()
+        {
+            Some([error, ..]) => Err(Error::clone(error)),
+            _ => Ok(answer),
+        }
+    }
+}
+
+/// Why a driver has nothing more to do.
+pub(crate) enum Halt {
+    Answered(Answer),
+    Failed(Error),
+    /// Activations wait for these pauses, or for the run to stop; another may have failed.
+    Waiting(Vec<String>, Option<Error>),
+}
+
+/// Starts what a schedule says is ready, and tells it how each task came out.
+pub(crate) struct Driver {
+    scope: Arc<Scope>,
+    schedule: Schedule,
+    /// Tasks that wait for a person hold no future: a decision starts them again from the journal.
+    parked: BTreeMap<(usize, Part), Task>,
+    wakes: HashMap<String, (usize, Part)>,
+    decisions_read: usize,
+    failure: Option<((bool, usize, Part), Error)>,
+}
+
+/// Whether an error says that the run itself is unsound, rather than that one agent failed.
+fn is_grave(error: &Error) -> bool {
+    use ErrorCode::{
+        ReplayDiverged, ResumeDiverged, RunBusy, RunCancelled, StoreFailed, ToolNotFound,
+    };
+    matches!(
+        error.code,
+        ReplayDiverged | ResumeDiverged | RunBusy | RunCancelled | StoreFailed | ToolNotFound
+    )
+}
+
+impl Driver {
+    pub fn new(scope: Arc<Scope>) -> Self {
+        let schedule = Schedule::new(&scope.swarm.graph, scope.swarm.limits.concurrency);
+        Self {
+            scope,
+            schedule,
+            parked: BTreeMap::new(),
+            wakes: HashMap::default(),
+            decisions_read: 0,
+            failure: None,
+        }
+    }
+
+    /// Goes on until nothing is in flight. After a decision it can be called again.
+    pub async fn drive(&mut self) -> Halt {
+        let scope = self.scope.clone();
+        let mut running = FuturesUnordered::new();
+        loop {
+            self.wake_decided();
+            while let Some(task) = self.schedule.next_task() {
+                running.push(activate(&scope, task));
+            }
+            let ended = if self.parked.is_empty() || running.is_empty() {
+                running.next().await
+            } else {
+                let read = self.decisions_read;
+                let news = Box::pin(
+                    scope.run.upon_decision(move |log| (log.decided().len() > read).then_some(())),
+                );
+                tokio::select! {
+                    biased;
+                    () = news => continue,
+                    ended = running.next() => ended,
+                }
+            };
+            let Some((task, end)) = ended else { return self.halt() };
+            self.take(task, end);
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn take(&mut self, task: Task, end: End) {
+        let (graph, key) = (&self.scope.swarm.graph, (task.agent, task.part));
+        match end {
+            End::Reached(outcome) => self.schedule.report(graph, &task, &outcome),
+            End::Failed(error) => {
+                self.schedule.report(graph, &task, &Outcome::Held);
+                // The first in declared order, so that timing does not choose the run's error.
+                let rank = (!is_grave(&error), task.agent, task.part);
+                if self.failure.as_ref().is_none_or(|(earlier, _)| rank < *earlier) {
+                    self.failure = Some((rank, error));
+                }
+            }
+            End::Waiting(pauses) => {
+                self.schedule.report(graph, &task, &Outcome::Held);
+                self.scope.run.looks_back.store(true, Relaxed);
+                if pauses.iter().any(|pause| self.scope.run.decision(pause).is_some()) {
+                    return self.schedule.wake(task);
+                }
+                self.wakes.extend(pauses.into_iter().map(|pause| (pause, key)));
+                self.parked.insert(key, task);
+            }
+        }
+    }
+
+    fn wake_decided(&mut self) {
+        if self.wakes.is_empty() {
+            return;
+        }
+        let log = self.scope.run.journal.log();
+        for pause in &log.decided()[self.decisions_read..] {
+            if let Some(task) = self.wakes.remove(pause).and_then(|key| self.parked.remove(&key)) {
+                self.schedule.wake(task);
+            }
+        }
+        self.decisions_read = log.decided().len();
+    }
+
+    fn halt(&self) -> Halt {
+        let failure = self.failure.as_ref().map(|(_, error)| error.clone());
+        match failure {
+            Some(error) if self.parked.is_empty() || is_grave(&error) => Halt::Failed(error),
+            None if self.parked.is_empty() => {
+                self.scope.answer(&self.schedule).map_or_else(Halt::Failed, Halt::Answered)
+            }
+            failure => Halt::Waiting(self.wakes.keys().cloned().collect(), failure),
+        }
+    }
+}

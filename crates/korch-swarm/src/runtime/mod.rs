@@ -1,0 +1,36 @@
+//! The local runtime: drives a schedule on tokio.
+
+mod activation;
+mod activity;
+mod driver;
+mod handle;
+mod launch;
+mod run;
+mod state;
+
+use std::sync::Arc;
+
+pub(crate) use activation::conclude;
+pub(crate) use activity::Activity;
+pub(crate) use driver::{Driver, Halt, Scope};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+pub use handle::RunHandle;
+use korch_core::CallContext;
+pub use launch::Launch;
+pub use run::Run;
+pub(crate) use state::RunState;
+
+use crate::{Decision, Pause};
+
+pub(crate) type PauseHandler =
+    Arc<dyn Fn(CallContext, Pause) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
+
+pub(crate) fn pause_handler<F>(
+    handler: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static,
+) -> PauseHandler
+where
+    F: Future<Output: Into<Option<Decision>>> + Send + 'static,
+{
+    Arc::new(move |context, pause| handler(context, pause).map(Into::into).boxed())
+}

@@ -1,0 +1,158 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use korch_core::{ErrorCode, Secrets};
+
+use super::{RunQuery, RunSummary, Store};
+use crate::journal::{Entry, Record, Recording, now};
+use crate::{Decision, Error, Pause, Report, Status};
+
+/// The runs in a store: list them, read them, decide their pauses, end and delete them.
+/// It needs no swarm, so a process that only takes approvals can use it alone.
+///
+/// Every method fails with `STORE_FAILED` if the store does, and with `RUN_NOT_FOUND` for an
+/// unknown id.
+#[derive(Clone)]
+pub struct Runs {
+    store: Arc<dyn Store>,
+    secrets: Secrets,
+}
+
+impl<S: Store> From<S> for Runs {
+    fn from(store: S) -> Self {
+        Self::from(Arc::new(store) as Arc<dyn Store>)
+    }
+}
+
+impl From<Arc<dyn Store>> for Runs {
+    fn from(store: Arc<dyn Store>) -> Self {
+        Self { store, secrets: Secrets::default() }
+    }
+}
+
+impl Runs {
+    /// The runs in this store.
+    pub fn new(store: impl Store) -> Self {
+        store.into()
+    }
+
+    /// Masks these secrets in what people answer. [`Swarm::runs`](crate::Swarm::runs) sets the swarm's.
+    #[must_use]
+    pub fn masking(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    /// The store itself.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    /// The runs that match, newest first.
+    pub async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error> {
+        self.store.list(query).await
+    }
+
+    /// A run's status and labels, without reading its journal.
+    pub async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
+        self.store.summary(run).await
+    }
+
+    /// A run's report, whether it is live or not.
+    pub async fn report(&self, run: &str) -> Result<Report, Error> {
+        // Asked on both sides, so that a run which ends or begins meanwhile never looks interrupted.
+        let is_driven =
+            async || Ok::<_, Error>(self.summary(run).await?.status != Status::Interrupted);
+        let (driven, records) = (is_driven().await?, self.store.read(run, 0).await?);
+        Ok(Report::read(run, &records, driven || is_driven().await?))
+    }
+
+    /// A run's whole journal, with the conversations that it inherited.
+    pub async fn recording(&self, run: &str) -> Result<Recording, Error> {
+        let mut recording = self.own_records(run).await?;
+        if let Some(earlier) = recording.origin().after.clone() {
+            recording.records.splice(1..1, self.bequest(earlier).await?);
+        }
+        Ok(recording)
+    }
+
+    async fn own_records(&self, run: &str) -> Result<Recording, Error> {
+        Recording::new(run, self.store.read(run, 0).await?)
+    }
+
+    /// The conversations that a run leaves to a follow-up.
+    pub(crate) async fn bequest(&self, run: String) -> Result<Vec<Record>, Error> {
+        let (mut chain, mut seen, mut next) = (Vec::new(), HashSet::default(), Some(run));
+        while let Some(run) = next.filter(|run| seen.insert(run.clone())) {
+            let recording = self.own_records(&run).await?;
+            next = recording.origin().after.clone();
+            chain.push(recording.records);
+        }
+        Ok(Recording::bequest(chain.into_iter().rev()))
+    }
+
+    /// Up to `limit` undecided pauses of all runs, oldest first, each with its run's id.
+    pub async fn open_pauses(&self, limit: usize) -> Result<Vec<(String, Pause)>, Error> {
+        self.store.open_pauses(limit).await
+    }
+
+    /// Decides a pause, given as itself or by its id. A live run goes on within a second; any other
+    /// when it is resumed.
+    ///
+    /// # Errors
+    /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, and those of [`Pause::check`].
+    pub async fn decide(
+        &self,
+        run: &str,
+        pause: impl AsRef<str>,
+        decision: Decision,
+    ) -> Result<(), Error> {
+        let pause = self.store.pause(run, pause.as_ref()).await?;
+        self.store.signal(run, pause.record_of(decision, &self.secrets)?).await
+    }
+
+    /// Ends a run for good. No side effect starts after this has returned, and a live run stops
+    /// within a second. Cancelling twice is no error.
+    ///
+    /// # Errors
+    /// `INVALID` if the run has completed.
+    pub async fn cancel(&self, run: &str) -> Result<(), Error> {
+        match self.store.signal(run, Record::of_run(Entry::Cancelled)).await {
+            Err(error) if error.code == ErrorCode::RunCancelled => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Removes a run.
+    ///
+    /// # Errors
+    /// `RUN_BUSY` while it is driven; `INVALID` while a follow-up needs its conversations.
+    pub async fn delete(&self, run: &str) -> Result<(), Error> {
+        self.store.delete(run).await
+    }
+
+    /// Removes the completed and cancelled runs that ended longer ago than this, and returns their
+    /// ids. A run that can still be resumed stays, and so does one that a follow-up needs.
+    pub async fn prune(&self, older_than: Duration) -> Result<Vec<String>, Error> {
+        let cutoff = now().saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX));
+        let mut removed = Vec::new();
+        // Newest first, so a follow-up goes before the run that it needs.
+        for run in self.list(&RunQuery::default().limit(usize::MAX)).await? {
+            if run.status.is_final() && run.updated_at <= cutoff {
+                match self.delete(&run.run_id).await {
+                    Ok(()) => removed.push(run.run_id),
+                    Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(removed)
+    }
+}
+
+impl fmt::Debug for Runs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runs").finish_non_exhaustive()
+    }
+}
