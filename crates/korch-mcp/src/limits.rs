@@ -12,8 +12,6 @@ pub(crate) const TOOLS: usize = 10_000;
 pub(crate) const ITEMS: usize = 100_000;
 /// The text in all pages of one list.
 pub(crate) const LIST_BYTES: usize = 64 << 20;
-/// The nesting of a tool's schema.
-pub(crate) const SCHEMA_DEPTH: usize = 64;
 /// The nesting of a message; what lies deeper is replaced by a note.
 pub(crate) const MESSAGE_DEPTH: usize = 100;
 /// How often one request may come back for more input.

@@ -1,9 +1,9 @@
 //! A server's tools and results in korch's terms. One odd field never costs the rest.
 
-use korch_core::{Content, Image, ToolOutput, ToolSpec};
+use korch_core::{Content, Image, ToolOutput, ToolSpec, check_depth};
 use serde_json::{Value, json};
 
-use crate::{McpError, McpErrorKind, limits};
+use crate::{McpError, McpErrorKind};
 
 /// Takes a field out of what may or may not be an object.
 pub(super) fn take(value: &mut Value, key: &str) -> Value {
@@ -19,17 +19,13 @@ pub(super) fn items(list: Value) -> Vec<Value> {
     }
 }
 
-/// How deep a value is nested, and roughly how many bytes of JSON it takes.
-pub(super) fn measure(value: &Value) -> (usize, usize) {
-    let add = |(depth, bytes): (usize, usize), (key, inner): (usize, &Value)| {
-        let (inner_depth, inner_bytes) = measure(inner);
-        (depth.max(inner_depth + 1), bytes + key + inner_bytes)
-    };
-    match value {
-        Value::Array(items) => items.iter().map(|item| (0, item)).fold((1, 2), add),
-        Value::Object(fields) => fields.iter().map(|(key, v)| (key.len(), v)).fold((1, 2), add),
-        Value::String(text) => (0, text.len() + 3),
-        _ => (0, 4),
+/// Roughly how many bytes of JSON a value takes.
+pub(super) fn weight(value: &Value) -> usize {
+    4 + match value {
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
+        Value::String(text) => text.len(),
+        _ => 0,
     }
 }
 
@@ -39,11 +35,8 @@ pub(super) fn tool_spec(server: &str, mut tool: Value) -> Option<ToolSpec> {
         tracing::warn!("MCP server {server:?}: a tool without a name is left out");
         return None;
     };
-    if measure(&schema).0 > limits::SCHEMA_DEPTH {
-        let limit = limits::SCHEMA_DEPTH;
-        tracing::warn!(
-            "MCP server {server:?}: {name:?} is left out: its schema is over {limit} deep"
-        );
+    if let Err(why) = check_depth(&schema) {
+        tracing::warn!("MCP server {server:?}: {name:?} is left out for its schema: {why}");
         return None;
     }
     if !schema.is_object() {

@@ -73,7 +73,7 @@ impl RpcSession {
         let (mut params, mut bytes) = (json!({}), 0);
         for _ in 0..limits::PAGES {
             let mut page = self.request(method, None, || params.clone(), None).await?;
-            bytes += content::measure(&page).1;
+            bytes += content::weight(&page);
             let found = items(take(&mut page, field)).into_iter();
             all.extend(found.filter(|item| keys.insert(item[key].to_string())));
             if all.len() > most {
