@@ -9,7 +9,7 @@ use crate::fault::{Kind, Result};
 use crate::ssh::{Config, address};
 use crate::target::Target;
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const HOSTS_AT_ONCE: usize = 32;
 
 impl Scout {

@@ -4,6 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::http::{Method, StatusCode};
+use axum::middleware::map_response;
+use axum::response::Response;
 use axum::serve::ListenerExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -20,7 +23,8 @@ impl McpServer {
             .with_max_request_body_bytes(usize::MAX);
         let sessions = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(self.clone()), sessions, config);
-        Router::new().route_service("/mcp", service).layer(guard.layer())
+        let mcp = Router::new().route_service("/mcp", service);
+        mcp.layer(map_response(confirm_deletion)).layer(guard.layer())
     }
 
     /// Serves Streamable HTTP at `/mcp`, behind the guard. It accepts clients until it is dropped.
@@ -40,6 +44,14 @@ impl McpServer {
     pub async fn serve_http(self, listener: TcpListener, guard: &Guard) -> io::Result<()> {
         Guard::serve(listener, self.into_router(guard)).await
     }
+}
+
+/// rmcp ends a session with 202, which the official Python client reports as a failure.
+async fn confirm_deletion(method: Method, mut response: Response) -> Response {
+    if method == Method::DELETE && response.status() == StatusCode::ACCEPTED {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    response
 }
 
 impl Guard {

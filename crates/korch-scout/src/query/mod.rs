@@ -94,7 +94,7 @@ impl Program {
             }
         }
         operands.extend(words);
-        self.check_count(&operands)?;
+        self.check_operands(&operands)?;
 
         let names_files = matches!(self.operands, Operands::Files | Operands::PatternAndFiles);
         // A glob can find a file whose name looks like an option.
@@ -102,16 +102,20 @@ impl Program {
             line.push("--".into());
         }
         for (position, word) in operands.into_iter().enumerate() {
-            let is_text = self.operands == Operands::Words || position == 0 && needs_pattern;
+            let is_text = matches!(self.operands, Operands::Words | Operands::Format)
+                || position == 0 && needs_pattern;
             line.push(if is_text { quote(&word.text) } else { path(word)? });
         }
         Ok(line)
     }
 
-    fn check_count(&self, operands: &[&Word]) -> Result<()> {
+    fn check_operands(&self, operands: &[&Word]) -> Result<()> {
         let name = self.name;
         match (self.operands, operands) {
             (Operands::None, [_, ..]) => refuse(format!("`{name}` may have options only")),
+            (Operands::Format, _) if operands.iter().any(|word| !word.text.starts_with('+')) => {
+                refuse(format!("`{name}` may have options and a +FORMAT only"))
+            }
             (Operands::OneFile, [first, rest @ ..]) if !rest.is_empty() || first.is_glob() => {
                 refuse(format!(
                     "`{name}` may have one file and no glob: it would write to a second"

@@ -18,6 +18,8 @@ pub(super) struct Program {
 pub(super) enum Operands {
     None,
     Words,
+    /// Only `+FORMAT`: any other would set the clock.
+    Format,
     Files,
     /// A second one would be written to.
     OneFile,
@@ -45,7 +47,7 @@ pub(super) const PROGRAMS: &[Program] = &[
     program("cat", Files, "AbEnsTv", "--number --show-all"),
     program("cmp", Files, "ls", ""),
     program("cut", Files, "s", "-b=- -c=- -d=- -f=- --bytes= --characters= --delimiter= --fields= --complement"),
-    program("date", Operands::None, "uR", "--utc --iso-8601?"),
+    program("date", Operands::Format, "uR", "--utc --iso-8601?"),
     program("df", Files, "ahHiklPT", "-t= -x= --human-readable --inodes --total --output?"),
     program("diff", Files, "abBciNqrsuwy", "-U= -x= --brief --recursive --unified? --exclude="),
     program("dirname", Words, "", ""),

@@ -15,6 +15,7 @@ fn everyday_queries_are_written_afresh() {
         ("grep -e -x --max-count 1 f", "command grep -e'-x' --max-count='1' 'f'"),
         ("grep .. *.log 2>/dev/null", "command grep -- '..' ''*.log 2>/dev/null"),
         (r"find * \( -type d \)", "command find ./''* '(' '-type' 'd' ')'"),
+        ("date -u +%s", "command date -u '+%s'"),
         ("sort -- -o", "command sort -- '-o'"),
         ("grep \"it's\" 'a b'*", r"command grep -- 'it'\''s' ''a' 'b*"),
         ("docker logs --tail 5 web", "command docker logs --tail='5' 'web'"),

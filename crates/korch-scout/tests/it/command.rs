@@ -60,9 +60,10 @@ async fn http_needs_the_printed_key_and_keeps_to_its_rate() {
     let status = async |request: reqwest::RequestBuilder| request.send().await.unwrap().status();
     assert_eq!(status(post()).await, 401);
     assert_eq!(status(post().bearer_auth(&key).header("host", "site.example")).await, 403);
-    let greeted = post().header("x-api-key", &key).send().await.unwrap().text().await.unwrap();
-    assert_has(greeted, r#""name":"scout""#);
-    assert_eq!(status(post().bearer_auth(&key)).await, 200);
+    let greeted = post().header("x-api-key", &key).send().await.unwrap();
+    let end = client.delete(&url).header("mcp-session-id", &greeted.headers()["mcp-session-id"]);
+    assert_has(greeted.text().await.unwrap(), r#""name":"scout""#);
+    assert_eq!(status(end.bearer_auth(&key)).await, 204);
     assert_eq!(status(post().bearer_auth(&key)).await, 429);
     assert_eq!(status(client.get(url.replace("/mcp", "/health"))).await, 200);
 }

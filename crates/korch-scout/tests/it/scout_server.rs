@@ -5,8 +5,9 @@ use crate::process::{Server, command};
 use crate::scout_beam::endless_file;
 
 pub async fn serve(fleet: &Fleet, ui: &str) -> Server {
-    let config = fleet.path("ssh_config");
-    Server::start(&mut command(&[("SCOUT_SSH_CONFIG", &config), ("SCOUT_ENABLE_UI", ui)])).await
+    let (config, temp) = (fleet.path("ssh_config"), fleet.path(""));
+    let variables = [("SCOUT_SSH_CONFIG", &*config), ("SCOUT_ENABLE_UI", ui), ("TMPDIR", &temp)];
+    Server::start(&mut command(&variables)).await
 }
 
 #[tokio::test]
@@ -95,6 +96,8 @@ async fn nothing_outlives_the_server_however_it_ends() {
         })
         .await;
         assert!(!fleet.names_in("to").contains(&"copy".into()));
-        assert_eq!(fleet.names_in("to").len(), if how == "TERM" { 1 } else { 2 });
+        let mut left = [fleet.names_in(""), fleet.names_in("to")].concat();
+        left.retain(|name| name.starts_with(".scout-"));
+        assert!(how == "KILL" || left.is_empty(), "{left:?}");
     }
 }
