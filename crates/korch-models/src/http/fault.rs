@@ -78,7 +78,9 @@ impl Fault {
         let (lasting, error) = (error.is_builder(), error.without_url());
         let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
         let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        if lasting { Self::lasting(message) } else { Self::passing(message) }
+        // The I/O errors around a TLS error hide its type, so only its words are left to go by.
+        let untrusted = message.contains("invalid peer certificate");
+        if lasting || untrusted { Self::lasting(message) } else { Self::passing(message) }
     }
 
     /// An error inside a stream that began well.

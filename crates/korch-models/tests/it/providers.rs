@@ -100,6 +100,20 @@ async fn anthropic_is_held_to_no_schema_that_would_shut_out_a_right_answer() {
 }
 
 #[tokio::test]
+async fn anthropic_is_told_in_words_of_a_parameter_whose_name_it_refuses() {
+    let schema = json!({"type": "object", "properties": {"$top": {"type": "integer"}, "q": {}},
+        "required": ["$top", "q"], "additionalProperties": false});
+    let (server, tools) =
+        (Server::start([sunny(Anthropic)]).await, [ToolSpec::new("t", "Find.", schema)]);
+    let (messages, tools) = ([Message::user("Hi")], tools.into_iter().collect());
+    server.model(Anthropic).complete(ModelRequest::new(&messages, &tools)).await.unwrap();
+    let expected = json!({"name": "t",
+        "description": "Find.\nIt also needs the parameter \"$top\": {\"type\":\"integer\"}",
+        "input_schema": {"type": "object", "properties": {"q": {}}, "required": ["q"]}});
+    assert_eq!(server.last().body["tools"][0], expected);
+}
+
+#[tokio::test]
 async fn a_reply_that_is_not_to_be_used_is_an_error() {
     let stop = |reason| json!({"type": "message_delta", "delta": {"stop_reason": reason}});
     let malformed = json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]});

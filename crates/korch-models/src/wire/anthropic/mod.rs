@@ -80,8 +80,9 @@ impl Wire for Anthropic {
     }
 
     fn tool(name: &str, spec: &ToolSpec) -> Value {
-        let schema = schema::parameters(spec.schema.as_value());
-        json!({"name": name, "description": spec.description, "input_schema": schema})
+        let mut schema = schema::parameters(spec.schema.as_value());
+        let description = spec.description.clone() + &take_refused_parameters(&mut schema);
+        json!({"name": name, "description": description, "input_schema": schema})
     }
 
     fn conversation(turn: &Turn<'_>, json: &mut Json) {
@@ -110,6 +111,30 @@ impl Wire for Anthropic {
             }
         });
     }
+}
+
+/// Anthropic refuses a parameter with a name like `$filter`, but lets a model pass one that the
+/// schema does not list. So those leave the schema, and this says them in words.
+fn take_refused_parameters(schema: &mut Value) -> String {
+    let is_legal = |name: &str| {
+        (1..=64).contains(&name.len()) && name.bytes().all(|byte| is_plain(byte) || byte == b'.')
+    };
+    let (required, mut words) = (schema::list(&schema["required"]).to_vec(), String::new());
+    if let Some(fields) = schema["properties"].as_object_mut() {
+        fields.retain(|name, field| {
+            if !is_legal(name) {
+                let need = if required.contains(&json!(name)) { "needs" } else { "takes" };
+                words += &format!("\nIt also {need} the parameter {}: {field}", json!(name));
+            }
+            is_legal(name)
+        });
+    }
+    if let Some(root) = schema.as_object_mut().filter(|_| !words.is_empty()) {
+        root.shift_remove("additionalProperties");
+        let listed = required.into_iter().filter(|name| name.as_str().is_some_and(is_legal));
+        root.insert("required".into(), listed.collect());
+    }
+    words
 }
 
 fn blocks(turn: &Turn<'_>, step: &Step<'_>, marked: bool, json: &mut Json) {

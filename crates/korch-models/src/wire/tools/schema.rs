@@ -1,6 +1,7 @@
 //! Adapts the copy of a schema that a provider sees. Values are checked against the original, so
 //! the copy may allow more than it does.
 
+use korch_core::Schema;
 use serde_json::{Map, Value, json};
 
 type Object = Map<String, Value>;
@@ -65,13 +66,8 @@ pub(in crate::wire) fn parameters(original: &Value) -> Value {
 }
 
 fn complete(keywords: &mut Object, root: &Value) {
-    if keywords.get("$ref").is_some_and(|reference| resolve(root, reference).is_none()) {
-        keywords.shift_remove("$ref");
-    }
-    // Draft 3 marks a field with `required: true`, and a tuple's `items` was a list until 2020.
-    if keywords.get("required").is_some_and(|required| !required.is_array()) {
-        keywords.shift_remove("required");
-    }
+    keywords.retain(|keyword, value| is_valid(keyword, value, root));
+    // A tuple's `items` was a list until 2020.
     if let Some(Value::Array(tuple)) = keywords.get_mut("items") {
         let tuple = std::mem::take(tuple);
         keywords.insert("items".into(), json!({}));
@@ -87,6 +83,27 @@ fn complete(keywords: &mut Object, root: &Value) {
     let fields = keywords.get_mut("properties").and_then(Value::as_object_mut);
     for field in fields.into_iter().flat_map(Map::values_mut).filter(|field| !field.is_object()) {
         *field = json!({});
+    }
+}
+
+/// Providers check a schema against draft 2020-12, and servers write older drafts or none.
+fn is_valid(keyword: &str, value: &Value, root: &Value) -> bool {
+    const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
+    let is_type = |kind: &Value| TYPES.iter().any(|known| kind == known);
+    match keyword {
+        "$ref" => resolve(root, value).is_some(),
+        "type" => is_type(value) || (!list(value).is_empty() && list(value).iter().all(is_type)),
+        "required" | "enum" | "examples" => value.is_array(),
+        "properties" => value.is_object(),
+        "description" | "title" | "format" => value.is_string(),
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
+        // Dialects agree on plain groups, but not on the others, nor on Unicode classes.
+        "pattern" => value.as_str().is_some_and(|pattern| {
+            !pattern.replace("(?:", "").contains("(?")
+                && !pattern.to_ascii_lowercase().contains(r"\p")
+                && Schema::from(json!({"pattern": pattern})).compile().is_ok()
+        }),
+        _ => true,
     }
 }
 
@@ -185,7 +202,9 @@ mod tests {
             "tags": {"type": ["array", "null"]},
             "pair": {"type": "array", "items": [{"type": "object"}]},
             "any": true,
-            "lost": {"$ref": "#/nowhere"},
+            "lost": {"$ref": "#/nowhere", "type": "any", "description": null},
+            "old": {"minimum": 0, "exclusiveMinimum": true, "pattern": "^(?:a|b)$"},
+            "foreign": {"anyOf": [{"pattern": "(?i)a"}, {"pattern": "\\p{L}"}, {"pattern": "["}]},
             "items": {"type": "string", "required": true, "default": {"type": "array"}},
         }});
         let expected = json!({
@@ -194,6 +213,8 @@ mod tests {
                 "prefixItems": [{"type": "object", "properties": {}}]},
             "any": {},
             "lost": {},
+            "old": {"minimum": 0, "pattern": "^(?:a|b)$"},
+            "foreign": {"anyOf": [{}, {}, {}]},
             "items": {"type": "string", "default": {"type": "array"}},
         });
         assert_eq!(parameters(&schema)["properties"], expected);
