@@ -10,8 +10,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use korch_core::{
-    Delta, HumanDuration, Message, ModelError, ModelGateway, ModelInfo, ModelRequest, Reply,
-    Secrets, async_trait,
+    Delta, HumanDuration, ModelError, ModelGateway, ModelInfo, ModelRequest, Reply, Secrets,
+    async_trait,
 };
 use reqwest::Response;
 use serde_json::Value;
@@ -22,7 +22,7 @@ use self::client::LazyClient;
 use self::endpoint::Endpoint;
 use self::events::Events;
 use self::fault::{Fault, Refusal};
-use crate::wire::{Draft, Reader, Tools, Turn, Wire, fingerprint, images_of};
+use crate::wire::{Draft, Reader, Tools, Turn, Wire, fingerprint};
 use crate::{ConfigError, ModelConfig};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -40,8 +40,6 @@ pub(crate) struct HttpModel<W> {
     /// Marks the reasoning that may come back here.
     origin: String,
     idle: Duration,
-    /// The warning on a reply that was made without the conversation's images.
-    blind: String,
     wire: PhantomData<fn() -> W>,
 }
 
@@ -54,7 +52,6 @@ impl<W: Wire> HttpModel<W> {
             settings: Settings::new::<W>(config)?,
             origin: format!("{name}@{:016x}", fingerprint(&endpoint.shown)),
             idle: config.idle_timeout.map_or(IDLE_TIMEOUT, Duration::from),
-            blind: format!("model `{name}` refused images, so notes were sent in their place"),
             config: config.clone(),
             endpoint,
             wire: PhantomData,
@@ -68,13 +65,14 @@ impl<W: Wire> HttpModel<W> {
         let output = request.output.filter(|_| request.tools.is_empty());
         let format = output.and_then(|schema| W::output_format(schema.as_value()));
         let mut format_sent = format.as_ref();
-        let has_images = request.messages.iter().any(|message| !images_of(message).is_empty());
         let mut turn = Turn::new(request, &self.config, &self.origin, &tools.names);
-        turn.sends_images = !(has_images && self.refused_every_image(request.messages));
         loop {
             let fault = match self.exchange(&turn, &tools.json, format_sent).await {
                 Ok(mut reply) => {
-                    reply.warnings.extend((!turn.sends_images).then(|| self.blind.clone()));
+                    reply.warnings.extend((!turn.sends_images).then(|| {
+                        let name = &self.config.name;
+                        format!("model `{name}` refused images, so notes were sent in their place")
+                    }));
                     return Ok(reply);
                 }
                 Err(fault) => fault,
@@ -83,7 +81,7 @@ impl<W: Wire> HttpModel<W> {
                 turn.drop_reasoning();
             } else if format_sent.is_some() && fault.may_be(Refusal::Format) {
                 format_sent = None;
-            } else if has_images && turn.sends_images && fault.may_be(Refusal::Image) {
+            } else if turn.has_images && turn.sends_images && fault.may_be(Refusal::Image) {
                 (turn.sends_images, format_sent) = (false, format.as_ref());
             } else {
                 return Err(fault);
@@ -91,16 +89,6 @@ impl<W: Wire> HttpModel<W> {
             tracing::debug!("asking again with less, after: {}", self.explain(fault));
             request.emit(Delta::Restart);
         }
-    }
-
-    /// Whether this model has refused images since the last one came.
-    fn refused_every_image(&self, messages: &[Message]) -> bool {
-        let since = messages.iter().rev().take_while(|message| images_of(message).is_empty());
-        let mut replies = since.filter_map(|message| match message {
-            Message::Assistant(reply) => Some(reply),
-            _ => None,
-        });
-        replies.any(|reply| reply.warnings.contains(&self.blind))
     }
 
     async fn exchange(

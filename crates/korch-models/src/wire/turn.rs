@@ -6,14 +6,19 @@ use serde_json::Value;
 use super::tools::Names;
 use crate::ModelConfig;
 
-/// Ends the origin of a reply that was made without the reasoning before it.
+// What a model refused is noted after the origin of its reply, so that later turns, also in
+// another process, need not be refused again.
+/// The reply was made without the reasoning before it.
 const AFRESH: &str = "+afresh";
+/// The reply was made without the images before it.
+const BLIND: &str = "+blind";
 
 /// One request, as one endpoint is to see it.
 pub(crate) struct Turn<'a> {
     pub request: ModelRequest<'a>,
     pub config: &'a ModelConfig,
     pub(super) names: &'a Names,
+    pub has_images: bool,
     pub sends_images: bool,
     origin: &'a str,
     /// The first message whose reasoning goes back.
@@ -54,14 +59,27 @@ impl<'a> Turn<'a> {
         origin: &'a str,
         names: &'a Names,
     ) -> Self {
-        let afresh = |message| own(message, origin).is_some_and(|own| own.origin.ends_with(AFRESH));
-        let reasons_from = request.messages.iter().rposition(afresh).unwrap_or_default();
-        Self { request, config, names, sends_images: true, origin, reasons_from }
+        let last_marked = |mark| {
+            let marked = |own: &Reasoning| own.origin[origin.len()..].contains(mark);
+            request.messages.iter().rposition(|message| own(message, origin).is_some_and(marked))
+        };
+        let last_image = request.messages.iter().rposition(|sent| !images_of(sent).is_empty());
+        Self {
+            request,
+            config,
+            names,
+            has_images: last_image.is_some(),
+            // A new image gets a new try, as the fault may have been the old one's.
+            sends_images: last_image.is_none() || last_marked(BLIND) < last_image,
+            origin,
+            reasons_from: last_marked(AFRESH).unwrap_or_default(),
+        }
     }
 
     pub fn sends_reasoning(&self) -> bool {
-        let mut messages = self.request.messages.iter().skip(self.reasons_from);
-        messages.any(|message| own(message, self.origin).is_some())
+        self.steps().any(|step| {
+            matches!(step, Step::Assistant(said) if !(said.thought.is_empty() && said.kept.is_null()))
+        })
     }
 
     /// Sends none of the reasoning so far, now or in later turns. A signature can be bound to the
@@ -72,9 +90,10 @@ impl<'a> Turn<'a> {
 
     /// The reasoning of this turn's reply, marked as this endpoint's.
     pub(super) fn reasoning(&self, text: String, data: Value) -> Option<Box<Reasoning>> {
-        let afresh = self.reasons_from == self.request.messages.len();
-        (afresh || !text.is_empty() || !data.is_null()).then(|| {
-            let origin = [self.origin, if afresh { AFRESH } else { "" }].concat();
+        let afresh = if self.reasons_from == self.request.messages.len() { AFRESH } else { "" };
+        let blind = if self.sends_images { "" } else { BLIND };
+        (!data.is_null() || [&text, afresh, blind] != [""; 3]).then(|| {
+            let origin = [self.origin, afresh, blind].concat();
             Box::new(Reasoning { origin, text, data })
         })
     }
@@ -124,7 +143,7 @@ impl<'a> Turn<'a> {
 fn own<'m>(message: &'m Message, origin: &str) -> Option<&'m Reasoning> {
     let Message::Assistant(reply) = message else { return None };
     let reasoning = reply.reasoning.as_deref()?;
-    matches!(reasoning.origin.strip_prefix(origin)?, "" | AFRESH).then_some(reasoning)
+    reasoning.origin.starts_with(origin).then_some(reasoning)
 }
 
 pub(crate) fn images_of(message: &Message) -> &[Image] {

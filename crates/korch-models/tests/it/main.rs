@@ -42,6 +42,7 @@ fn answer(messages: &mut Vec<Message>, mut reply: Reply, result: impl Into<Conte
     for (at, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
         call.id = format!("call_{}_{at}", messages.len());
     }
+    reply.warnings.clear();
     let results = reply.calls.iter().map(|call| ToolResult::ok(call, result.clone()));
     let results: Vec<_> = results.map(|result| Message::Tool(result.into())).collect();
     messages.push(Message::Assistant(reply.into()));
