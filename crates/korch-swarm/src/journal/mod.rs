@@ -21,7 +21,7 @@ pub use record::{Digest, Effect, Ending, Entry, Origin, Record, Settled, Setup, 
 pub use recording::Recording;
 pub use report::{Report, Status};
 pub use shape::{AgentShape, EdgeShape, Shape};
-pub use steps::{Step, StepKind};
+pub use steps::{Step, StepKind, StepReader};
 
 /// The version of the format of records, in stores and in exports alike.
 pub const FORMAT: u32 = 1;

@@ -45,6 +45,11 @@ impl Path {
         !self.is_run() && !self.0.contains(['/', '['])
     }
 
+    /// This path and those that it lies in: `boss/5`, then `boss`.
+    pub fn outward(&self) -> impl Iterator<Item = &str> {
+        std::iter::successors(Some(self.as_str()), |path| Some(path.rsplit_once('/')?.0))
+    }
+
     pub(crate) fn round(&self, agent: &str, round: u32) -> Self {
         let slash = if self.is_run() { "" } else { "/" };
         match round {

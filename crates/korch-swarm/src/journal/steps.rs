@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use korch_core::{Content, Reply, ToolResult};
 use serde_json::Value;
 
-use super::{Entry, Path, Record, Recording, Settled};
+use super::{Digest, Entry, Path, Record, Recording, Settled};
 
 /// A finished step of a run, as a person reads it.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,58 +45,64 @@ pub enum StepKind {
     },
 }
 
+/// Finds a run's [`Step`]s in its records as they come, so that a live run need not be read again.
+#[derive(Debug, Default)]
+pub struct StepReader {
+    records: usize,
+    steps: usize,
+    agents: HashMap<String, Arc<str>>,
+    setups: HashMap<Digest, Arc<str>>,
+    held: HashMap<(Path, u32), Settled>,
+    named: HashMap<(Path, u32), (String, u64)>,
+}
+
+impl StepReader {
+    /// Takes the run's next record, and returns the step that it finishes, if any.
+    pub fn read(&mut self, record: &Record) -> Option<Step> {
+        let Record { at, path, step, entry } = record;
+        let key = || (path.clone(), *step);
+        self.records += 1;
+        match entry {
+            Entry::Setup(setup) => _ = self.setups.insert(setup.digest, setup.agent.clone()),
+            Entry::Began(agent) => _ = self.agents.entry(path.to_string()).or_insert(agent.clone()),
+            Entry::Uses(digest) => {
+                self.agents.insert(path.to_string(), self.setups.get(digest)?.clone());
+            }
+            Entry::Held { settled, .. } => _ = self.held.insert(key(), settled.clone()),
+            Entry::Named(name) => _ = self.named.insert(key(), (name.clone(), *at)),
+            _ => {}
+        }
+        let result = |settled: &Settled| (StepKind::Result(settled.result.clone()), settled.ms);
+        let (kind, ms) = match entry {
+            Entry::Told(content) => (StepKind::Told(content.clone()), 0),
+            Entry::Replied { reply, ms } => (StepKind::Replied(reply.clone()), *ms),
+            Entry::Result(settled) => result(settled),
+            Entry::Passed => result(&self.held.remove(&key())?),
+            Entry::Value(value) => {
+                let (name, since) = self.named.remove(&key())?;
+                (StepKind::Value { name, value: value.clone() }, at.saturating_sub(since))
+            }
+            _ => return None,
+        };
+        // A branch has no agent of its own: it is its parent's.
+        let agent = path.outward().find_map(|path| self.agents.get(path));
+        self.steps += 1;
+        Some(Step {
+            number: self.steps,
+            record: self.records - 1,
+            agent: agent.cloned().unwrap_or_default(),
+            path: path.clone(),
+            at: *at,
+            ms,
+            kind,
+        })
+    }
+}
+
 impl Recording {
     /// The finished steps, in the order that they finished.
     pub fn steps(&self) -> Vec<Step> {
-        let mut agents: HashMap<&str, Arc<str>> = HashMap::default();
-        let mut setups = HashMap::default();
-        let mut held: HashMap<(&Path, u32), &Settled> = HashMap::default();
-        let mut named: HashMap<(&Path, u32), (&String, u64)> = HashMap::default();
-        let mut steps = Vec::new();
-        for (record, Record { at, path, step, entry }) in self.records.iter().enumerate() {
-            let key = (path, *step);
-            match entry {
-                Entry::Setup(setup) => _ = setups.insert(setup.digest, &setup.agent),
-                Entry::Began(agent) => {
-                    _ = agents.entry(path.as_str()).or_insert_with(|| agent.clone())
-                }
-                Entry::Uses(digest) => agents
-                    .extend(setups.get(digest).map(|agent| (path.as_str(), Arc::clone(agent)))),
-                Entry::Held { settled, .. } => _ = held.insert(key, settled),
-                Entry::Named(name) => _ = named.insert(key, (name, *at)),
-                _ => {}
-            }
-            let result = |settled: &Settled| (StepKind::Result(settled.result.clone()), settled.ms);
-            let finished = match entry {
-                Entry::Told(content) => Some((StepKind::Told(content.clone()), 0)),
-                Entry::Replied { reply, ms } => Some((StepKind::Replied(reply.clone()), *ms)),
-                Entry::Result(settled) => Some(result(settled)),
-                Entry::Passed => held.remove(&key).map(result),
-                Entry::Value(value) => named.remove(&key).map(|(name, since)| {
-                    (
-                        StepKind::Value { name: name.clone(), value: value.clone() },
-                        at.saturating_sub(since),
-                    )
-                }),
-                _ => None,
-            };
-            if let Some((kind, ms)) = finished {
-                // A branch has no agent of its own: it is its parent's.
-                let mut outward = std::iter::successors(Some(path.as_str()), |path| {
-                    Some(path.rsplit_once('/')?.0)
-                });
-                let agent = outward.find_map(|path| agents.get(path)).cloned().unwrap_or_default();
-                steps.push(Step {
-                    number: steps.len() + 1,
-                    record,
-                    agent,
-                    path: path.clone(),
-                    at: *at,
-                    ms,
-                    kind,
-                });
-            }
-        }
-        steps
+        let mut reader = StepReader::default();
+        self.records.iter().filter_map(|record| reader.read(record)).collect()
     }
 }
