@@ -111,9 +111,9 @@ impl Guard {
         self
     }
 
-    /// Also takes the token from a GET's address, as `?token=...`. The response then sets a cookie
-    /// that stands for it in the requests of this server's own pages. The token must be of letters,
-    /// digits and `-._~`, as the random one is.
+    /// Also takes the token from a GET's address, as `?token=...`, for the page's script to keep and
+    /// send as a header. No cookie is set, since a browser would send it to every port of the host.
+    /// The token must be of letters, digits and `-._~`, as the random one is.
     pub fn for_browsers(mut self) -> Self {
         self.browsers = true;
         self
@@ -140,37 +140,23 @@ impl Guard {
 
     async fn pass(&self, request: Request, next: Next) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
-        let host = self.own_host(&head)?;
-        // A browser sends a host's cookies to all its ports, so each port has a name of its own.
-        let cookie = format!("korch-token-{}", host.port_u16().unwrap_or(80));
+        self.check_host(&head)?;
         let browsed = self.browsers && head.method == Method::GET;
-        let in_address = head.uri.query().and_then(|query| field(query, '&', "token"));
-        let in_address = in_address.filter(|token| browsed && self.position(token).is_some());
-        let in_cookie = own_cookie(&head, &cookie).filter(|_| self.browsers);
-        let offered = [text(&head, "x-api-key"), bearer(&head), in_address, in_cookie];
+        let query = head.uri.query().filter(|_| browsed).unwrap_or_default();
+        let in_address = query.split('&').find_map(|pair| pair.strip_prefix("token="));
+        let offered = [text(&head, "x-api-key"), bearer(&head), in_address];
         let known = offered.into_iter().flatten().find_map(|token| self.position(token));
         self.take_turn(known.ok_or(Refusal::NoToken)?)?;
 
-        let set_cookie = in_address.and_then(|token| {
-            let value = format!("{cookie}={token}; Path=/; HttpOnly; SameSite=Strict");
-            HeaderValue::try_from(value).ok()
-        });
         if body.size_hint().lower() > self.max_body as u64 {
             return Err(Refusal::TooLarge(self.max_body));
         }
         let body = to_bytes(body, self.max_body).await;
         let body = Body::from(body.map_err(|_| Refusal::TooLarge(self.max_body))?);
-        let mut response = next.run(Request::from_parts(head, body)).await;
-        if let Some(set_cookie) = set_cookie {
-            let headers = response.headers_mut();
-            headers.append(header::SET_COOKIE, set_cookie);
-            let keep_the_address_private = HeaderValue::from_static("same-origin");
-            headers.entry(header::REFERRER_POLICY).or_insert(keep_the_address_private);
-        }
-        Ok(response)
+        Ok(next.run(Request::from_parts(head, body)).await)
     }
 
-    fn own_host(&self, head: &Parts) -> Result<Authority, Refusal> {
+    fn check_host(&self, head: &Parts) -> Result<(), Refusal> {
         let host = match text(head, "host") {
             Some(host) => host.parse().ok(),
             None => head.uri.authority().cloned(),
@@ -181,7 +167,7 @@ impl Guard {
             matches!(parts, Some(("http" | "https", from)) if host == *from)
         };
         let own = head.headers.get_all(header::ORIGIN).iter().all(is_own);
-        own.then_some(host).ok_or(Refusal::Foreign("Origin"))
+        own.then_some(()).ok_or(Refusal::Foreign("Origin"))
     }
 
     fn answers_to(&self, host: &Authority) -> bool {
@@ -221,24 +207,9 @@ fn text<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
     head.headers.get(name)?.to_str().ok()
 }
 
-fn field<'a>(fields: &'a str, separator: char, name: &str) -> Option<&'a str> {
-    fields.split(separator).find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
-}
-
 fn bearer(head: &Parts) -> Option<&str> {
     let (scheme, token) = text(head, "authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
-}
-
-/// A page on another port counts as the same site, and its images and frames carry no `Origin`.
-fn own_cookie<'a>(head: &'a Parts, name: &str) -> Option<&'a str> {
-    if !matches!(text(head, "sec-fetch-site"), None | Some("same-origin" | "none")) {
-        return None;
-    }
-    // Other programs' cookies on this host come in the same header, and need not be ASCII.
-    let headers = head.headers.get_all(header::COOKIE).iter();
-    let pairs = headers.flat_map(|cookies| cookies.as_bytes().split(|byte| *byte == b';'));
-    pairs.filter_map(|pair| str::from_utf8(pair).ok()).find_map(|pair| field(pair, ';', name))
 }
 
 impl IntoResponse for Refusal {
@@ -329,16 +300,13 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_browser_trades_the_address_for_a_cookie() {
+    async fn a_browser_may_bring_the_token_in_the_address() {
         assert_eq!(send(&guard(), "/?token=first", &[], Body::empty()).await.status(), 401);
         let guard = guard().for_browsers();
         assert_eq!(send(&guard, "/?token=third", &[], Body::empty()).await.status(), 401);
         let opened = send(&guard, "/?a=1&token=first", &[], Body::empty()).await;
-        let set = opened.headers()["set-cookie"].to_str().unwrap();
-        let jar = format!("other=é; {}", set.split(';').next().unwrap());
-        let cookie = ("cookie", jar.as_str());
-        assert_eq!(status(&guard, &[cookie, ("sec-fetch-site", "same-origin")]).await, 200);
-        assert_eq!(status(&guard, &[cookie, ("sec-fetch-site", "same-site")]).await, 401);
+        assert_eq!(opened.status(), 200);
+        assert!(!opened.headers().contains_key("set-cookie"));
     }
 
     #[tokio::test]
