@@ -145,7 +145,7 @@ pub trait CallHost: Send + Sync + 'static {
 
     /// See [`CallContext::ask`].
     async fn ask(&self, _question: Question) -> Response {
-        Response::Declined("there is nobody to ask".into())
+        Response::Unanswered("there is nobody to ask".into())
     }
 }
 
@@ -213,8 +213,10 @@ impl<T: Into<String>> From<T> for Question {
 pub enum Response {
     /// The answer.
     Answered(String),
-    /// There is no answer, for this reason.
+    /// The person said no, for this reason.
     Declined(String),
+    /// Nobody could be asked, or the question was put aside, for this reason.
+    Unanswered(String),
 }
 
 /// The typed values that a caller gives one run, one of each type. They are never stored.

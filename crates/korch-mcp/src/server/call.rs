@@ -79,7 +79,7 @@ impl Call {
                 Some(asked) = self.questions.recv() => {
                     if !takes_forms(request) {
                         let why = "the client cannot ask a person";
-                        let _ = asked.reply.send(Response::Declined(why.into()));
+                        let _ = asked.reply.send(Response::Unanswered(why.into()));
                     } else if is_stateless(request) {
                         return Stop::Asks(asked);
                     } else {
@@ -122,8 +122,8 @@ async fn elicit(Asked { form, mut reply }: Asked, request: &RequestContext<RoleS
     };
     let _ = reply.send(match result {
         Ok(ClientResult::ElicitResult(result)) => form.read(result),
-        Ok(_) => Response::Declined("the client's reply was not an answer".into()),
-        Err(error) => Response::Declined(format!("the client could not ask: {error}")),
+        Ok(_) => Response::Unanswered("the client's reply was not an answer".into()),
+        Err(error) => Response::Unanswered(format!("the client could not ask: {error}")),
     });
 }
 
@@ -152,7 +152,7 @@ impl CallHost for Host {
         self.secrets.mask_string(&mut question.text);
         let (reply, response) = oneshot::channel();
         let _ = self.questions.send(Asked { form: Form::new(question), reply }).await;
-        response.await.unwrap_or_else(|_| Response::Declined("the client has gone".into()))
+        response.await.unwrap_or_else(|_| Response::Unanswered("the client has gone".into()))
     }
 }
 
@@ -190,7 +190,7 @@ impl Waiting {
         let result = responses.and_then(|mut all| all.remove(QUESTION_KEY));
         let response = match result.and_then(|result| serde_json::from_value(result).ok()) {
             Some(result) => asked.form.read(result),
-            None => Response::Declined("the client brought no answer".into()),
+            None => Response::Unanswered("the client brought no answer".into()),
         };
         let _ = asked.reply.send(response);
         Ok(call)

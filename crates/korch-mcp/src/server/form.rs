@@ -35,12 +35,14 @@ impl Form {
     }
 
     pub(super) fn read(&self, result: ElicitResult) -> Response {
-        if result.action != ElicitationAction::Accept {
-            return Response::Declined("the person declined".into());
+        match result.action {
+            ElicitationAction::Accept => {}
+            ElicitationAction::Decline => return Response::Declined("the person declined".into()),
+            _ => return Response::Unanswered("the person closed the form".into()),
         }
         match self.answer(result.content.unwrap_or_else(|| json!({}))) {
             Ok(answer) => Response::Answered(answer),
-            Err(why) => Response::Declined(format!("the answer does not fit the form: {why}")),
+            Err(why) => Response::Unanswered(format!("the answer does not fit the form: {why}")),
         }
     }
 

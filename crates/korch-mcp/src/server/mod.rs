@@ -35,7 +35,7 @@ use serde_json::Value;
 /// any other rmcp transport. A clone shares the tools.
 ///
 /// A connector's hints are its annotations, and its failures are `isError` results with its secrets
-/// masked. Its progress goes out as notifications, its questions as elicitations (or are declined,
+/// masked. Its progress goes out as notifications, its questions as elicitations (or go unanswered,
 /// where the client has none), and a cancelled request drops its handler.
 #[derive(Clone)]
 #[must_use]

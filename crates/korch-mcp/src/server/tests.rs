@@ -52,7 +52,7 @@ fn asking(question: Question) -> Connector {
         async move {
             match cx.ask(question).await {
                 Response::Answered(answer) => Ok(answer),
-                Response::Declined(why) => Err(ToolError::new(why)),
+                Response::Declined(why) | Response::Unanswered(why) => Err(ToolError::new(why)),
             }
         }
     })
@@ -104,7 +104,7 @@ async fn progress_rises_and_cancelling_ends_the_handler() {
 }
 
 #[tokio::test]
-async fn a_question_is_declined_when_the_client_cannot_ask() {
+async fn a_question_goes_unanswered_when_the_client_cannot_ask() {
     let mut client = Client::initialized(asking("sure?".into()), json!({})).await;
     let result = &client.call(json!({})).await["result"];
     assert_eq!(result["content"][0]["text"], "the client cannot ask a person");

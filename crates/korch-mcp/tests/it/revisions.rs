@@ -19,7 +19,7 @@ fn server() -> McpServer {
     let echo = Connector::new("echo", async |args: Value| Ok(args["text"].clone())).destructive();
     let ask = Connector::with_context("ask", async |cx, _: Value| {
         let form = json!({"type": "object", "properties": {"name": {"type": "string"}}});
-        let (Response::Answered(said) | Response::Declined(said)) =
+        let (Response::Answered(said) | Response::Declined(said) | Response::Unanswered(said)) =
             cx.ask(Question::from("Ada").schema(form)).await;
         Ok(said)
     });

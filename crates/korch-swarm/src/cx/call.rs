@@ -334,7 +334,9 @@ impl<'a> Call<'a> {
                 });
                 match response(self.step.decision(&pause).await?) {
                     Response::Answered(answer) => (Ok(answer.into()), None),
-                    Response::Declined(reason) => (Err(rejected(refusal(&reason))), None),
+                    Response::Declined(reason) | Response::Unanswered(reason) => {
+                        (Err(rejected(refusal(&reason))), None)
+                    }
                 }
             }
         })

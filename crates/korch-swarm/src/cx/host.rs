@@ -73,7 +73,7 @@ impl CallHost for Host {
         let asked = Asked(&self.site, pause);
         step.decision(&asked.1)
             .await
-            .map_or_else(|error| Response::Declined(error.message), response)
+            .map_or_else(|error| Response::Unanswered(error.message), response)
     }
 }
 
