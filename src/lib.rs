@@ -10,6 +10,9 @@ pub use korch_swarm::*;
 pub use korch_temporal as temporal;
 pub use {schemars, serde_json};
 
+#[cfg(feature = "mcp-server")]
+pub mod serve;
+
 /// What most programs need: `use korch::prelude::*;`
 ///
 /// The derives need `serde` and `schemars` among the program's own dependencies.
