@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "file")]
+pub mod file;
+
 pub use korch_core::*;
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;

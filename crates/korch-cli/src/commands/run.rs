@@ -1,0 +1,75 @@
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use korch::file::SwarmFile;
+use korch::{Content, Image, Launch};
+
+use crate::exit::{Failure, Outcome};
+use crate::follow::Follow;
+use crate::store::StoreChoice;
+use crate::swarm;
+
+/// No provider takes a larger image.
+const LARGEST_IMAGE: u64 = 32 << 20;
+
+/// Run a swarm file
+#[derive(clap::Args)]
+pub struct Run {
+    /// The swarm file
+    file: PathBuf,
+    /// What the swarm is to do [default: the file's `objective`]
+    objective: Option<String>,
+    /// Name the run; an id in use is refused [default: a random one]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    /// Go on with the conversations of this completed run
+    #[arg(long, value_name = "RUN", requires = "objective")]
+    after: Option<String>,
+    /// Add a PNG, JPEG, GIF or WebP image to the objective; may be repeated
+    #[arg(long = "image", value_name = "FILE")]
+    images: Vec<PathBuf>,
+    /// Use this in place of the file's `model`: a key of `models`, or provider/name
+    #[arg(long)]
+    model: Option<String>,
+    #[command(flatten)]
+    follow: Follow,
+}
+
+impl Run {
+    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+        let file = swarm::load(&self.file, self.model.as_deref())?;
+        let objective = self.objective(&file)?;
+        let runs = store.open().await?;
+        if let Some(earlier) = &self.after {
+            runs.summary(earlier).await?;
+        }
+        swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
+            swarm::announce(swarm, connected);
+            let launch = swarm::labelled(swarm.run(objective), &file, self.model.as_deref());
+            let launch = self.run_id.iter().fold(launch, Launch::id);
+            let launch = self.after.iter().fold(launch, Launch::after);
+            self.follow.follow(launch, Some(store)).await
+        })
+        .await
+    }
+
+    fn objective(&self, file: &SwarmFile) -> Result<Content, Failure> {
+        let text = self.objective.as_ref().or(file.objective.as_ref()).ok_or_else(|| {
+            Failure::refused(
+                "there is no objective: give one after the file's name, or in the file",
+            )
+        })?;
+        self.images.iter().try_fold(Content::from(text), |all, path| Ok(all.image(image(path)?)))
+    }
+}
+
+fn image(path: &Path) -> Result<Image, Failure> {
+    let refused = |why: &str| Failure::refused(format_args!("{}: {why}", path.display()));
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_IMAGE + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| refused(&error.to_string()))? as u64 > LARGEST_IMAGE {
+        return Err(refused(&format!("it is over {} MiB", LARGEST_IMAGE >> 20)));
+    }
+    Image::from_bytes(&bytes).ok_or_else(|| refused("it is not a PNG, JPEG, GIF or WebP image"))
+}

@@ -1,0 +1,41 @@
+//! The `korch` command: a thin user of the `korch` library, with one module a command.
+
+mod commands;
+mod exit;
+mod follow;
+mod interrupt;
+mod output;
+mod progress;
+mod report;
+mod store;
+mod swarm;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::exit::{Failure, Outcome};
+
+/// Run swarms of LLM agents that never repeat or sneak a side effect.
+#[derive(Parser)]
+#[command(name = "korch", version)]
+#[command(after_help = "Exit codes: 0 completed, 1 failed or cancelled, \
+    2 a mistake or a refusal with nothing run, 3 paused, 128 + the signal when interrupted.")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    store: store::StoreChoice,
+}
+
+fn main() -> ExitCode {
+    execute(Cli::parse()).unwrap_or_else(Failure::report).into()
+}
+
+fn execute(cli: Cli) -> Outcome {
+    let runtime = tokio::runtime::Runtime::new().map_err(Failure::failed)?;
+    let outcome = runtime.block_on(cli.command.execute(&cli.store));
+    // A thread that still reads standard input must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

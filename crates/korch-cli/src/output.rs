@@ -1,0 +1,101 @@
+//! All that the command writes. Text cannot steer a terminal, and a closed pipe is no error.
+
+use std::borrow::Cow;
+use std::fmt::{Display, Write as _};
+use std::io::{self, IsTerminal, Write};
+
+use korch::{Secrets, visible};
+use parking_lot::RwLock;
+use serde::Serialize;
+
+use crate::exit::Failure;
+
+static SECRETS: RwLock<Vec<Secrets>> = RwLock::new(Vec::new());
+
+/// Masks these secrets on standard error from now on.
+pub fn mask(secrets: Secrets) {
+    SECRETS.write().push(secrets);
+}
+
+/// The text with no known secret in it.
+pub fn masked(text: impl Display) -> String {
+    let mut text = text.to_string();
+    SECRETS.read().iter().for_each(|secrets| secrets.mask_string(&mut text));
+    text
+}
+
+/// Writes a line on standard error.
+pub fn note(text: impl Display) {
+    io::stderr().write_all(visible(&(masked(text) + "\n")).as_bytes()).ok();
+}
+
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
+}
+
+/// Writes a line for a person on standard output.
+pub fn line(text: impl Display) -> Result<(), Failure> {
+    write(&visible(&format!("{text}\n")))
+}
+
+/// Writes a run's product on standard output: byte for byte, unless that is a terminal.
+pub fn product(text: &str) -> Result<(), Failure> {
+    let text = if text.ends_with('\n') { Cow::Borrowed(text) } else { format!("{text}\n").into() };
+    if io::stdout().is_terminal() { write(&visible(&text)) } else { write(&text) }
+}
+
+/// Writes a value as JSON on standard output.
+pub fn json(value: &impl Serialize) -> Result<(), Failure> {
+    json_text(&(serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n"))
+}
+
+/// Writes JSON with the hidden characters that it allows in strings as escapes: the same value.
+pub fn json_text(json: &str) -> Result<(), Failure> {
+    if let Cow::Borrowed(json) = visible(json) {
+        return write(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if let Cow::Borrowed(_) = visible(c.encode_utf8(&mut [0; 4])) {
+            escaped.push(c);
+        } else {
+            c.encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| _ = write!(escaped, "\\u{unit:04x}"));
+        }
+    }
+    write(&escaped)
+}
+
+fn write(text: &str) -> Result<(), Failure> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::failed(format_args!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The beginning of a text, on one line of at most about so many characters.
+pub fn brief(text: &str, width: usize) -> String {
+    let mut chars = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
+    let beginning: String = chars.by_ref().take(width).collect();
+    beginning + chars.next().map_or("", |_| "…")
+}
+
+/// The text with each line indented, so that none can pass for the command's own.
+pub fn indented(text: &str) -> String {
+    format!("    {}", text.replace('\n', "\n    "))
+}
+
+/// A word as a shell takes it.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or(word.into())
+}
+
+/// This program, as the person has called it.
+pub fn program() -> String {
+    let called = std::env::args_os().next().unwrap_or_else(|| "korch".into());
+    quoted(&called.to_string_lossy()).into_owned()
+}

@@ -1,0 +1,213 @@
+//! A file's MCP servers, and the swarm that has them.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use futures::future::join_all;
+use korch_mcp::{
+    LoadedServers, McpConfigFile, McpConnection, McpError, McpErrorKind, McpServerConfig,
+};
+
+use super::error::advice;
+use super::models::Gateways;
+use super::{FileError, SwarmFile};
+use crate::{Hints, ModelInfo, Place, Secret, Swarm, SwarmBuilder, Toolset, Unmatched};
+
+/// A [`SwarmFile`] whose models are set up and whose servers run.
+#[must_use]
+pub struct Connected {
+    file: SwarmFile,
+    gateways: Gateways,
+    connections: Vec<McpConnection>,
+    /// The servers that are disabled or not there.
+    skipped: Vec<McpServerConfig>,
+    warnings: Vec<String>,
+}
+
+impl SwarmFile {
+    fn server_mistake(&self, error: &McpError) -> FileError {
+        match error.server().filter(|name| self.mcp_servers.contains_key(*name)) {
+            Some(name) => self.source.mistake(&["mcp_servers", name], error),
+            None => self.source.mistake(&["mcp_config"], error),
+        }
+    }
+
+    fn own_servers(&self) -> impl Iterator<Item = McpServerConfig> {
+        let servers = self.mcp_servers.iter();
+        servers.map(|(name, server)| server.clone().in_file(name, self.source.folder()))
+    }
+
+    fn config_files(&self) -> impl Iterator<Item = McpConfigFile> {
+        self.mcp_config.iter().map(|path| {
+            let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+            let path = at_home.map_or_else(|| path.clone(), |(rest, home)| home.join(rest));
+            McpConfigFile::new(self.source.folder().join(path))
+        })
+    }
+
+    /// The servers of `mcp_servers` and `mcp_config`, with their variables expanded. Of two with
+    /// one name the first is taken, in that order.
+    ///
+    /// # Errors
+    /// A mistake or an unset variable under `mcp_servers`, or a config file that cannot be read.
+    pub fn servers(&self) -> Result<LoadedServers, FileError> {
+        let (mut all, variables) = (LoadedServers::default(), self.known_variables());
+        for server in self.own_servers() {
+            let server = server.expand(&variables).map_err(|error| self.server_mistake(&error))?;
+            if server.is_enabled() { &mut all.servers } else { &mut all.skipped }.push(server);
+        }
+        let mut taken: HashSet<String> = self.mcp_servers.keys().cloned().collect();
+        for file in self.config_files() {
+            let more = file.load(&variables).map_err(|error| self.server_mistake(&error))?;
+            let counts = |error: &McpError| error.server().is_none_or(|it| !taken.contains(it));
+            all.warnings.extend(more.warnings.into_iter().filter(counts));
+            let mut is_new = |server: &McpServerConfig| taken.insert(server.name().into());
+            all.servers.extend(more.servers.into_iter().filter(&mut is_new));
+            all.skipped.extend(more.skipped.into_iter().filter(&mut is_new));
+        }
+        Ok(all)
+    }
+
+    pub(super) fn server_secrets(&self) -> Vec<Secret> {
+        let variables = self.known_variables();
+        let own = self.own_servers().map(|it| it.clone().expand(&variables).unwrap_or(it));
+        let foreign = self.config_files().filter_map(|file| file.load(&variables).ok());
+        let all = own.chain(foreign.flat_map(|it| it.servers.into_iter().chain(it.skipped)));
+        let secrets = all.flat_map(|server| server.secrets());
+        secrets.filter(|secret| !secret.expose().starts_with("${")).collect()
+    }
+
+    /// Sets up the models that agents use, and connects to the servers side by side. One that
+    /// fails is skipped with a warning, unless it is `required`.
+    ///
+    /// # Errors
+    /// An unset variable, a missing key, a required server that fails, or a picked tool that its
+    /// server lacks.
+    pub async fn connect(&self) -> Result<Connected, FileError> {
+        let gateways = self.gateways(self.models_in_use())?;
+        let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
+        let warnings = warnings.iter().map(McpError::to_string).collect();
+        let mut connected =
+            Connected { file: self.clone(), gateways, connections: Vec::new(), skipped, warnings };
+        let mut refusal = None;
+        for (outcome, server) in self.client.connect_all(&servers).await.into_iter().zip(servers) {
+            match outcome {
+                Ok(connection) => connected.connections.push(connection),
+                Err(error) if server.is_required() || error.kind() == McpErrorKind::MissingTool => {
+                    refusal.get_or_insert(error);
+                }
+                Err(error) => {
+                    connected.warnings.push(format!("going on without {error}"));
+                    connected.skipped.push(server);
+                }
+            }
+        }
+        let Some(error) = refusal else { return Ok(connected) };
+        connected.close().await;
+        Err(self.server_mistake(&error))
+    }
+}
+
+impl Connected {
+    /// The swarm with its models, and each server mounted whole, so that it follows changes to the
+    /// server's tools.
+    pub fn builder(&self) -> SwarmBuilder {
+        let swarm = self.file.builder_with(&self.gateways);
+        let swarm = self.connections.iter().cloned().fold(swarm, SwarmBuilder::toolset);
+        let swarm = self.file.written_secrets().into_iter().fold(swarm, SwarmBuilder::secret);
+        self.warnings.iter().fold(swarm, SwarmBuilder::warning)
+    }
+
+    /// Builds the swarm, once `adjust` has added what a file cannot say, such as a store, hooks or
+    /// native tools.
+    ///
+    /// # Errors
+    /// The first mistake, with its line. A mount or a rule that matches no tool is one, unless a
+    /// server that was skipped could have had the name.
+    pub fn build(
+        &self,
+        adjust: impl FnOnce(SwarmBuilder) -> SwarmBuilder,
+    ) -> Result<Swarm, FileError> {
+        let swarm = adjust(self.builder()).build().map_err(|error| self.file.locate(&error))?;
+        let is_excused =
+            |lost: &Unmatched| self.skipped.iter().any(|server| could_match(server, &lost.pattern));
+        match swarm.unmatched().iter().find(|lost| !is_excused(lost)) {
+            Some(lost) => Err(self.no_such_tool(lost, &swarm)),
+            None => Ok(swarm),
+        }
+    }
+
+    fn no_such_tool(&self, lost: &Unmatched, swarm: &Swarm) -> FileError {
+        let catalog = swarm.registry().catalog();
+        let names = || catalog.connectors().iter().map(|tool| tool.name()).chain(["ask_human"]);
+        let unprefixed = format!("__{}", lost.pattern);
+        let why = match names().find(|name| name.ends_with(&unprefixed)) {
+            Some(name) => format!("{lost}; did you mean `{name}`?"),
+            None => format!("{lost}{}", advice(&lost.pattern, names())),
+        };
+        let (source, rules) = (&self.file.source, &self.file.permissions);
+        if let Place::Agent(agent, key) = lost.place {
+            let mut mounts = self.file.agents.get(agent).into_iter().flat_map(|it| &it.tools);
+            let mount = mounts.position(|mount| *mount == lost.pattern).unwrap_or_default();
+            return source.mistake(&["agents", &agent.to_string(), key, &mount.to_string()], why);
+        }
+        let kinds = ["deny", "ask", "allow", "review"].into_iter();
+        let mut lists = kinds.zip([&rules.deny, &rules.ask, &rules.allow, &rules.review]);
+        let found = lists.find_map(|(kind, rules)| {
+            Some((kind, rules.iter().position(|rule| rule.tool() == lost.pattern)?))
+        });
+        let (kind, rule) = found.unwrap_or_default();
+        source.mistake(&["permissions", kind, &rule.to_string()], why)
+    }
+
+    /// The servers' tools that the swarm mounts and that have neither hints nor a rule. They run
+    /// unasked, whatever they do.
+    pub fn unguarded_tools(&self, swarm: &Swarm) -> Vec<String> {
+        let mounted = swarm.mounted_tools();
+        let mounted: HashSet<&str> = mounted.names().collect();
+        let mut tools: Vec<_> = self.connections.iter().flat_map(Toolset::connectors).collect();
+        tools.retain(|tool| tool.spec().hints == Hints::default() && mounted.contains(tool.name()));
+        let has_rule = |name: &str| self.file.permissions.rules().any(|rule| rule.covers(name));
+        tools.iter().map(|tool| tool.name()).filter(|it| !has_rule(it)).map(Into::into).collect()
+    }
+
+    /// The file that it was made from.
+    pub fn file(&self) -> &SwarmFile {
+        &self.file
+    }
+
+    /// The models in use and their fallbacks, by name.
+    pub fn models(&self) -> impl Iterator<Item = (&str, ModelInfo)> {
+        self.gateways.iter().map(|(name, gateway)| (name.as_str(), gateway.info()))
+    }
+
+    /// The servers that run.
+    pub fn connections(&self) -> &[McpConnection] {
+        &self.connections
+    }
+
+    /// Why servers were skipped. Each run's report repeats it.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Ends the servers, and waits until their processes are gone: a few seconds at most.
+    pub async fn close(&self) {
+        join_all(self.connections.iter().map(McpConnection::close)).await;
+    }
+}
+
+/// Whether the server could have a tool that this name or glob matches.
+fn could_match(server: &McpServerConfig, pattern: &str) -> bool {
+    let prefix = server.tool_prefix();
+    match pattern.split_once(['*', '?', '[', '{']) {
+        Some((literal, _)) => literal.starts_with(prefix) || prefix.starts_with(literal),
+        None => server.could_have(pattern),
+    }
+}
+
+impl fmt::Debug for Connected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connected").field("servers", &self.connections).finish_non_exhaustive()
+    }
+}

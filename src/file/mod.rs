@@ -1,0 +1,165 @@
+//! The swarm file: a swarm, its models and its MCP servers in YAML or JSON.
+//!
+//! ```no_run
+//! use korch::file::SwarmFile;
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let connected = SwarmFile::load("swarm.yaml")?.connect().await?;
+//! let swarm = connected.build(|swarm| swarm.store(korch::MemoryStore::new()))?;
+//! let run = swarm.run("Review the change").await?;
+//! connected.close().await;
+//! # Ok(()) }
+//! ```
+
+mod connect;
+mod entries;
+mod error;
+mod models;
+mod source;
+mod wiring;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+pub use connect::Connected;
+pub use entries::{AgentEntry, EdgeEntry};
+pub use error::FileError;
+use korch_mcp::{McpClient, McpServerConfig, Variables};
+pub use models::ModelEntry;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::source::Source;
+use crate::{Limits, Permissions, Secret, Secrets};
+
+/// A swarm of agents, with its models and MCP servers.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "korch swarm file")]
+#[must_use]
+pub struct SwarmFile {
+    /// Where an editor finds the JSON Schema of this file. korch ignores it.
+    #[serde(rename = "$schema", skip_serializing_if = "Option::is_none")]
+    schema: Option<String>,
+    /// What the swarm is to do. An objective on the command line wins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objective: Option<String>,
+    /// The model of the agents that name none: a key of `models`, or `provider/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Models by name. Their values may hold `${VAR}`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "models::schema")]
+    pub models: BTreeMap<String, ModelEntry>,
+    /// Config files of other MCP clients to take servers from: one path, or a list.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "entries::one_or_many")]
+    #[schemars(with = "entries::Paths")]
+    pub mcp_config: Vec<PathBuf>,
+    /// MCP servers by name. Their values may hold `${VAR}`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub mcp_servers: BTreeMap<String, McpServerConfig>,
+    /// The agents. Their order orders inputs and answers.
+    pub agents: Vec<AgentEntry>,
+    /// Whose output goes to whom.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub edges: Vec<EdgeEntry>,
+    /// The agent whose output is the answer; by default those that passed theirs to nobody.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
+    /// Who may call what.
+    #[serde(skip_serializing_if = "is_default")]
+    pub permissions: Permissions,
+    /// The bounds of one run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: Limits,
+    #[serde(skip)]
+    source: Arc<Source>,
+    #[serde(skip)]
+    variables: Option<Variables>,
+    #[serde(skip)]
+    client: McpClient,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl SwarmFile {
+    /// Reads a file. Its relative paths start from its folder. No variable is needed yet.
+    ///
+    /// # Errors
+    /// When it cannot be read, is not YAML, or has an unknown key or a value of the wrong kind.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        Self::from_source(Source::read(path.as_ref())?)
+    }
+
+    fn from_source(source: Source) -> Result<Self, FileError> {
+        let file: Self = source.parse()?;
+        let file = Self { source: source.into(), ..file };
+        file.check_model_entries()?;
+        Ok(file)
+    }
+
+    /// The absolute path that it was loaded from.
+    pub fn path(&self) -> Option<&Path> {
+        self.source.absolute()
+    }
+
+    /// Expands `${VAR}` from these variables, in place of the environment's.
+    pub fn variables(self, variables: Variables) -> Self {
+        Self { variables: Some(variables), ..self }
+    }
+
+    /// Reaches the servers through this client, such as one that gives fakes.
+    pub fn client(self, client: McpClient) -> Self {
+        Self { client, ..self }
+    }
+
+    fn known_variables(&self) -> Variables {
+        self.variables.clone().unwrap_or_else(Variables::from_env)
+    }
+
+    /// The secrets of its models and servers, as far as their variables are set. Nothing is started.
+    pub fn secrets(&self) -> Secrets {
+        self.written_secrets().into_iter().chain(self.provider_keys()).collect()
+    }
+
+    /// Also those of the models and servers that are not in use: a tool could read this very file.
+    fn written_secrets(&self) -> Vec<Secret> {
+        self.model_secrets().into_iter().chain(self.server_secrets()).collect()
+    }
+
+    /// The file as YAML, with its variables unexpanded and without its comments.
+    ///
+    /// # Errors
+    /// When a path is not UTF-8.
+    pub fn to_yaml(&self) -> Result<String, FileError> {
+        serde_saphyr::to_string(self).map_err(|why| self.source.mistake(&[], why))
+    }
+
+    /// The JSON Schema of a swarm file, for editors.
+    pub fn json_schema() -> Value {
+        let settings = schemars::generate::SchemaSettings::draft07();
+        settings.into_generator().into_root_schema_for::<Self>().into()
+    }
+}
+
+/// As [`SwarmFile::load`], from text. Relative paths start from the working folder.
+impl FromStr for SwarmFile {
+    type Err = FileError;
+
+    fn from_str(text: &str) -> Result<Self, FileError> {
+        Self::from_source(Source::of_text(text))
+    }
+}
+
+impl fmt::Debug for SwarmFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("SwarmFile");
+        fields.field("path", &self.path()).field("agents", &self.agents).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,209 @@
+//! A file's `models`: kept as written, and expanded and built only where they are used.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use korch_mcp::{VariableError, Variables};
+use korch_models::{ConfigError, ConfigErrorKind, ModelConfig};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::error::advice;
+use super::source::{explain, from_yaml};
+use super::{FileError, SwarmFile};
+use crate::{ModelGateway, Secret};
+
+pub(super) type Gateways = BTreeMap<String, Arc<dyn ModelGateway>>;
+
+/// One entry of `models`: the keys of a [`ModelConfig`], with their variables unexpanded.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ModelEntry {
+    #[serde(flatten)]
+    others: Map<String, Value>,
+    // These are read as text, so that `3.10` or `007` stays as it is written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    api_key: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    headers: BTreeMap<String, String>,
+}
+
+impl ModelEntry {
+    fn settings(&self) -> Map<String, Value> {
+        match json!(self) {
+            Value::Object(settings) => settings,
+            _ => Map::new(),
+        }
+    }
+
+    fn secrets(&self, variables: &Variables) -> Vec<Secret> {
+        let mut found = Vec::new();
+        for value in self.settings().values_mut() {
+            expand(value, variables, &mut found).ok();
+        }
+        let key = self.api_key.iter().filter_map(|key| variables.expand(key).ok());
+        found.extend(key.map(|key| key.trim().into()));
+        for (name, value) in &self.headers {
+            found.extend(Secret::in_setting(name, &variables.expand(value).unwrap_or_default()));
+        }
+        found
+    }
+}
+
+impl fmt::Debug for ModelEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ModelEntry").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// The schema of `models`, in which a variable can stand for any setting.
+pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
+    let mut model = ModelConfig::json_schema(generator);
+    let settings = model.get_mut("properties").and_then(Value::as_object_mut);
+    for setting in settings.into_iter().flat_map(Map::values_mut) {
+        let (description, variable) =
+            (setting["description"].clone(), json!({"type": "string", "pattern": "\\$\\{"}));
+        *setting = json!({"description": description, "anyOf": [setting, variable]});
+    }
+    json_schema!({"type": "object", "additionalProperties": model})
+}
+
+fn expand(
+    value: &mut Value,
+    variables: &Variables,
+    secrets: &mut Vec<Secret>,
+) -> Result<(), VariableError> {
+    match value {
+        Value::String(text) => variables.expand_noting(text, secrets).map(|new| *text = new),
+        Value::Array(items) => items.iter_mut().try_for_each(|it| expand(it, variables, secrets)),
+        Value::Object(map) => map.values_mut().try_for_each(|it| expand(it, variables, secrets)),
+        _ => Ok(()),
+    }
+}
+
+/// By way of YAML, which reads an expanded `3` as a number where one is wanted.
+fn read(settings: &Value) -> Result<ModelConfig, serde_saphyr::Error> {
+    from_yaml(&settings.to_string())
+}
+
+/// Reads one setting alone, so that a mistake is known to be in that one.
+fn read_setting(key: &str, value: &Value) -> Result<ModelConfig, serde_saphyr::Error> {
+    let mut settings = json!({"provider": "openai"});
+    settings[key] = value.clone();
+    read(&settings)
+}
+
+impl SwarmFile {
+    fn model_mistake(&self, model: &str, key: &str, why: impl fmt::Display) -> FileError {
+        self.source.mistake(&["models", model, key], format_args!("model `{model}`: {why}"))
+    }
+
+    /// Checks every key, and every value that holds no variable.
+    pub(super) fn check_model_entries(&self) -> Result<(), FileError> {
+        for (model, entry) in &self.models {
+            for (key, value) in &entry.others {
+                let Err(error) = read_setting(key, value) else { continue };
+                let unknown = matches!(error, serde_saphyr::Error::SerdeUnknownField { .. });
+                if unknown || !value.to_string().contains("${") {
+                    return Err(self.model_mistake(model, key, explain(&error)));
+                }
+            }
+            if !entry.others.contains_key("provider") {
+                return Err(self.model_mistake(model, "", "the key `provider` is missing"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The names of the models that agents use. A name may come many times.
+    pub(super) fn models_in_use(&self) -> impl Iterator<Item = &str> {
+        self.agents.iter().filter_map(|agent| agent.model.as_deref().or(self.model.as_deref()))
+    }
+
+    /// A mistake in the `model` that gives this name.
+    fn misnamed(&self, name: &str, why: impl fmt::Display) -> FileError {
+        match self.agents.iter().position(|agent| agent.model.as_deref() == Some(name)) {
+            Some(agent) => self.source.mistake(&["agents", &agent.to_string(), "model"], why),
+            None => self.source.mistake(&["model"], why),
+        }
+    }
+
+    /// The model of a name that is no key of `models`.
+    pub(super) fn model_by_provider(&self, name: &str) -> Result<ModelConfig, FileError> {
+        name.parse().map_err(|error| {
+            if name.contains('/') || self.models.is_empty() {
+                return self.misnamed(name, error);
+            }
+            let advice = advice(name, self.models.keys().map(String::as_str));
+            let why = format!("the model `{name}` is no key of `models` and no `provider/name`");
+            self.misnamed(name, why + &advice)
+        })
+    }
+
+    fn model_config(&self, name: &str) -> Result<ModelConfig, FileError> {
+        let Some(entry) = self.models.get(name) else { return self.model_by_provider(name) };
+        let (mut settings, variables) = (entry.settings(), self.known_variables());
+        for (key, value) in &mut settings {
+            let written = value.to_string();
+            let expanded = expand(value, &variables, &mut Vec::new());
+            expanded.map_err(|why| self.model_mistake(name, key, why))?;
+            // The parser's own words would quote the value, which may be a secret.
+            if written.contains("${") && read_setting(key, value).is_err() {
+                return Err(self.model_mistake(name, key, VariableError::Unfit(written)));
+            }
+        }
+        read(&settings.into()).map_err(|error| self.model_mistake(name, "", explain(&error)))
+    }
+
+    /// The gateway of a key of `models` or of a `provider/name`, with its fallbacks.
+    ///
+    /// # Errors
+    /// When there is no such model, or it lacks its key or a variable.
+    pub fn gateway(&self, name: &str) -> Result<Arc<dyn ModelGateway>, FileError> {
+        let gateway = self.gateways([name])?.remove(name);
+        gateway.ok_or_else(|| self.misnamed(name, format_args!("there is no model `{name}`")))
+    }
+
+    pub(super) fn gateways<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Gateways, FileError> {
+        let mut configs = BTreeMap::new();
+        for name in names {
+            let mut next = Some(name.to_owned());
+            while let Some(name) = next.filter(|name| !configs.contains_key(name)) {
+                let config = self.model_config(&name)?;
+                let exists = |spare: &&str| self.models.contains_key(*spare) || spare.contains('/');
+                next = config.fallback_key().filter(exists).map(str::to_owned);
+                configs.insert(name, config);
+            }
+        }
+        korch_models::from_configs(&configs).map_err(|error| self.unusable_model(&error))
+    }
+
+    fn unusable_model(&self, error: &ConfigError) -> FileError {
+        let name = error.model.as_deref().unwrap_or_default();
+        let key = match error.kind {
+            _ if !self.models.contains_key(name) => return self.misnamed(name, error),
+            ConfigErrorKind::Invalid { key, .. } => key,
+            ConfigErrorKind::UnknownFallback(_) | ConfigErrorKind::FallbackCycle(_) => "fallback",
+            _ => "",
+        };
+        self.model_mistake(name, key, &error.kind)
+    }
+
+    pub(super) fn model_secrets(&self) -> Vec<Secret> {
+        let variables = self.known_variables();
+        self.models.values().flat_map(|entry| entry.secrets(&variables)).collect()
+    }
+
+    /// The keys that the models in use take from their providers' usual variables.
+    pub(super) fn provider_keys(&self) -> Vec<Secret> {
+        let names: std::collections::BTreeSet<_> = self.models_in_use().collect();
+        let gateways = names.into_iter().filter_map(|name| self.gateway(name).ok());
+        gateways.flat_map(|gateway| gateway.info().secrets).collect()
+    }
+}
