@@ -24,6 +24,8 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};
 
+    #[cfg(feature = "sqlite")]
+    pub use crate::SqliteStore;
     #[cfg(feature = "mcp")]
     pub use crate::mcp::{FakeSession, McpClient, McpServerConfig};
     pub use crate::{

@@ -29,5 +29,7 @@ pub use limits::Limits;
 pub use pause::{Decision, Pause, PauseKind};
 pub use permissions::{Permissions, Rule};
 pub use runtime::{Launch, Run, RunHandle};
+#[cfg(feature = "sqlite")]
+pub use store::SqliteStore;
 pub use store::{MemoryStore, Runs, Store};
 pub use swarm::Swarm;

@@ -3,6 +3,10 @@
 
 mod memory;
 mod runs;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+#[cfg(feature = "store-suite")]
+pub mod suite;
 mod summary;
 
 use std::sync::Arc;
@@ -10,6 +14,8 @@ use std::sync::Arc;
 use korch_core::{ErrorCode, async_trait};
 pub use memory::MemoryStore;
 pub use runs::Runs;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
 pub use summary::{RunQuery, RunSummary};
 
 use crate::journal::Record;

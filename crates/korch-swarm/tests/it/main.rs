@@ -1,0 +1,4 @@
+//! Tests of the runtime and its stores, through the public API.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod stores;
