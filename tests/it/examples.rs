@@ -1,0 +1,70 @@
+//! Runs the examples as their readers would.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use crate::support::example;
+
+fn output(name: &str, args: &[&str], typed: &str) -> String {
+    let mut command = Command::new(example(name));
+    command.args(args).env_remove("KORCH_MODEL").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(typed.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn the_forecaster_is_the_same_offline_and_on_a_server() {
+    for name in ["mcp_offline", "mcp_server"] {
+        assert_eq!(
+            output(name, &[], ""),
+            "[\"weather\"]\nthe tool said: sunny in Austin\nIt is sunny.\n"
+        );
+    }
+}
+
+#[test]
+fn custom_tool() {
+    let told = "customer: account 17\nstock: TOOL_INVALID_ARGUMENTS: `item` is not of type \"string\"\nstock: 3 in stock\n";
+    assert_eq!(output("custom_tool", &[], ""), format!("{told}Yes, we have three kettles.\n"));
+}
+
+#[test]
+fn human_in_the_loop() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("runs.db").display().to_string();
+    assert!(
+        output("human_in_the_loop", &[&store], "").contains("to review: Open from 9 to 5. AGENTS")
+    );
+    assert_eq!(
+        output("human_in_the_loop", &[&store, "Open from 9 to 5"], ""),
+        "The shop is open from 9 to 5.\n"
+    );
+}
+
+#[test]
+fn code_review() {
+    assert_eq!(
+        output("code_review", &[], ""),
+        "changes requested\n- Bind the name as a parameter.\n"
+    );
+}
+
+#[test]
+fn support_triage_refunds_only_when_approved() {
+    assert!(output("support_triage", &[], "yes\n").contains("refunded 4900 cents"));
+    assert!(
+        output("support_triage", &[], "too much\n")
+            .contains("TOOL_REJECTED: a person said no: too much")
+    );
+}
+
+#[test]
+fn writer_critic() {
+    assert_eq!(
+        output("writer_critic", &[], ""),
+        "Exports now finish in seconds, and keep your column order.\n"
+    );
+}

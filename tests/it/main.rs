@@ -1,0 +1,15 @@
+//! korch through its public API.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod agents;
+mod building;
+mod context;
+mod examples;
+mod hooks;
+mod lifecycle;
+mod parity;
+mod pauses;
+mod replay;
+mod shapes;
+mod support;
+mod tools;
