@@ -6,9 +6,11 @@ mod follow;
 mod interrupt;
 mod output;
 mod progress;
+mod prompt;
 mod report;
 mod store;
 mod swarm;
+mod telemetry;
 
 use std::process::ExitCode;
 
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli) -> Outcome {
+    let _telemetry = telemetry::Telemetry::start();
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::failed)?;
     let outcome = runtime.block_on(cli.command.execute(&cli.store));
     // A thread that still reads standard input must not hold up the exit.

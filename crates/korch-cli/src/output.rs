@@ -3,14 +3,26 @@
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
+use indicatif::{ProgressBar, ProgressStyle};
 use korch::{Secrets, visible};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 
 use crate::exit::Failure;
 
 static SECRETS: RwLock<Vec<Secrets>> = RwLock::new(Vec::new());
+static STDERR: Mutex<Stderr> = Mutex::new(Stderr::Plain);
+
+/// What else is going on where a note is about to be written.
+enum Stderr {
+    Plain,
+    /// The last line is a status that keeps changing.
+    Spinning(ProgressBar),
+    /// A person is being asked, so these notes wait.
+    Held(String),
+}
 
 /// Masks these secrets on standard error from now on.
 pub fn mask(secrets: Secrets) {
@@ -26,7 +38,63 @@ pub fn masked(text: impl Display) -> String {
 
 /// Writes a line on standard error.
 pub fn note(text: impl Display) {
-    io::stderr().write_all(visible(&(masked(text) + "\n")).as_bytes()).ok();
+    let line = masked(text) + "\n";
+    match &mut *STDERR.lock() {
+        Stderr::Plain => write_aside(&line),
+        Stderr::Spinning(spinner) => spinner.suspend(|| write_aside(&line)),
+        Stderr::Held(notes) => notes.push_str(&line),
+    }
+}
+
+fn write_aside(text: &str) {
+    io::stderr().write_all(visible(text).as_bytes()).ok();
+}
+
+/// Shows what is going on in a terminal's last line, or with `None` clears that.
+pub fn status(text: Option<&str>) {
+    let mut stderr = STDERR.lock();
+    match (&*stderr, text.map(|text| visible(&brief(text, 300)).into_owned())) {
+        (Stderr::Spinning(spinner), Some(text)) => spinner.set_message(text),
+        (Stderr::Spinning(spinner), None) => {
+            spinner.finish_and_clear();
+            *stderr = Stderr::Plain;
+        }
+        (Stderr::Plain, Some(text)) => {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg}");
+            let spinner =
+                style.into_iter().fold(ProgressBar::new_spinner(), ProgressBar::with_style);
+            spinner.enable_steady_tick(Duration::from_millis(120));
+            *stderr = Stderr::Spinning(spinner.with_message(text));
+        }
+        _ => {}
+    }
+}
+
+/// While this lives, standard error belongs to a prompt, and nothing can scroll it out of sight.
+pub struct Dialogue(());
+
+impl Dialogue {
+    pub fn begin() -> Self {
+        let mut stderr = STDERR.lock();
+        if let Stderr::Spinning(spinner) = &*stderr {
+            spinner.finish_and_clear();
+        }
+        *stderr = Stderr::Held(String::new());
+        Self(())
+    }
+
+    pub fn say(&self, text: impl Display) {
+        write_aside(&masked(text));
+    }
+}
+
+impl Drop for Dialogue {
+    fn drop(&mut self) {
+        let mut stderr = STDERR.lock();
+        if let Stderr::Held(notes) = std::mem::replace(&mut *stderr, Stderr::Plain) {
+            write_aside(&format!("\n{notes}"));
+        }
+    }
 }
 
 pub fn warn(text: impl Display) {

@@ -1,23 +1,29 @@
 //! A live run's events, on standard error.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::io::IsTerminal;
 
 use korch::{Event, EventKind, Notice};
 
 use crate::output::{self, brief};
-use crate::report::text_of;
+use crate::report::{speaker, text_of};
 
 /// How much of a call's arguments, a result or an output is shown.
 const WIDTH: usize = 100;
+/// How many of the agents at work are named.
+const NAMED: usize = 4;
 
 pub struct Progress {
     quiet: bool,
     warned: HashSet<String>,
+    /// At a terminal: the conversations at work, and how many bytes of a reply each has streamed.
+    working: Option<BTreeMap<String, usize>>,
 }
 
 impl Progress {
     pub fn new(quiet: bool) -> Self {
-        Self { quiet, warned: HashSet::new() }
+        let working = (!quiet && std::io::stderr().is_terminal()).then(BTreeMap::new);
+        Self { quiet, warned: HashSet::new(), working }
     }
 
     /// Shows those of the warnings that are new.
@@ -31,15 +37,39 @@ impl Progress {
             EventKind::Warning { message } => self.warn_of([message]),
             _ if self.quiet => {}
             kind => describe(kind).into_iter().for_each(|what| {
-                output::note(format_args!("[{}] {what}", speaker(event)));
+                output::note(format_args!("[{}] {what}", speaker(&event.agent, &event.path)));
             }),
         }
+        self.show_who_works(event);
+    }
+
+    fn show_who_works(&mut self, Event { path, kind, .. }: &Event) {
+        let Some(working) = &mut self.working else { return };
+        match kind {
+            EventKind::AgentEnded { .. }
+            | EventKind::AgentFailed { .. }
+            | EventKind::Paused { .. } => {
+                working.remove(path.as_str());
+            }
+            EventKind::TextDelta { text } | EventKind::ReasoningDelta { text } => {
+                *working.entry(path.to_string()).or_default() += text.len();
+            }
+            _ => _ = working.insert(path.to_string(), 0),
+        }
+        let names = working.iter().take(NAMED).map(|(name, streamed)| match streamed {
+            0 => name.clone(),
+            bytes => format!("{name} (writing, {bytes} bytes)"),
+        });
+        let more = (working.len() > NAMED).then(|| format!("and {} more", working.len() - NAMED));
+        let names: Vec<_> = names.chain(more).collect();
+        output::status((!names.is_empty()).then(|| names.join(", ")).as_deref());
     }
 }
 
-/// The conversation, and the agent too if it has taken that over from another.
-fn speaker(Event { agent, path, .. }: &Event) -> String {
-    if path.as_str().contains(&**agent) { path.to_string() } else { format!("{path} as {agent}") }
+impl Drop for Progress {
+    fn drop(&mut self) {
+        output::status(None);
+    }
 }
 
 fn describe(kind: &EventKind) -> Option<String> {

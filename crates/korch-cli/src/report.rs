@@ -1,7 +1,9 @@
 //! A run's report and its pauses, as a person reads them.
 
 use std::borrow::Cow;
+use std::time::{Duration, UNIX_EPOCH};
 
+use korch::journal::Path;
 use korch::{Pause, PauseKind, Report, Status, Usage};
 use serde_json::Value;
 
@@ -98,6 +100,20 @@ pub fn spent(usage: &Usage) -> Option<String> {
     let tokens = format!("{} tokens in, {} out", usage.input_tokens, usage.output_tokens);
     let cost = (usage.cost_usd > 0.0).then(|| format!(", ${:.4}", usage.cost_usd));
     (usage.total_tokens() > 0).then(|| tokens + &cost.unwrap_or_default())
+}
+
+/// A conversation, and the agent too if it has taken that over from another.
+pub fn speaker(agent: &str, path: &Path) -> String {
+    let is_own = path.as_str().split(['/', '#', '[', '.']).any(|part| part == agent);
+    if is_own { path.to_string() } else { format!("{path} as {agent}") }
+}
+
+/// A time in milliseconds since 1970, in UTC.
+pub fn moment(at: u64) -> String {
+    // The end of the year 9999, past which there is no RFC 3339.
+    const LATEST: u64 = 253_402_300_799_000;
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(at.min(LATEST)))
+        .to_string()
 }
 
 /// An output as text: a string as it is, and any other value as JSON.

@@ -1,10 +1,11 @@
 //! From a path to a swarm whose servers run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use korch::file::{Connected, SwarmFile};
 use korch::mcp::Variables;
-use korch::{Launch, Runs, Swarm};
+use korch::store::RunSummary;
+use korch::{Launch, Runs, Secrets, Swarm};
 
 use crate::exit::{Failure, Outcome};
 use crate::{interrupt, output};
@@ -34,12 +35,52 @@ pub fn load(path: &Path, model: Option<&str>) -> Result<SwarmFile, Failure> {
     Ok(file)
 }
 
+/// The options of a command that makes a stored run's swarm again.
+#[derive(clap::Args)]
+pub struct Again {
+    /// The swarm file [default: the one that the run last used, as it is now]
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Use this in place of the file's `model` [default: the run's last --model, if it had one]
+    #[arg(long)]
+    model: Option<String>,
+}
+
+impl Again {
+    /// The run's swarm file, and the model that stands in for the file's own.
+    pub fn load<'a>(
+        &'a self,
+        run: &'a RunSummary,
+    ) -> Result<(SwarmFile, Option<&'a str>), Failure> {
+        let path = self.file.as_deref().map_or_else(|| file_of(run), Ok)?;
+        let model = self.model.as_ref().or(run.labels.get(MODEL_LABEL)).map(String::as_str);
+        Ok((load(path, model)?, model))
+    }
+}
+
+fn file_of(run: &RunSummary) -> Result<&Path, Failure> {
+    let why = match run.labels.get(FILE_LABEL).map(Path::new) {
+        Some(path) if path.is_file() => return Ok(path),
+        Some(path) => format!("its swarm file {} is gone", path.display()),
+        None => "it was not started from a swarm file".into(),
+    };
+    Err(Failure::refused(format_args!("run {}: {why}; name one with --file", run.run_id)))
+}
+
+/// The secrets of a run's swarm file, as far as that can be read and its variables are set.
+pub fn secrets_of(run: &RunSummary) -> Secrets {
+    let Ok(mut file) = file_of(run).and_then(read) else { return Secrets::default() };
+    file.model = run.labels.get(MODEL_LABEL).cloned().or(file.model);
+    file.secrets()
+}
+
 /// Starts the file's servers, does the work with its swarm, and ends them again whatever happens.
 pub async fn with_swarm(
     file: &SwarmFile,
     runs: Option<Runs>,
     work: impl AsyncFnOnce(&Swarm, &Connected) -> Outcome,
 ) -> Outcome {
+    output::mask(file.secrets());
     let connected = interrupt::unless_stopped(file.connect()).await??;
     let outcome =
         match connected.build(|swarm| runs.into_iter().fold(swarm, |it, runs| it.store(runs))) {

@@ -1,7 +1,22 @@
 //! One module a command.
 
+mod cancel;
 mod check;
+mod completions;
+mod decide;
+mod delete;
+mod demo_server;
+mod export;
+mod fork;
+mod graph;
+mod init;
+mod prune;
+mod replay;
+mod resume;
 mod run;
+mod runs;
+mod schema;
+mod show;
 
 use crate::exit::Outcome;
 use crate::store::StoreChoice;
@@ -9,14 +24,48 @@ use crate::store::StoreChoice;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
+    Resume(resume::Resume),
+    Approve(decide::Approve),
+    Reject(decide::Reject),
+    Answer(decide::Answer),
+    Cancel(cancel::Cancel),
+    Runs(runs::Runs),
+    Show(show::Show),
+    Export(export::Export),
+    Replay(replay::Replay),
+    Fork(fork::Fork),
+    Delete(delete::Delete),
+    Prune(prune::Prune),
     Check(check::Check),
+    Graph(graph::Graph),
+    Schema(schema::Schema),
+    Init(init::Init),
+    Completions(completions::Completions),
+    DemoServer(demo_server::DemoServer),
 }
 
 impl Command {
     pub async fn execute(self, store: &StoreChoice) -> Outcome {
         match self {
             Self::Run(command) => command.execute(store).await,
+            Self::Resume(command) => command.execute(store).await,
+            Self::Approve(command) => command.execute(store).await,
+            Self::Reject(command) => command.execute(store).await,
+            Self::Answer(command) => command.execute(store).await,
+            Self::Cancel(command) => command.execute(store).await,
+            Self::Runs(command) => command.execute(store).await,
+            Self::Show(command) => command.execute(store).await,
+            Self::Export(command) => command.execute(store).await,
+            Self::Replay(command) => command.execute().await,
+            Self::Fork(command) => command.execute(store).await,
+            Self::Delete(command) => command.execute(store).await,
+            Self::Prune(command) => command.execute(store).await,
             Self::Check(command) => command.execute().await,
+            Self::Graph(command) => command.execute(),
+            Self::Schema(command) => command.execute(),
+            Self::Init(command) => command.execute(store),
+            Self::Completions(command) => command.execute(),
+            Self::DemoServer(command) => command.execute().await,
         }
     }
 }

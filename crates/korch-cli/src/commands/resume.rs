@@ -1,0 +1,40 @@
+use korch::{Error, ErrorCode, Status};
+
+use crate::exit::Outcome;
+use crate::follow::Follow;
+use crate::report;
+use crate::store::StoreChoice;
+use crate::swarm::{self, Again};
+
+/// Go on with a paused, failed or interrupted run
+#[derive(clap::Args)]
+pub struct Resume {
+    /// The run's id
+    run: String,
+    #[command(flatten)]
+    again: Again,
+    #[command(flatten)]
+    follow: Follow,
+}
+
+impl Resume {
+    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+        let (runs, run) = (store.open().await?, &self.run);
+        let summary = runs.summary(run).await?;
+        // The store refuses these too, but only once every server has been started for nothing.
+        let refusal = |code, why| Err(Error::new(code, format_args!("run {run} {why}")).into());
+        match summary.status {
+            Status::Completed => {
+                return report::conclude(&runs.report(run).await?, &self.follow, Some(store));
+            }
+            Status::Running => return refusal(ErrorCode::RunBusy, "is driven by another process"),
+            Status::Cancelled => return refusal(ErrorCode::RunCancelled, "was cancelled for good"),
+            _ => {}
+        }
+        let (file, model) = self.again.load(&summary)?;
+        swarm::with_swarm(&file, Some(runs), async |swarm, _| {
+            self.follow.follow(swarm::labelled(swarm.resume(run), &file, model), Some(store)).await
+        })
+        .await
+    }
+}
