@@ -24,7 +24,7 @@ impl StoreChoice {
 
     /// Opens the store, and makes it if it is missing.
     pub async fn open(&self) -> Result<Runs, Failure> {
-        self.location().map(|_| korch::MemoryStore::new().into())
+        Ok(korch::store::SqliteStore::open(self.location()?)?.into())
     }
 
     /// A command on this store for a person to type, such as `korch resume r1`.
