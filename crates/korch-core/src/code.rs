@@ -53,6 +53,8 @@ codes! {
     ResumeDiverged = "RESUME_DIVERGED",
     /// The store could not be read or written.
     StoreFailed = "STORE_FAILED",
+    /// The engine that was to carry out the run could not be reached, or gave the run up.
+    EngineFailed = "ENGINE_FAILED",
     /// Another process is driving the run.
     RunBusy = "RUN_BUSY",
     /// The run id is in use.

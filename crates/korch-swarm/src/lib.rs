@@ -13,6 +13,7 @@ pub mod journal;
 mod limits;
 mod pause;
 mod permissions;
+pub mod remote;
 mod runtime;
 pub mod schedule;
 pub mod store;

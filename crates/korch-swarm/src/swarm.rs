@@ -10,7 +10,7 @@ use crate::cx::{Offer, Toolbox};
 use crate::journal::Shape;
 use crate::permissions::Gate;
 use crate::runtime::PauseHandler;
-use crate::schedule::Graph;
+use crate::schedule::{Graph, Schedule};
 use crate::{Agent, AgentSpec, Hook, Launch, Limits, Runs, SwarmBuilder, Unmatched};
 
 /// Agents, their edges and their tools, checked and ready to run.
@@ -98,6 +98,11 @@ impl Inner {
         self.secrets.get(&self.registry, |catalog| {
             self.known_secrets.iter().cloned().chain(catalog.secrets()).collect()
         })
+    }
+
+    /// The agents whose outputs are the answer once a schedule has run out.
+    pub fn answering(&self, schedule: &Schedule) -> Vec<usize> {
+        self.answer.map_or_else(|| schedule.final_agents(&self.graph), |agent| vec![agent])
     }
 
     pub fn offer(&self, agent: usize) -> Arc<Offer> {

@@ -70,6 +70,10 @@ macro_rules! hook_setters {
 }
 
 impl SwarmBuilder {
+    pub(crate) fn rules(&self) -> &Permissions {
+        &self.permissions
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self

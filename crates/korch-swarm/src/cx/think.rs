@@ -279,7 +279,8 @@ pub(super) async fn send(
     };
     let permit = permit.ok().filter(|_| !run.is_stopping());
     step.go_live().await?;
-    if let Some(spent) = run.swarm.limits.spent_by(&run.journal.log().usage) {
+    let _working = site.frame.activity().work();
+    if let Some(spent) = run.spent_budget().await? {
         return Err(Error::new(
             ErrorCode::BudgetExceeded,
             format!("agent `{agent}` cannot ask its model: {spent}"),
@@ -315,7 +316,6 @@ pub(super) async fn send(
         gen_ai.usage.cache_read.input_tokens = Empty,
         error.type = Empty,
     );
-    let _working = site.frame.activity().work();
     let reply = model.gateway.complete(request).instrument(span.clone()).await;
     drop(permit);
     match &reply {

@@ -50,6 +50,11 @@ impl Path {
         std::iter::successors(Some(self.as_str()), |path| Some(path.rsplit_once('/')?.0))
     }
 
+    /// The item that the top-level activation works on: 3 for `each[3]/5`.
+    pub(crate) fn root_item(&self) -> Option<usize> {
+        self.activation().strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
+    }
+
     pub(crate) fn round(&self, agent: &str, round: u32) -> Self {
         let slash = if self.is_run() { "" } else { "/" };
         match round {

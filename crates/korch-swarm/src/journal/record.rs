@@ -154,6 +154,11 @@ impl Entry {
         }
     }
 
+    /// Whether any process may write this, whoever drives the run: a decision or a cancellation.
+    pub fn is_signal(&self) -> bool {
+        matches!(self, Self::Decided { .. } | Self::Cancelled)
+    }
+
     /// What this adds to the run's usage.
     pub fn usage(&self) -> Option<Usage> {
         match self {

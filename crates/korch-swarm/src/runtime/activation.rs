@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use korch_core::{ErrorCode, panic_message};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scope;
@@ -14,18 +15,16 @@ use crate::journal::{Conversation, Ending, Entry, Path};
 use crate::schedule::{Outcome, Part, Task};
 use crate::{Cx, Error, EventKind, Input};
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum End {
     Reached(Outcome),
     Failed(Error),
     /// It can go on once one of these pauses is decided.
-    Waiting(Vec<String>),
+    Waiting(#[serde(skip)] Vec<String>),
 }
 
 pub(crate) async fn activate(scope: &Arc<Scope>, task: Task) -> (Task, End) {
-    let mut path = scope.path_of(task.agent, task.round);
-    if let Part::Item(item) = task.part {
-        path = path.item(item);
-    }
+    let path = scope.path_of_task(&task);
     let ended = scope.run.journal.log().ending(&path);
     let end = match ended {
         Some(ending) => End::Reached(Outcome::Done(ending.matched.clone())),
@@ -38,6 +37,19 @@ pub(crate) async fn activate(scope: &Arc<Scope>, task: Task) -> (Task, End) {
         },
     };
     (task, end)
+}
+
+/// How a task comes out, if the journal tells without any work.
+pub(crate) fn recall(scope: &Scope, task: &Task) -> Option<Outcome> {
+    let ended = scope.run.journal.log().ending(&scope.path_of_task(task));
+    match ended {
+        Some(ending) => Some(Outcome::Done(ending.matched.clone())),
+        None if task.part == Part::Whole && task.round <= scope.swarm.limits.max_visits => {
+            scope.swarm.members[task.agent].list.as_ref()?;
+            Some(Outcome::Split(items(scope, task, &input_of(scope, task).ok()?).ok()?.len()))
+        }
+        None => None,
+    }
 }
 
 enum Worked {

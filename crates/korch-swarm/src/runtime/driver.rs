@@ -1,17 +1,15 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use korch_core::{Content, ErrorCode};
+use korch_core::Content;
 
-use super::RunState;
-use super::activation::{End, activate};
+use super::{End, Key, Progress, RunState, activate};
 use crate::Error;
 use crate::journal::{Ending, Path};
-use crate::schedule::{Outcome, Part, Schedule, Task};
+use crate::schedule::{Part, Schedule, Task};
 use crate::swarm::Inner;
 
 /// The outputs that are the answer, each with its agent.
@@ -37,12 +35,14 @@ impl Scope {
         self.path.round(&self.swarm.members[agent].id, round)
     }
 
+    pub fn path_of_task(&self, task: &Task) -> Path {
+        let round = self.path_of(task.agent, task.round);
+        if let Part::Item(item) = task.part { round.item(item) } else { round }
+    }
+
     /// The agents whose outputs are the answer once a schedule has run out, and those outputs.
     pub fn answer(&self, schedule: &Schedule) -> Result<Answer, Error> {
-        let agents = self
-            .swarm
-            .answer
-            .map_or_else(|| schedule.final_agents(&self.swarm.graph), |agent| vec![agent]);
+        let agents = self.swarm.answering(schedule);
         let ended = |agent: usize| {
             let id = &self.swarm.members[agent].id;
             let ending =
@@ -79,36 +79,15 @@ pub(crate) enum Halt {
 /// Starts what a schedule says is ready, and tells it how each task came out.
 pub(crate) struct Driver {
     scope: Arc<Scope>,
-    schedule: Schedule,
-    /// Tasks that wait for a person hold no future: a decision starts them again from the journal.
-    parked: BTreeMap<(usize, Part), Task>,
-    wakes: HashMap<String, (usize, Part)>,
+    progress: Progress,
+    wakes: HashMap<String, Key>,
     decisions_read: usize,
-    failure: Option<((bool, usize, Part), Error)>,
-}
-
-/// Whether an error says that the run itself is unsound, rather than that one agent failed.
-fn is_grave(error: &Error) -> bool {
-    use ErrorCode::{
-        ReplayDiverged, ResumeDiverged, RunBusy, RunCancelled, StoreFailed, ToolNotFound,
-    };
-    matches!(
-        error.code,
-        ReplayDiverged | ResumeDiverged | RunBusy | RunCancelled | StoreFailed | ToolNotFound
-    )
 }
 
 impl Driver {
     pub fn new(scope: Arc<Scope>) -> Self {
-        let schedule = Schedule::new(&scope.swarm.graph, scope.swarm.limits.concurrency);
-        Self {
-            scope,
-            schedule,
-            parked: BTreeMap::new(),
-            wakes: HashMap::default(),
-            decisions_read: 0,
-            failure: None,
-        }
+        let progress = Progress::new(&scope.swarm.graph, scope.swarm.limits.concurrency);
+        Self { scope, progress, wakes: HashMap::default(), decisions_read: 0 }
     }
 
     /// Goes on until nothing is in flight. After a decision it can be called again.
@@ -117,10 +96,10 @@ impl Driver {
         let mut running = FuturesUnordered::new();
         loop {
             self.wake_decided();
-            while let Some(task) = self.schedule.next_task() {
+            while let Some(task) = self.progress.next_task() {
                 running.push(activate(&scope, task));
             }
-            let ended = if self.parked.is_empty() || running.is_empty() {
+            let ended = if !self.progress.has_parked() || running.is_empty() {
                 running.next().await
             } else {
                 let read = self.decisions_read;
@@ -133,34 +112,23 @@ impl Driver {
                     ended = running.next() => ended,
                 }
             };
-            let Some((task, end)) = ended else { return self.halt() };
+            let Some((task, end)) = ended else {
+                return self.progress.halt(&scope, || self.wakes.keys().cloned().collect());
+            };
             self.take(task, end);
             tokio::task::coop::consume_budget().await;
         }
     }
 
     fn take(&mut self, task: Task, end: End) {
-        let (graph, key) = (&self.scope.swarm.graph, (task.agent, task.part));
-        match end {
-            End::Reached(outcome) => self.schedule.report(graph, &task, &outcome),
-            End::Failed(error) => {
-                self.schedule.report(graph, &task, &Outcome::Held);
-                // The first in declared order, so that timing does not choose the run's error.
-                let rank = (!is_grave(&error), task.agent, task.part);
-                if self.failure.as_ref().is_none_or(|(earlier, _)| rank < *earlier) {
-                    self.failure = Some((rank, error));
-                }
-            }
-            End::Waiting(pauses) => {
-                self.schedule.report(graph, &task, &Outcome::Held);
-                self.scope.run.looks_back.store(true, Relaxed);
-                if pauses.iter().any(|pause| self.scope.run.decision(pause).is_some()) {
-                    return self.schedule.wake(task);
-                }
-                self.wakes.extend(pauses.into_iter().map(|pause| (pause, key)));
-                self.parked.insert(key, task);
-            }
+        let key = (task.agent, task.part);
+        self.progress.take(&self.scope.swarm.graph, task, &end);
+        let End::Waiting(pauses) = end else { return };
+        self.scope.run.looks_back.store(true, Relaxed);
+        if pauses.iter().any(|pause| self.scope.run.decision(pause).is_some()) {
+            return self.progress.wake(key);
         }
+        self.wakes.extend(pauses.into_iter().map(|pause| (pause, key)));
     }
 
     fn wake_decided(&mut self) {
@@ -169,21 +137,8 @@ impl Driver {
         }
         let log = self.scope.run.journal.log();
         for pause in &log.decided()[self.decisions_read..] {
-            if let Some(task) = self.wakes.remove(pause).and_then(|key| self.parked.remove(&key)) {
-                self.schedule.wake(task);
-            }
+            self.wakes.remove(pause).into_iter().for_each(|key| self.progress.wake(key));
         }
         self.decisions_read = log.decided().len();
-    }
-
-    fn halt(&self) -> Halt {
-        let failure = self.failure.as_ref().map(|(_, error)| error.clone());
-        match failure {
-            Some(error) if self.parked.is_empty() || is_grave(&error) => Halt::Failed(error),
-            None if self.parked.is_empty() => {
-                self.scope.answer(&self.schedule).map_or_else(Halt::Failed, Halt::Answered)
-            }
-            failure => Halt::Waiting(self.wakes.keys().cloned().collect(), failure),
-        }
     }
 }

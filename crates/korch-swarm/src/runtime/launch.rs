@@ -10,9 +10,10 @@ use korch_core::{CallContext, Content};
 use super::state::Caller;
 use super::{Run, RunHandle, RunState, pause_handler};
 use crate::journal::{Digest, Entry, Log, Origin, Record, Recording};
+use crate::remote::{self, Engine};
 use crate::store::{Lease, Refusal};
 use crate::swarm::Inner;
-use crate::{Decision, Error, Pause, Runs, Status, event};
+use crate::{Decision, Error, Pause, Report, Runs, Status, event};
 
 const LONGEST_ID: usize = 200;
 
@@ -87,7 +88,7 @@ impl Launch {
     fn like(state: &RunState, source: Source) -> Self {
         let (values, on_pause) = (state.caller.values.clone(), state.caller.on_pause.clone());
         Self {
-            caller: Caller { values, on_pause, events: None },
+            caller: Caller { values, on_pause, events: None, engine: state.caller.engine.clone() },
             ..Self::from_source(state.swarm.clone(), source)
         }
     }
@@ -141,6 +142,13 @@ impl Launch {
         self
     }
 
+    /// Has this engine's workers carry out the run, while this process only follows it. The run
+    /// goes on without this process, and a decision wakes it without a resume.
+    pub fn on(mut self, engine: impl Engine) -> Self {
+        self.caller.engine = Some(Arc::new(engine));
+        self
+    }
+
     /// Starts the run on a task of its own, and returns its events and controls.
     ///
     /// # Errors
@@ -152,8 +160,36 @@ impl Launch {
         Ok(RunHandle::spawn(self.open().await?, events))
     }
 
-    /// Reads or makes the run's journal, and claims it.
+    /// Makes the run this process's to drive, or else its engine's.
     async fn open(self) -> Result<Arc<RunState>, Error> {
+        match self.caller.engine.clone() {
+            Some(engine) => Box::pin(self.submit(&*engine)).await,
+            None => self.claim().await,
+        }
+    }
+
+    async fn submit(self, engine: &dyn Engine) -> Result<Arc<RunState>, Error> {
+        if let Source::Replay(_) = self.source {
+            return Err(Error::invalid("a replay runs in this process, not on an engine"));
+        }
+        let store = remote::shared_store(&self.swarm)?;
+        if let Source::Resume(Earlier::Stored(run)) = &self.source
+            && self.id.is_none()
+            && self.after.is_none()
+            && store.job(run).await?.is_some()
+        {
+            let recording = store_of(&self.swarm, run)?.recording(run).await?;
+            // A paused run is opened afresh, so that this swarm's limits and rules take effect.
+            if Report::read(run, &recording.records, true).status == Status::Running {
+                return Ok(RunState::new(self.swarm, recording, None, self.caller).into());
+            }
+        }
+        let state = self.claim().await?;
+        remote::hand_over(&state, engine).await.map(|()| state)
+    }
+
+    /// Reads or makes the run's journal, and claims it.
+    async fn claim(self) -> Result<Arc<RunState>, Error> {
         let Self { swarm, source, id, after, labels, mut caller } = self;
         match (&source, &id, &after) {
             (Source::Resume(_), Some(_), _) => {
@@ -185,8 +221,7 @@ impl Launch {
         }
         let state = RunState::new(swarm, recording, lease, caller);
         opened.into_iter().for_each(|record| state.journal.push(record));
-        let stale = state.journal.log().live_pauses();
-        stale.iter().for_each(|pause| state.withdraw(pause));
+        state.withdraw_stale();
         state.journal.commit().await?;
         Ok(state.into())
     }

@@ -5,12 +5,13 @@ mod activity;
 mod driver;
 mod handle;
 mod launch;
+mod progress;
 mod run;
 mod state;
 
 use std::sync::Arc;
 
-pub(crate) use activation::conclude;
+pub(crate) use activation::{End, activate, conclude, recall};
 pub(crate) use activity::Activity;
 pub(crate) use driver::{Driver, Halt, Scope};
 use futures::FutureExt;
@@ -18,8 +19,10 @@ use futures::future::BoxFuture;
 pub use handle::RunHandle;
 use korch_core::CallContext;
 pub use launch::Launch;
+pub(crate) use progress::{Key, Progress};
 pub use run::Run;
-pub(crate) use state::RunState;
+pub(crate) use run::{SIGNAL_INTERVAL, cancelled_elsewhere, stop_of};
+pub(crate) use state::{Caller, RunState};
 
 use crate::{Decision, Pause};
 

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::{Driver, Halt, Launch, RunState, Scope};
 use crate::journal::{Entry, Record, Stop};
-use crate::{Decision, Error, Pause, Recording, Report, Status};
+use crate::{Decision, Error, Pause, Recording, Report, Status, remote};
 
 /// How often a stored run looks for decisions and a cancellation from other processes.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(250);
+pub(crate) const SIGNAL_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A run that has come to rest: completed, paused, failed, interrupted or cancelled.
 /// It holds no task, thread or claim on the store.
@@ -41,7 +41,21 @@ impl Drop for Driving<'_> {
 impl Run {
     pub(super) async fn drive(state: Arc<RunState>, order: impl Future<Output = Order>) -> Self {
         let driving = Driving(&state);
-        if state.journal.log().status == Status::Running {
+        if state.journal.log().status != Status::Running {
+            // There is nothing to drive.
+        } else if let Some(engine) = &state.caller.engine {
+            let order = tokio::select! {
+                biased;
+                order = order => Some(order),
+                followed = Box::pin(remote::follow(&state, &**engine)) => {
+                    followed.unwrap_or_else(|error| note_unstored(&state, error));
+                    None
+                }
+            };
+            if let Some(Order::Cancel) = order {
+                Box::pin(cancel(&state)).await;
+            }
+        } else {
             let end = tokio::select! {
                 biased;
                 order = order => Err(order),
@@ -62,7 +76,7 @@ impl Run {
     }
 
     pub(super) fn at_rest(state: Arc<RunState>) -> Self {
-        Self { report: state.report(false), state }
+        Self { report: state.report(state.caller.engine.is_some()), state }
     }
 
     /// The run's id.
@@ -157,7 +171,7 @@ async fn until_halt(state: &Arc<RunState>) -> Halt {
     }
 }
 
-async fn cancelled_elsewhere(state: &RunState) {
+pub(crate) async fn cancelled_elsewhere(state: &RunState) {
     while state.journal.log().status != Status::Cancelled {
         tokio::time::sleep(SIGNAL_INTERVAL).await;
         state.read_signals().await;
@@ -177,8 +191,8 @@ pub(super) async fn cancel(state: &RunState) {
     }
 }
 
-/// Records how the run stands: as the driver left it, or with `None` interrupted.
-pub(super) async fn stop(state: &RunState, halt: Option<Halt>) {
+/// How the run stands: as the driver left it, or with `None` interrupted.
+pub(crate) fn stop_of(state: &RunState, halt: Option<Halt>) -> Stop {
     let (status, error, answer) = match halt {
         Some(Halt::Answered(answer)) => match unreplayed(state) {
             None => (Status::Completed, None, answer.into_iter().map(|(agent, _)| agent).collect()),
@@ -190,10 +204,11 @@ pub(super) async fn stop(state: &RunState, halt: Option<Halt>) {
         }
         _ => (Status::Interrupted, None, Vec::new()),
     };
-    let usage = state.journal.log().usage;
-    state
-        .journal
-        .push(Record::of_run(Entry::Stopped(Stop { status, error, answer, usage }.into())));
+    Stop { status, error, answer, usage: state.journal.log().usage }
+}
+
+async fn stop(state: &RunState, halt: Option<Halt>) {
+    state.journal.push(Record::of_run(Entry::Stopped(stop_of(state, halt).into())));
     if let Err(error) = state.journal.commit().await {
         note_unstored(state, error);
     }

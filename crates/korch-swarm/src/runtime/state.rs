@@ -9,6 +9,7 @@ use tokio::sync::{Notify, Semaphore};
 use super::PauseHandler;
 use crate::event::Sender;
 use crate::journal::{Conversation, Entry, Journal, Log, Origin, Path, Record, Recording};
+use crate::remote::Engine;
 use crate::store::{Lease, Refusal};
 use crate::swarm::Inner;
 use crate::{Decision, Error, Event, EventKind, Report, Runs, Status};
@@ -29,8 +30,10 @@ pub(crate) struct RunState {
     pub stopping: AtomicBool,
     /// Set once some path may have records from before its present activation.
     pub looks_back: AtomicBool,
+    /// Set where other processes carry out tasks of the run too, and the log has only one task's.
+    pub is_part: bool,
     decided: Notify,
-    signals_read: AtomicUsize,
+    pub signals_read: AtomicUsize,
 }
 
 /// What the program gives a run, beside what is recorded.
@@ -39,6 +42,7 @@ pub(crate) struct Caller {
     pub values: RunValues,
     pub on_pause: Option<PauseHandler>,
     pub events: Option<Sender>,
+    pub engine: Option<Arc<dyn Engine>>,
 }
 
 impl RunState {
@@ -56,6 +60,7 @@ impl RunState {
             signals_read: log.decided().len().into(),
             journal: Journal::new(log, lease),
             recorded: None,
+            is_part: false,
             conversations: Mutex::default(),
             stopping: AtomicBool::new(false),
             decided: Notify::new(),
@@ -118,6 +123,17 @@ impl RunState {
         Report::read(&self.id, &self.journal.log().records, driven)
     }
 
+    /// Says which of the run's budgets is spent, if any.
+    pub async fn spent_budget(&self) -> Result<Option<String>, Error> {
+        let limits = &self.swarm.limits;
+        if !self.is_part || (limits.max_tokens.is_none() && limits.max_cost_usd.is_none()) {
+            return Ok(limits.spent_by(&self.journal.log().usage));
+        }
+        let usage = crate::remote::shared_store(&self.swarm)?.usage(&self.id).await;
+        // An outage is not the agent's failure, so none may be recorded.
+        Ok(limits.spent_by(&usage.inspect_err(|_| drop(self.journal.close()))?))
+    }
+
     pub fn decision(&self, pause: &str) -> Option<Arc<Decision>> {
         self.journal.log().decision(pause)
     }
@@ -174,6 +190,12 @@ impl RunState {
         let signals = runs.store().signals(&self.id, read).await.unwrap_or_default();
         self.signals_read.fetch_max(read + signals.len(), Relaxed);
         signals.into_iter().filter(|signal| self.take_in(signal.clone())).count() > 0
+    }
+
+    /// Closes the questions of calls that were cut off.
+    pub fn withdraw_stale(&self) {
+        let stale = self.journal.log().live_pauses();
+        stale.iter().for_each(|pause| self.withdraw(pause));
     }
 
     /// Closes the question of a call that no longer waits for the answer.

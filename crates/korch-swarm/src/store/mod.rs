@@ -2,7 +2,10 @@
 //! [`Runs`] is what a program uses to list, read, decide and delete.
 
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod runs;
+mod shared;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(feature = "store-suite")]
@@ -13,7 +16,10 @@ use std::sync::Arc;
 
 use korch_core::{ErrorCode, async_trait};
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 pub use runs::Runs;
+pub use shared::{Handover, SharedStore, Topic};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use summary::{RunQuery, RunSummary};
@@ -90,6 +96,11 @@ pub trait Store: Send + Sync + 'static {
     /// # Errors
     /// `RUN_BUSY` while it is driven; `INVALID` while a follow-up needs its conversations.
     async fn delete(&self, run: &str) -> Result<(), Error>;
+
+    /// The same store, if workers on many machines can share a run through it.
+    fn shared(&self) -> Option<&dyn SharedStore> {
+        None
+    }
 }
 
 /// The right to drive one run. Dropping it gives the right up.

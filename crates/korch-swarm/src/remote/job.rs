@@ -1,0 +1,173 @@
+use std::collections::BTreeMap;
+
+use korch_core::ErrorCode;
+use serde::{Deserialize, Serialize};
+
+use super::version::version_of;
+use crate::Error;
+use crate::journal::Digest;
+use crate::runtime::{End, Key, Progress, Scope, recall};
+use crate::schedule::{Graph, Task};
+use crate::store::Handover;
+
+/// Catching up with a journal stops at so many unfinished tasks, which keeps a job small.
+const MOST_SET_ASIDE: usize = 10_000;
+
+/// The right to act for a run, from its handover until it next comes to rest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    pub(super) run: String,
+    pub(super) id: Digest,
+    /// The swarm that the run was handed over with.
+    pub(super) version: Digest,
+}
+
+impl Ticket {
+    /// The run's id and a random suffix. No other ticket has this name.
+    pub fn name(&self) -> String {
+        format!("{}@{}", self.run, self.id)
+    }
+}
+
+/// How a [`Host`](super::Host) left a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Carried(pub(super) Verdict);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Verdict {
+    Ended(End),
+    /// The host must not work on this run.
+    Refused(Error),
+    /// The ticket is void.
+    Void,
+}
+
+/// The tasks that have had decisions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct News {
+    pub(super) decided: Result<Vec<Key>, Error>,
+    pub(super) signals: usize,
+}
+
+/// Where a run's schedule stands. It is pure and holds no text from models or tools but one error,
+/// so a workflow can keep it. Serialise it only while no task is out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub(super) ticket: Ticket,
+    pub(super) queue: String,
+    graph: Graph,
+    concurrency: usize,
+    pub(super) progress: Progress,
+    /// How many of the run's signals it has taken in.
+    pub(super) signals: usize,
+    pub(super) given_up: Option<Error>,
+    void: bool,
+    /// The tasks that are out, and whether each has had a decision that it may have missed.
+    #[serde(skip)]
+    out: BTreeMap<Key, bool>,
+}
+
+impl Job {
+    /// A job for what is left to do of a run.
+    pub(super) fn new(scope: &Scope, queue: &str) -> Self {
+        let (graph, concurrency) = (&scope.swarm.graph, scope.swarm.limits.concurrency);
+        let (mut progress, mut unfinished) = (Progress::new(graph, concurrency), Vec::new());
+        let has_begun = scope.run.looks_back.load(std::sync::atomic::Ordering::Relaxed);
+        while has_begun
+            && unfinished.len() < MOST_SET_ASIDE
+            && let Some(task) = progress.next_task()
+        {
+            let end = recall(scope, &task).map(End::Reached).unwrap_or_else(|| {
+                unfinished.push((task.agent, task.part));
+                End::Waiting(Vec::new())
+            });
+            progress.take(graph, task, &end);
+        }
+        unfinished.into_iter().for_each(|key| progress.wake(key));
+        let (run, version) = (scope.run.id.clone(), version_of(&scope.swarm));
+        Self {
+            ticket: Ticket { run, id: Digest::random(), version },
+            queue: queue.into(),
+            graph: graph.clone(),
+            signals: scope.run.journal.log().decided().len(),
+            given_up: None,
+            void: false,
+            out: BTreeMap::new(),
+            concurrency,
+            progress,
+        }
+    }
+
+    pub(super) fn read(text: &str) -> Result<Self, Error> {
+        serde_json::from_str(text).map_err(|why| {
+            Error::new(ErrorCode::EngineFailed, format!("a stored job cannot be read: {why}"))
+        })
+    }
+
+    pub(super) fn handover(&self) -> Result<Handover, Error> {
+        let (queue, ticket) = (self.queue.clone(), self.ticket.id.to_string());
+        Ok(Handover { queue, ticket, job: serde_json::to_string(self)? })
+    }
+
+    /// What a host has to be shown with each of its tasks.
+    pub fn ticket(&self) -> &Ticket {
+        &self.ticket
+    }
+
+    /// The [queue](super::Engine::queue) that it was handed over on.
+    pub fn queue(&self) -> &str {
+        &self.queue
+    }
+
+    /// How many of the run's signals it has taken in: where the next news begin.
+    pub fn signals_read(&self) -> usize {
+        self.signals
+    }
+
+    /// Takes the next task that is ready, unless `limits.concurrency` of them are out.
+    pub fn next_task(&mut self) -> Option<Task> {
+        if self.void || self.given_up.is_some() || self.out.len() >= self.concurrency {
+            return None;
+        }
+        let task = self.progress.next_task()?;
+        self.out.insert((task.agent, task.part), false);
+        Some(task)
+    }
+
+    /// Takes in how a task came out.
+    pub fn take(&mut self, task: Task, carried: Carried) {
+        let key = (task.agent, task.part);
+        let was_decided = self.out.remove(&key) == Some(true);
+        match carried.0 {
+            Verdict::Ended(end) => self.progress.take(&self.graph, task, &end),
+            Verdict::Refused(error) => _ = self.given_up.get_or_insert(error),
+            Verdict::Void => self.void = true,
+        }
+        if was_decided {
+            self.progress.wake(key);
+        }
+    }
+
+    /// Takes in decisions, which make the tasks that wait for them ready.
+    pub fn hear(&mut self, news: News) {
+        self.signals = news.signals;
+        let decided = news.decided.unwrap_or_else(|refusal| {
+            self.given_up.get_or_insert(refusal);
+            Vec::new()
+        });
+        for key in decided {
+            self.out.entry(key).and_modify(|was_decided| *was_decided = true);
+            self.progress.wake(key);
+        }
+    }
+
+    /// Gives out no further task, and has the run conclude with `ENGINE_FAILED`.
+    pub fn give_up(&mut self, why: impl std::fmt::Display) {
+        self.given_up.get_or_insert_with(|| Error::new(ErrorCode::EngineFailed, why));
+    }
+
+    /// Whether the run was cancelled or taken over, so that the engine can drop the job.
+    pub fn is_void(&self) -> bool {
+        self.void
+    }
+}
