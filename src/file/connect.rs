@@ -37,7 +37,8 @@ impl SwarmFile {
         servers.map(|(name, server)| server.clone().in_file(name, self.source.folder()))
     }
 
-    fn config_files(&self) -> impl Iterator<Item = McpConfigFile> {
+    /// The files that `mcp_config` names.
+    pub fn config_files(&self) -> impl Iterator<Item = McpConfigFile> {
         self.mcp_config.iter().map(|path| {
             let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
             let path = at_home.map_or_else(|| path.clone(), |(rest, home)| home.join(rest));

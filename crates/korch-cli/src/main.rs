@@ -4,6 +4,7 @@ mod commands;
 mod exit;
 mod follow;
 mod interrupt;
+mod mcp;
 mod output;
 mod progress;
 mod prompt;

@@ -42,6 +42,7 @@ pub enum Command {
     Init(init::Init),
     Completions(completions::Completions),
     DemoServer(demo_server::DemoServer),
+    Mcp(crate::mcp::Mcp),
 }
 
 impl Command {
@@ -66,6 +67,7 @@ impl Command {
             Self::Init(command) => command.execute(store),
             Self::Completions(command) => command.execute(),
             Self::DemoServer(command) => command.execute().await,
+            Self::Mcp(command) => command.execute().await,
         }
     }
 }

@@ -56,6 +56,11 @@ impl McpConfigFile {
         Self { path: path.into() }
     }
 
+    /// Its path, as it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The servers, ready to connect to. An entry that cannot be resolved, as for an unset
     /// variable, is skipped with a warning, and the rest load.
     ///

@@ -1,0 +1,78 @@
+use korch::{
+    CallContext, CallHost, Connector, ErrorCode, Notice, Question, Response, Toolset, async_trait,
+};
+use serde_json::Value;
+
+use super::Servers;
+use crate::exit::{Exit, Failure, Outcome};
+use crate::output;
+
+/// Call one tool, and print what a model would read. Permission rules do not apply
+#[derive(clap::Args)]
+pub struct Call {
+    /// The server's name
+    name: String,
+    /// The tool's name, with or without its prefix
+    tool: String,
+    /// The arguments, as a JSON object
+    #[arg(default_value = "{}", value_name = "JSON")]
+    args: String,
+}
+
+impl Call {
+    pub async fn execute(self, servers: &Servers) -> Outcome {
+        let args: Value = serde_json::from_str(&self.args)
+            .map_err(|why| Failure::refused(format_args!("the arguments are not JSON: {why}")))?;
+        servers
+            .with_server(&self.name, async |server, config| {
+                let tool = self.find(server.connectors(), config.tool_prefix())?;
+                let result = tool.call_with(CallContext::new(Onlooker), args).await;
+                let result = result.map_err(|error| match error.code() {
+                    ErrorCode::ToolInvalidArguments => Failure::refused(error),
+                    _ => Failure::failed(error),
+                })?;
+                let content = result.into_content();
+                for image in &content.images {
+                    output::note(format_args!("note: an {} is not shown", image.media_type()));
+                }
+                output::product(&output::masked(content.text))?;
+                Ok(Exit::Done)
+            })
+            .await
+    }
+
+    fn find(&self, tools: Vec<Connector>, prefix: &str) -> Result<Connector, Failure> {
+        let named = |name: &str| tools.iter().find(|tool| tool.name() == name).cloned();
+        named(&self.tool).or_else(|| named(&format!("{prefix}{}", self.tool))).ok_or_else(|| {
+            let (code, name, tool) = (ErrorCode::ToolNotFound, &self.name, &self.tool);
+            let advice = format!("`korch mcp test {}` lists them", output::quoted(name));
+            Failure::refused(format_args!("{code}: `{name}` has no tool `{tool}`; {advice}"))
+        })
+    }
+}
+
+/// Shows on standard error what the server says along the way.
+struct Onlooker;
+
+#[async_trait]
+impl CallHost for Onlooker {
+    fn notify(&self, notice: Notice) {
+        let line = match notice {
+            Notice::Progress(progress) => {
+                let total = progress.total.map(|total| format!("/{total}")).unwrap_or_default();
+                format!("{}{total} {}", progress.done, progress.message.unwrap_or_default())
+            }
+            Notice::Log { level, message } => format!("{level}: {message}"),
+            _ => return,
+        };
+        output::note(output::indented(line.trim_end()));
+    }
+
+    async fn ask(&self, question: Question) -> Response {
+        let asked = output::indented(&question.text);
+        output::note(format_args!(
+            "note: declined this question, which only a run can answer:\n{asked}"
+        ));
+        Response::Declined("there is nobody to ask".into())
+    }
+}

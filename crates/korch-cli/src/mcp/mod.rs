@@ -1,0 +1,84 @@
+//! `korch mcp`: the servers of one file.
+
+mod add;
+mod call;
+mod list;
+mod login;
+mod servers;
+mod test;
+
+use std::path::PathBuf;
+
+use korch::mcp::{McpConfigFile, McpError};
+
+use self::servers::Servers;
+use crate::exit::{Exit, Outcome};
+use crate::output;
+
+/// List, try, add and remove MCP servers
+#[derive(clap::Args)]
+pub struct Mcp {
+    /// A swarm file, or the MCP config of Claude, Cursor or VS Code
+    #[arg(long, short, global = true, default_value = "swarm.yaml")]
+    file: PathBuf,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    List(list::List),
+    Test(test::Test),
+    Call(call::Call),
+    Add(add::Add),
+    /// Remove a server from the file
+    Remove(Named),
+    /// Use a server again
+    Enable(Named),
+    /// Keep a server in the file, but do not use it
+    Disable(Named),
+    Login(login::Login),
+    /// Delete the OAuth tokens of a server
+    Logout(Named),
+}
+
+#[derive(clap::Args)]
+struct Named {
+    /// The server's name
+    name: String,
+}
+
+impl Mcp {
+    pub async fn execute(self) -> Outcome {
+        let servers = Servers::of(self.file);
+        match self.action {
+            Action::List(list) => list.execute(&servers),
+            Action::Test(test) => test.execute(&servers).await,
+            Action::Call(call) => call.execute(&servers).await,
+            Action::Add(add) => add.execute(&servers),
+            Action::Remove(it) => it.edit(&servers, "removed", |file, name| file.remove(name)),
+            Action::Enable(it) => {
+                it.edit(&servers, "enabled", |file, name| file.set_enabled(name, true))
+            }
+            Action::Disable(it) => {
+                it.edit(&servers, "disabled", |file, name| file.set_enabled(name, false))
+            }
+            Action::Login(login) => login.execute(&servers).await,
+            Action::Logout(it) => login::logout(&servers, &it.name),
+        }
+    }
+}
+
+impl Named {
+    fn edit(
+        &self,
+        servers: &Servers,
+        done: &str,
+        change: impl FnOnce(&McpConfigFile, &str) -> Result<(), McpError>,
+    ) -> Outcome {
+        servers.check_is_own(&self.name)?;
+        change(&servers.file, &self.name)?;
+        output::line(format_args!("{}: {done} `{}`", servers.file.path().display(), self.name))?;
+        Ok(Exit::Done)
+    }
+}
