@@ -68,7 +68,12 @@ pub(super) fn content(blocks: Value) -> Content {
     let mut content = Content::default();
     for mut block in items(blocks) {
         if block["type"] == "resource" {
+            let for_people = block["annotations"]["audience"] == json!(["user"]);
             block = take(&mut block, "resource");
+            // Such as an MCP-UI page: a model would pay for markup that was never meant for it.
+            if for_people {
+                block = json!({"type": "resource_link", "uri": block["uri"]});
+            }
         }
         let data = block["data"].as_str().or(block["blob"].as_str());
         if let Some(image) = data.and_then(image) {
@@ -102,5 +107,21 @@ fn note(block: &Value) -> String {
     match block["type"].as_str() {
         Some("resource_link") => format!("(a link to a resource{facts})"),
         kind => format!("({} content that cannot be shown{facts})", kind.unwrap_or("binary")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_for_people_alone_becomes_a_note() {
+        let read = |audience: Value| {
+            let (page, to) =
+                (json!({"uri": "ui://a", "text": "<p>"}), json!({"audience": audience}));
+            content(json!([{"type": "resource", "resource": page, "annotations": to}])).text
+        };
+        assert_eq!(read(json!(["user"])), "(a link to a resource: ui://a)");
+        assert_eq!(read(json!(["user", "assistant"])), "<p>");
     }
 }
