@@ -131,7 +131,7 @@ impl Connected {
     ) -> Result<Swarm, FileError> {
         let swarm = adjust(self.builder()).build().map_err(|error| self.file.locate(&error))?;
         let is_excused =
-            |lost: &Unmatched| self.skipped.iter().any(|server| could_match(server, &lost.pattern));
+            |lost: &Unmatched| self.skipped.iter().any(|server| server.could_match(&lost.pattern));
         match swarm.unmatched().iter().find(|lost| !is_excused(lost)) {
             Some(lost) => Err(self.no_such_tool(lost, &swarm)),
             None => Ok(swarm),
@@ -195,15 +195,6 @@ impl Connected {
     /// Ends the servers, and waits until their processes are gone: a few seconds at most.
     pub async fn close(&self) {
         join_all(self.connections.iter().map(McpConnection::close)).await;
-    }
-}
-
-/// Whether the server could have a tool that this name or glob matches.
-fn could_match(server: &McpServerConfig, pattern: &str) -> bool {
-    let prefix = server.tool_prefix();
-    match pattern.split_once(['*', '?', '[', '{']) {
-        Some((literal, _)) => literal.starts_with(prefix) || prefix.starts_with(literal),
-        None => server.could_have(pattern),
     }
 }
 

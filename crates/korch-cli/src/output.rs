@@ -117,10 +117,15 @@ pub fn json(value: &impl Serialize) -> Result<(), Failure> {
     json_text(&(serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n"))
 }
 
-/// Writes JSON with the hidden characters that it allows in strings as escapes: the same value.
+/// Writes JSON that is text already.
 pub fn json_text(json: &str) -> Result<(), Failure> {
+    write(&visible_json(json))
+}
+
+/// JSON with the hidden characters that it allows in strings as escapes: the same value.
+pub fn visible_json(json: &str) -> Cow<'_, str> {
     if let Cow::Borrowed(json) = visible(json) {
-        return write(json);
+        return json.into();
     }
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
@@ -132,7 +137,7 @@ pub fn json_text(json: &str) -> Result<(), Failure> {
                 .for_each(|unit| _ = write!(escaped, "\\u{unit:04x}"));
         }
     }
-    write(&escaped)
+    escaped.into()
 }
 
 fn write(text: &str) -> Result<(), Failure> {

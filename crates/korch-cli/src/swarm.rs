@@ -1,5 +1,6 @@
 //! From a path to a swarm whose servers run.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use korch::file::{Connected, SwarmFile};
@@ -115,9 +116,16 @@ pub fn announce(swarm: &Swarm, connected: &Connected) {
     }
 }
 
-/// Stores with the run what `korch resume` needs to make its swarm again.
-pub fn labelled(launch: Launch, file: &SwarmFile, model: Option<&str>) -> Launch {
+/// What `korch resume` needs to make a run's swarm again.
+pub fn labels<'a>(
+    file: &'a SwarmFile,
+    model: Option<&'a str>,
+) -> impl Iterator<Item = (&'static str, Cow<'a, str>)> {
     let path = file.path().map(|path| (FILE_LABEL, path.to_string_lossy()));
-    let labels = path.into_iter().chain(model.map(|model| (MODEL_LABEL, model.into())));
-    labels.fold(launch, |launch, (name, value)| launch.label(name, value))
+    path.into_iter().chain(model.map(|model| (MODEL_LABEL, model.into())))
+}
+
+/// Stores the [`labels`] with the run.
+pub fn labelled(launch: Launch, file: &SwarmFile, model: Option<&str>) -> Launch {
+    labels(file, model).fold(launch, |launch, (name, value)| launch.label(name, value))
 }

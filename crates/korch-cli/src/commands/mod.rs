@@ -16,7 +16,9 @@ mod resume;
 mod run;
 mod runs;
 mod schema;
+mod serve;
 mod show;
+mod ui;
 
 use crate::exit::Outcome;
 use crate::store::StoreChoice;
@@ -36,6 +38,8 @@ pub enum Command {
     Fork(fork::Fork),
     Delete(delete::Delete),
     Prune(prune::Prune),
+    Ui(ui::Ui),
+    Serve(serve::Serve),
     Check(check::Check),
     Graph(graph::Graph),
     Schema(schema::Schema),
@@ -61,6 +65,8 @@ impl Command {
             Self::Fork(command) => command.execute(store).await,
             Self::Delete(command) => command.execute(store).await,
             Self::Prune(command) => command.execute(store).await,
+            Self::Ui(command) => command.execute(store).await,
+            Self::Serve(command) => command.execute(store).await,
             Self::Check(command) => command.execute().await,
             Self::Graph(command) => command.execute(),
             Self::Schema(command) => command.execute(),

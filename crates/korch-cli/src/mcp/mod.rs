@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use korch::mcp::{McpConfigFile, McpError};
 
-use self::servers::Servers;
+pub use self::servers::Servers;
 use crate::exit::{Exit, Outcome};
 use crate::output;
 

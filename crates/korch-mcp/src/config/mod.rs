@@ -282,6 +282,15 @@ impl McpServerConfig {
         })
     }
 
+    /// Whether the server could have a tool that this name or glob matches.
+    pub fn could_match(&self, pattern: &str) -> bool {
+        let prefix = self.tool_prefix();
+        match pattern.split_once(['*', '?', '[', '{']) {
+            Some((literal, _)) => literal.starts_with(prefix) || prefix.starts_with(literal),
+            None => self.could_have(pattern),
+        }
+    }
+
     /// Whether the server is used at all.
     pub fn is_enabled(&self) -> bool {
         value_of(&self.enabled).unwrap_or(true)

@@ -1,0 +1,67 @@
+use std::path::PathBuf;
+
+use korch::mcp::server::{Guard, McpServer};
+use korch::serve::SwarmService;
+
+use crate::exit::{Exit, Failure, Outcome};
+use crate::store::StoreChoice;
+use crate::{interrupt, output, swarm};
+
+const TOKEN_VARIABLE: &str = "KORCH_SERVE_TOKEN";
+
+/// Offer a swarm as an MCP server, with the tools `run` and `resume`
+///
+/// A pause goes to the client's person by elicitation, or else waits in the inbox of `korch ui`.
+/// The calling model can never decide one.
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The swarm file, which is read once
+    file: PathBuf,
+    /// Serve Streamable HTTP on 127.0.0.1 in place of stdio. Clients send the bearer token in
+    /// $KORCH_SERVE_TOKEN, or else the random one that is printed
+    #[arg(long)]
+    http: bool,
+    /// The port; 0 takes any
+    #[arg(long, short, value_name = "N", default_value_t = 7418, requires = "http")]
+    port: u16,
+    /// What the calling model is told that `run` is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Use this in place of the file's `model`
+    #[arg(long)]
+    model: Option<String>,
+}
+
+impl Serve {
+    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+        let model = self.model.as_deref();
+        let file = swarm::load(&self.file, model)?;
+        let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        swarm::with_swarm(&file, Some(store.open().await?), async |swarm, connected| {
+            connected.warnings().iter().for_each(output::warn);
+            swarm::announce(swarm, connected);
+            let service = SwarmService::new(name, swarm.clone());
+            let service = self.description.iter().fold(service, SwarmService::description);
+            let labels = swarm::labels(&file, model);
+            let service = labels.fold(service, |service, (name, value)| service.label(name, value));
+            let served = interrupt::unless_stopped(self.serve(service.server())).await;
+            service.shutdown().await;
+            served?.map(|()| Exit::Done)
+        })
+        .await
+    }
+
+    async fn serve(&self, server: McpServer) -> Result<(), Failure> {
+        if !self.http {
+            return server.serve_stdio().await.map_err(Failure::failed);
+        }
+        let chosen = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
+        let (guard, listener) =
+            (Guard::new().tokens(chosen.clone()), Guard::listen(self.port).await?);
+        output::line(format_args!("http://{}/mcp", listener.local_addr()?))?;
+        if chosen.is_none() {
+            output::line(format_args!("Authorization: Bearer {}", guard.token().expose()))?;
+        }
+        server.serve_http(listener, &guard).await.map_err(Failure::failed)
+    }
+}

@@ -1,0 +1,50 @@
+use std::path::PathBuf;
+
+use korch::mcp::server::Guard;
+
+use crate::exit::{Exit, Failure, Outcome};
+use crate::store::StoreChoice;
+use crate::ui::Console;
+use crate::{interrupt, output};
+
+const USUAL_PORT: u16 = 7417;
+
+/// Open the web console: decide pauses, watch and start runs, manage MCP servers
+#[derive(clap::Args)]
+pub struct Ui {
+    /// The swarm that new runs get, and whose MCP servers are shown
+    #[arg(long, short, default_value = "swarm.yaml")]
+    file: PathBuf,
+    /// The port on 127.0.0.1; 0 takes any [default: 7417, or any if that is taken]
+    #[arg(long, short, value_name = "N")]
+    port: Option<u16>,
+}
+
+impl Ui {
+    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+        let file = std::path::absolute(&self.file)?;
+        if !file.exists() {
+            let file = file.display();
+            output::note(format_args!("note: there is no {file} yet, so no run can start here"));
+        }
+        let console = Console::new(store.open().await?, file);
+        let listener = match Guard::listen(self.port.unwrap_or(USUAL_PORT)).await {
+            Err(_) if self.port.is_none() => Guard::listen(0).await?,
+            listener => listener?,
+        };
+        let guard = Guard::new().for_browsers();
+        let (address, token) = (listener.local_addr()?, guard.token().expose());
+        let serving = async {
+            output::line(format_args!("http://{address}/?token={token}"))?;
+            output::note("The console is at that address, which is also its key. Ctrl-C ends it.");
+            Guard::serve(listener, console.clone().router(&guard)).await.map_err(Failure::failed)
+        };
+        let exit = tokio::select! {
+            biased;
+            exit = interrupt::requested() => Ok(exit),
+            ended = serving => ended.map(|()| Exit::Done),
+        };
+        console.shutdown().await;
+        exit
+    }
+}

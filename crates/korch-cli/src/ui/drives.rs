@@ -1,0 +1,182 @@
+//! The runs that the console drives.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use korch::file::{Connected, SwarmFile};
+use korch::store::RunSummary;
+use korch::{ErrorCode, Launch, RunHandle, Runs, Status, Swarm};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::reply::Problem;
+use crate::swarm::{self, FILE_LABEL, MODEL_LABEL};
+
+const GRACE: Duration = Duration::from_secs(3);
+/// How often a run is looked at while another process has it.
+const RETRY: Duration = Duration::from_millis(200);
+
+/// What a run's swarm is made from.
+#[derive(Clone)]
+pub struct Source {
+    pub file: PathBuf,
+    pub model: Option<String>,
+}
+
+impl Source {
+    pub fn of(run: &RunSummary) -> Result<Self, Problem> {
+        let none = || Problem::new("this run has no swarm file: only its own program can drive it");
+        let file = run.labels.get(FILE_LABEL).ok_or_else(none)?.into();
+        Ok(Self { file, model: run.labels.get(MODEL_LABEL).cloned() })
+    }
+
+    pub fn load(&self) -> Result<SwarmFile, Problem> {
+        Ok(swarm::load(&self.file, self.model.as_deref())?)
+    }
+}
+
+/// A resume that has not begun.
+#[derive(Clone)]
+pub enum Pending {
+    /// Another process has the run, and will probably see the decision itself.
+    Watching,
+    /// Its servers are starting.
+    Starting,
+    Failed(Problem),
+}
+
+pub struct Drives {
+    runs: Runs,
+    pending: Mutex<HashMap<String, Pending>>,
+    tasks: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Drives {
+    pub fn new(runs: Runs) -> Arc<Self> {
+        let (pending, tasks, closing) = Default::default();
+        Arc::new(Self { runs, pending, tasks, closing })
+    }
+
+    /// Starts the swarm's servers and a run, and returns the run's id once it is in the store.
+    pub async fn start(
+        &self,
+        source: &Source,
+        launch: impl FnOnce(&Swarm) -> Launch,
+    ) -> Result<String, Problem> {
+        let file = source.load()?;
+        let (swarm, servers) = self.connect(&file).await?;
+        let launch = swarm::labelled(launch(&swarm), &file, source.model.as_deref());
+        Ok(self.drive(launch, servers).await?)
+    }
+
+    async fn connect(&self, file: &SwarmFile) -> Result<(Swarm, Connected), Problem> {
+        let servers = self.closing.run_until_cancelled(file.connect()).await;
+        let servers = servers.ok_or_else(|| Problem::new("the console is stopping"))??;
+        match servers.build(|swarm| swarm.store(self.runs.clone())) {
+            Ok(swarm) => Ok((swarm, servers)),
+            Err(error) => {
+                servers.close().await;
+                Err(error.into())
+            }
+        }
+    }
+
+    async fn drive(&self, launch: Launch, servers: Connected) -> Result<String, korch::Error> {
+        let started = launch.start().await;
+        let id = started.as_ref().map(|run| run.id().to_owned()).map_err(Clone::clone);
+        let closing = self.closing.clone();
+        self.tasks.spawn(async move {
+            if let Ok(run) = started {
+                until_rest(run, &closing).await;
+            }
+            servers.close().await;
+        });
+        id
+    }
+
+    /// Sees to it that the run goes on after a decision, here or in the process that has it.
+    pub fn go_on(self: &Arc<Self>, run: String, source: Source) {
+        let mut pending = self.pending.lock();
+        if matches!(pending.get(&run), Some(Pending::Watching | Pending::Starting)) {
+            return;
+        }
+        pending.insert(run.clone(), Pending::Watching);
+        let drives = self.clone();
+        self.tasks.spawn(async move {
+            if let Err(problem) = drives.resume_when_free(&run, &source).await {
+                drives.pending.lock().insert(run, Pending::Failed(problem));
+            }
+        });
+    }
+
+    async fn resume_when_free(&self, run: &str, source: &Source) -> Result<(), Problem> {
+        let mut was_driven = false;
+        while !self.closing.is_cancelled() {
+            match self.runs.summary(run).await?.status {
+                Status::Running => was_driven = true,
+                // Its driver may have paused just before the decision came, so a pause is always
+                // resumed. If the driver failed or was stopped, going on is the person's choice.
+                status if status.is_final() || (was_driven && status != Status::Paused) => break,
+                _ => {
+                    self.pending.lock().insert(run.into(), Pending::Starting);
+                    let (swarm, servers) = self.connect(&source.load()?).await?;
+                    // The journal is read after this, so any later decision gets its own resume.
+                    self.pending.lock().remove(run);
+                    match self.drive(swarm.resume(run), servers).await {
+                        Err(error) if error.code == ErrorCode::RunBusy => {}
+                        Err(error) if error.code != ErrorCode::RunCancelled => {
+                            return Err(error.into());
+                        }
+                        _ => return Ok(()),
+                    }
+                }
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+        self.pending.lock().remove(run);
+        Ok(())
+    }
+
+    pub fn pending(&self, run: &RunSummary) -> Option<Pending> {
+        let mut pending = self.pending.lock();
+        let has_gone_on = run.status == Status::Running || run.status.is_final();
+        if has_gone_on && matches!(pending.get(&run.run_id), Some(Pending::Failed(_))) {
+            pending.remove(&run.run_id);
+        }
+        pending.get(&run.run_id).cloned()
+    }
+
+    /// The runs that were to go on and could not, each with the cause.
+    pub async fn stuck(&self) -> Vec<(RunSummary, Problem)> {
+        let mut failed = self.pending.lock().clone();
+        failed.retain(|_, pending| matches!(pending, Pending::Failed(_)));
+        let mut stuck = Vec::new();
+        for run in failed.keys() {
+            if let Ok(run) = self.runs.summary(run).await
+                && let Some(Pending::Failed(problem)) = self.pending(&run)
+            {
+                stuck.push((run, problem));
+            }
+        }
+        stuck.sort_by_key(|(run, _)| run.created_at);
+        stuck
+    }
+
+    pub async fn shutdown(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+async fn until_rest(mut run: RunHandle, closing: &CancellationToken) {
+    let events = async { while run.next_event().await.is_some() {} };
+    match closing.run_until_cancelled(events).await {
+        Some(()) => drop(run.await),
+        None => drop(run.shutdown(GRACE).await),
+    }
+}

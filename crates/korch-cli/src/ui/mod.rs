@@ -1,0 +1,64 @@
+//! The web console. Pages are rendered here; one script fetches them again to keep them live.
+
+mod actions;
+mod drives;
+mod model;
+mod pages;
+mod reply;
+mod servers;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn;
+use axum::routing::{get, post};
+use korch::Runs;
+use korch::mcp::server::Guard;
+
+use self::drives::Drives;
+use self::model::Views;
+use self::servers::Tests;
+
+pub struct Console {
+    runs: Runs,
+    /// The swarm that new runs get, and whose servers are shown.
+    file: PathBuf,
+    views: Views,
+    drives: Arc<Drives>,
+    tests: Tests,
+}
+
+type Shared = axum::extract::State<Arc<Console>>;
+
+impl Console {
+    pub fn new(runs: Runs, file: PathBuf) -> Arc<Self> {
+        let (views, drives) = (Views::new(runs.clone()), Drives::new(runs.clone()));
+        Arc::new(Self { runs, file, views, drives, tests: Tests::default() })
+    }
+
+    pub fn router(self: Arc<Self>, guard: &Guard) -> Router {
+        Router::new()
+            .route("/", get(pages::inbox))
+            .route("/runs", get(pages::runs).post(actions::start))
+            .route("/run", get(pages::run))
+            .route("/run/step", get(pages::step))
+            .route("/run/image", get(actions::image))
+            .route("/run/export", get(actions::export))
+            .route("/run/decide", post(actions::decide))
+            .route("/run/resume", post(actions::resume))
+            .route("/run/cancel", post(actions::cancel))
+            .route("/run/fork", post(actions::fork))
+            .route("/servers", get(pages::servers).post(servers::add))
+            .route("/servers/{action}", post(servers::act))
+            .fallback(pages::unknown)
+            .with_state(self)
+            .layer(guard.layer())
+            .layer(from_fn(reply::dress))
+    }
+
+    /// Stops the runs that the console drives so that they can be resumed, and ends their servers.
+    pub async fn shutdown(&self) {
+        self.drives.shutdown().await;
+    }
+}

@@ -1,0 +1,83 @@
+//! The pages. Whatever the script must keep across updates, such as a form, has an `id`.
+
+mod graph;
+mod inbox;
+mod parts;
+mod pause;
+mod run;
+mod runs;
+mod servers;
+mod timeline;
+mod transcript;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+pub use inbox::inbox;
+use maud::{Markup, html};
+pub use parts::run_link;
+pub use pause::{FIELD, fields_of};
+pub use run::{run, step};
+pub use runs::runs;
+pub use servers::servers;
+pub use transcript::decided;
+
+use self::parts::{Icon, empty, file_name, text};
+use super::reply::{Page, Problem};
+use super::{Console, Shared};
+
+/// The inbox's count stops here.
+const MOST_COUNTED: usize = 99;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Inbox,
+    Runs,
+    Servers,
+}
+
+const SECTIONS: [(Section, &str, &str, Icon, &str); 3] = [
+    (Section::Inbox, "Inbox", "/", Icon::Inbox, "i"),
+    (Section::Runs, "Runs", "/runs", Icon::Runs, "r"),
+    (Section::Servers, "MCP servers", "/servers", Icon::Servers, "s"),
+];
+
+pub async fn unknown(State(console): Shared) -> Page {
+    frame(&console, Section::Runs, "Not found", Err(Problem::missing("There is no such page.")))
+        .await
+}
+
+async fn frame(console: &Console, at: Section, title: &str, main: Result<Markup, Problem>) -> Page {
+    let waiting = match console.runs.open_pauses(MOST_COUNTED + 1).await.map_or(0, |it| it.len()) {
+        0 => None,
+        count @ ..=MOST_COUNTED => Some(count.to_string()),
+        _ => Some(format!("{MOST_COUNTED}+")),
+    };
+    let status = main.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK);
+    let main = main.unwrap_or_else(|problem| {
+        let heading =
+            if status == StatusCode::NOT_FOUND { "Not found" } else { "This page cannot be shown" };
+        empty(Icon::Alert, heading, html! { pre { (problem.message) } })
+    });
+    let page = html! {
+        nav #nav aria-label="Sections" {
+            a.brand href="/" { (Icon::Logo) span { "korch" } }
+            @for (section, name, address, icon, key) in SECTIONS {
+                a.section href=(address) data-key=(key) aria-current=[(section == at).then_some("page")] {
+                    (icon) span { (name) }
+                    @match waiting.as_ref().filter(|_| section == Section::Inbox) {
+                        Some(count) => .count { (count) },
+                        None => kbd aria-hidden="true" { (key) },
+                    }
+                }
+            }
+            footer {
+                span.file title=(text(&console.file.to_string_lossy())) { (text(&file_name(&console.file))) }
+                button.quiet type="button" data-theme title="Light or dark" aria-label="Light or dark" { (Icon::Theme) }
+            }
+        }
+        main #main tabindex="-1" data-title={ @if let Some(count) = &waiting { "(" (count) ") " } (text(title)) " · korch" } {
+            (main)
+        }
+    };
+    Page(status, page)
+}

@@ -1,0 +1,155 @@
+//! One pause, and the forms that decide it. What is to be approved is never cut short.
+
+use korch::journal::StepKind;
+use korch::{Pause, PauseKind};
+use maud::{Markup, html};
+use serde_json::{Map, Value};
+
+use super::parts::{ago, brief, form_problem, link, plain, run_link, text};
+use super::transcript::{self, Detail};
+use crate::output::visible_json;
+use crate::ui::model::{OpenPause, RunView};
+
+/// Goes before the names of a question's fields, to keep them apart from the form's own.
+pub const FIELD: &str = "field.";
+const LEAD_UP: usize = 4;
+
+/// The fields of a question that has a form.
+pub fn fields_of(pause: &Pause) -> Option<&Map<String, Value>> {
+    let schema = pause.schema.as_ref().filter(|_| pause.kind == PauseKind::Question)?;
+    schema.as_value()["properties"].as_object()
+}
+
+pub fn card(view: &RunView, open: &OpenPause, names_run: bool) -> Markup {
+    let pause = &*open.pause;
+    let steps = view.lead_up(open, LEAD_UP);
+    let said = steps.iter().rev().find_map(|it| match &it.step.kind {
+        StepKind::Replied(reply) => Some(reply.text.trim()),
+        _ => None,
+    });
+    let (kind, verb) = match (pause.kind, &pause.tool) {
+        (PauseKind::Review, Some(_)) => ("Review", "is about to read the result of"),
+        (PauseKind::Review, None) => ("Review", "has an output to pass on"),
+        (PauseKind::InDoubt, _) => ("In doubt", "was cut off in"),
+        (PauseKind::Question, _) if pause.live => ("Question", "has a question from"),
+        (PauseKind::Question, _) => ("Question", "asks"),
+        (_, Some(_)) => ("Approval", "wants to run"),
+        (_, None) => ("Approval", "wants to go on"),
+    };
+    let is_question = pause.kind == PauseKind::Question;
+    html! {
+        article.card.pause id={ "pause-" (pause.id) "-" (view.id()) } tabindex="-1" data-item {
+            header {
+                span.tag.(pause.kind.to_string()) { (kind) }
+                h2 {
+                    strong { (text(&pause.agent)) } " " (verb) " "
+                    @if let Some(tool) = pause.tool.as_ref().filter(|_| pause.live || !is_question) { code { (text(tool)) } }
+                }
+                (ago(open.at))
+            }
+            @if names_run {
+                p.muted { "In " a href=(run_link(view.id())) { (brief(&view.summary.objective, 140)) } }
+            }
+            @if pause.kind == PauseKind::InDoubt {
+                p.notice.paused { "It began and has no recorded end, so it may have taken effect. Check before you run it again." }
+            }
+            @if let Some(reason) = &pause.reason { p.notice.paused.prose { (text(reason)) } }
+            @if let Some(said) = said.filter(|said| !said.is_empty() && pause.tool.is_some()) {
+                blockquote { (brief(said, 400)) }
+            }
+            @if let Some(question) = &pause.question { p.question.prose { (text(question)) } }
+            @if let Some(args) = pause.args.as_ref().filter(|_| !is_question) { (arguments(args)) }
+            @if let Some(result) = &pause.result { pre.block { (text(result)) } }
+            @if !steps.is_empty() {
+                details.lead-up {
+                    summary { "What led to it" }
+                    ol.steps { @for step in steps { (transcript::step(view, step, Detail::Aside)) } }
+                }
+            }
+            (choices(view.id(), pause))
+        }
+    }
+}
+
+fn arguments(args: &Value) -> Markup {
+    html! {
+        @match args.as_object() {
+            Some(fields) if fields.is_empty() => p.muted { "No arguments." },
+            Some(fields) => dl.arguments {
+                @for (name, value) in fields {
+                    dt { (text(name)) }
+                    dd.literal[!value.is_string()].blank[value == ""] { (text(&plain(value))) }
+                }
+            },
+            None => pre.block { (text(&format!("{args:#}"))) },
+        }
+    }
+}
+
+fn choices(run: &str, pause: &Pause) -> Markup {
+    let address = link("/run/decide", &[("id", &run), ("pause", &pause.id)]);
+    let form = |decision: &str, fields: Markup, label: &str, class: &str| {
+        html! {
+            form.(decision) method="post" action=(address) {
+                input type="hidden" name="decision" value=(decision);
+                (fields) (form_problem())
+                button class=(class) { (label) }
+            }
+        }
+    };
+    let panel = |name: &str, form: Markup| {
+        html! { details name=(address) { summary.button { (name) } (form) } }
+    };
+    let area = |label: &str, rows: usize, is_required: bool, filled: &str| {
+        html! { label { (label) textarea name="text" rows=(rows) required[is_required] spellcheck="false" { (filled) } } }
+    };
+    let (approve, instead) = match pause.kind {
+        PauseKind::Review => ("Pass it on", "What to pass on in its place"),
+        PauseKind::InDoubt => {
+            ("Run it again", "The result that the agent gets. The call does not run again.")
+        }
+        _ => ("Approve", "The result that the agent gets. The call does not run."),
+    };
+    html! {
+        .choices {
+            @if pause.kind == PauseKind::Question {
+                (form("answer", questions(pause).unwrap_or_else(|| area("Your answer", 2, true, "")), "Answer", "primary"))
+            } @else {
+                (form("approve", html! {}, approve, "primary"))
+                @if let Some(args) = pause.args.as_ref().filter(|_| pause.takes_arguments()) {
+                    @let json = format!("{args:#}");
+                    @let fields = area("Arguments, as JSON", json.lines().count().clamp(3, 20), true, &visible_json(&json));
+                    (panel("Edit arguments", form("edit", fields, "Approve with these", "primary")))
+                }
+                (panel("Answer instead", form("answer", area(instead, 3, true, ""), "Send answer", "primary")))
+            }
+            (panel("Reject", form("reject", area("Why? The agent reads this. It may be left empty.", 2, false, ""), "Reject", "danger")))
+        }
+    }
+}
+
+fn questions(pause: &Pause) -> Option<Markup> {
+    let required = pause.schema.as_ref()?.as_value()["required"].as_array();
+    let flags = [true, false].map(Value::from).to_vec();
+    Some(html! {
+        @for (name, field) in fields_of(pause)? {
+            @let is_required = required.is_some_and(|names| names.iter().any(|it| it == name));
+            @let default = field.get("default").map(plain).unwrap_or_default();
+            @let options = field["enum"].as_array().or((field["type"] == "boolean").then_some(&flags));
+            label {
+                (text(field["title"].as_str().unwrap_or(name)))
+                @if let Some(help) = field["description"].as_str() { small { (text(help)) } }
+                @if let Some(options) = options {
+                    select name={ (FIELD) (name) } required[is_required] {
+                        option value="" {}
+                        @for option in options.iter().map(plain) {
+                            option value=(option) selected[option == default] { (text(&option)) }
+                        }
+                    }
+                } @else {
+                    input name={ (FIELD) (name) } required[is_required] value=(text(&default)) autocomplete="off";
+                }
+            }
+        }
+    })
+}

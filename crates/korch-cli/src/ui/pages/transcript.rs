@@ -1,0 +1,152 @@
+//! What was said and done, step by step.
+
+use korch::Decision;
+use korch::journal::StepKind;
+use maud::{Markup, html};
+
+use super::parts::{Window, action, cost, duration, link, number, plain, text};
+use super::run::Focus;
+use crate::swarm::FILE_LABEL;
+use crate::ui::model::{AgentState, AgentView, RunView, StepView};
+
+const PAGE: usize = 30;
+/// How much of a text, and how many of a reply's calls or a result's images, a list shows.
+const MOST_BYTES: usize = 1500;
+const MOST_PARTS: usize = 12;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Beside a pause.
+    Aside,
+    Listed,
+    Whole,
+}
+
+/// Text to read and not to approve, so a Windows line end is only a line end.
+pub fn readable(raw: &str) -> String {
+    text(&raw.replace("\r\n", "\n")).into()
+}
+
+pub fn decided(decision: &Decision) -> &'static str {
+    match decision {
+        Decision::Approve => "Approved",
+        Decision::ApproveWith(_) => "Approved with other arguments",
+        Decision::Reject(_) => "Rejected",
+        _ => "Answered",
+    }
+}
+
+pub fn section(view: &RunView, focus: &Focus) -> Markup {
+    let (agent, name) = (view.agent(&focus.agent), format!("{}{}", focus.agent, focus.path));
+    let chosen = agent.map(|it| &*it.steps).or(view.lane(&focus.path).map(|it| &*it.steps));
+    let chosen = (!name.is_empty()).then(|| chosen.unwrap_or_default());
+    let total = chosen.map_or(view.steps.len(), <[usize]>::len);
+    let window = Window::new(focus.steps.unwrap_or(usize::MAX), PAGE, total);
+    let pager = window.pager(|from| focus.with(|to| to.steps = Some(from)) + "#transcript");
+    let steps = window.range.map(|at| &view.steps[chosen.map_or(at, |chosen| chosen[at])]);
+    html! {
+        section #transcript .card {
+            header {
+                h2 { "Transcript" }
+                @if !name.is_empty() {
+                    a.chip href=(focus.transcript("", "")) title="Show every agent" { (text(&name)) " ×" }
+                }
+                (pager)
+            }
+            @if let Some(agent) = agent { (about(agent, view.state_of(&focus.agent))) }
+            @if total == 0 { p #no-steps .body.muted { "No step has finished." } }
+            ol #steps .steps { @for it in steps { (step(view, it, Detail::Listed)) } }
+            @if total > PAGE { footer #steps-pager { (pager) } }
+        }
+    }
+}
+
+fn about(agent: &AgentView, state: AgentState) -> Markup {
+    html! {
+        #about .body {
+            p.facts {
+                @if let Some(setup) = &agent.setup { span { (text(&setup.model)) } }
+                span { (number(agent.usage.input_tokens)) " tokens in, " (number(agent.usage.output_tokens)) " out" }
+                @if agent.usage.cost_usd > 0.0 { span { (cost(agent.usage)) } }
+            }
+            @if let Some(error) = agent.error.as_ref().filter(|_| state == AgentState::Failed) {
+                pre.notice.failed { (text(&error.to_string())) }
+            }
+            @if let Some(setup) = &agent.setup {
+                details { summary { "Instructions" } pre.block { (readable(&setup.instructions)) } }
+            }
+        }
+    }
+}
+
+pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
+    let StepView { step, decision } = it;
+    let to = |path: &str| link(path, &[("id", &view.id()), ("step", &step.number)]);
+    let (bytes, parts) =
+        if detail == Detail::Whole { (usize::MAX, usize::MAX) } else { (MOST_BYTES, MOST_PARTS) };
+    let whole = html! { a.more href=(to("/run/step")) { "Show all" } };
+    let block = |class: &str, raw: &str| {
+        let shown = &raw[..raw.floor_char_boundary(bytes)];
+        html! { pre class=(class) { (readable(shown)) @if shown.len() < raw.len() { "… " (whole) } } }
+    };
+    let class = match &step.kind {
+        StepKind::Replied(_) => "model",
+        StepKind::Result(result) if result.error.is_some() => "failed",
+        StepKind::Told(_) => "told",
+        _ => "tool",
+    };
+    let key = if detail == Detail::Aside { "aside" } else { "step" };
+    html! {
+        li.step.(class) id={ (key) "-" (step.number) } tabindex="-1" data-item[detail == Detail::Listed] {
+            a.number href=(to("/run/step")) aria-label={ "Step " (step.number) } { (step.number) }
+            div {
+                header {
+                    strong title=(text(step.path.as_str())) { (text(&step.agent)) }
+                    @match &step.kind {
+                        StepKind::Told(_) => span { "was told" },
+                        StepKind::Replied(_) => span { "replied" },
+                        StepKind::Result(result) => span { "got from " code { (text(&result.tool)) } },
+                        StepKind::Value { name, .. } => span { "ran " (text(name)) },
+                        _ => {}
+                    }
+                    @if let Some(decision) = decision { span.tag.approval { (decided(decision)) } }
+                    small {
+                        @if step.path.as_str() != &*step.agent { span { (text(step.path.as_str())) } }
+                        @if let StepKind::Replied(reply) = &step.kind {
+                            @if reply.usage.total_tokens() > 0 {
+                                span { (number(reply.usage.input_tokens)) " in, " (number(reply.usage.output_tokens)) " out" }
+                            }
+                        }
+                        @if step.ms > 0 { span { (duration(step.ms)) } }
+                    }
+                    @if detail != Detail::Aside && view.summary.labels.contains_key(FILE_LABEL) {
+                        (action(&to("/run/fork"), "Fork", "quiet", Some(&format!(
+                            "Start a new run from the steps up to {}? All that follows is done afresh, tool calls too.", step.number
+                        ))))
+                    }
+                }
+                @if let Some(Decision::ApproveWith(args)) = decision.as_deref() { (block("block call", &args.to_string())) }
+                @match &step.kind {
+                    StepKind::Told(content) => (block("prose", &content.text)),
+                    StepKind::Replied(reply) => {
+                        @if let Some(reasoning) = reply.reasoning.as_ref().filter(|it| !it.text.is_empty()) {
+                            details { summary { "Reasoning" } (block("prose muted", &reasoning.text)) }
+                        }
+                        @if !reply.text.is_empty() { (block("prose", &reply.text)) }
+                        @for call in reply.calls.iter().take(parts) {
+                            .block.call { strong { (text(&call.name)) } (block("", call.arguments.as_str())) }
+                        }
+                        @if reply.calls.len() > parts { (whole) }
+                    }
+                    StepKind::Result(result) => (block("block", &result.content.text)),
+                    StepKind::Value { value, .. } => (block("block", &plain(value))),
+                    _ => {}
+                }
+                @for image in 0..it.images().len().min(parts) {
+                    img data-keep data-from={ (to("/run/image")) "&image=" (image) } alt={ "Image " (image + 1) " of step " (step.number) };
+                }
+                @if it.images().len() > parts { (whole) }
+            }
+        }
+    }
+}
