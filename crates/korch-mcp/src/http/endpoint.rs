@@ -32,7 +32,7 @@ pub(super) struct Endpoint {
     headers: HeaderMap,
     provider: Option<Arc<HeaderProvider>>,
     /// None where the config brings credentials of its own.
-    oauth: Option<Arc<OAuth>>,
+    pub(super) oauth: Option<Arc<OAuth>>,
 }
 
 /// Whether a person may be asked to log in for a request. Nobody waits for a background one.
@@ -70,12 +70,6 @@ impl Endpoint {
     pub(super) fn origin(&self) -> Origin {
         let host = self.url.host_str().map(str::to_owned);
         Origin { address: host.zip(self.url.port_or_known_default()) }
-    }
-
-    pub(super) async fn login(&self) -> Result<(), McpError> {
-        let own = || McpError::config("it has credentials in its `headers` or `url`, so no login");
-        let login = self.oauth.as_ref().ok_or_else(own)?.log_in_now().await;
-        login.map_err(|error| self.masks.error(error))
     }
 
     /// Sends a request with the server's credentials. Only one that was refused for want of a good

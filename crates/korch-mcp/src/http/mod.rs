@@ -21,7 +21,7 @@ use self::legacy::LegacySse;
 use self::tokens::TokenFile;
 use crate::config::Target;
 use crate::rpc::{RpcSession, no_answer, revisions};
-use crate::{McpClient, McpError, McpErrorKind, McpServerConfig, McpTransport};
+use crate::{McpClient, McpError, McpErrorKind, McpServerConfig, McpSession, McpTransport};
 
 type ShowLogin = dyn Fn(String) -> BoxFuture<'static, ()> + Send + Sync;
 
@@ -30,6 +30,8 @@ type ShowLogin = dyn Fn(String) -> BoxFuture<'static, ()> + Send + Sync;
 pub(crate) struct Logins {
     folder: Option<PathBuf>,
     show: Option<Arc<ShowLogin>>,
+    /// Whether the tokens of earlier logins are left aside.
+    afresh: bool,
 }
 
 impl McpClient {
@@ -59,8 +61,8 @@ impl McpClient {
     /// When the server offers no OAuth, or the login is refused.
     pub async fn login(&self, config: &McpServerConfig) -> Result<(), McpError> {
         config.check()?;
-        let login = async { Endpoint::new(config, url_of(config)?, &self.logins)?.login().await };
-        login.await.map_err(|error| error.of_server(config.name()))
+        let logins = Logins { afresh: true, ..self.logins.clone() };
+        log_in(config, &logins).await.map_err(|error| error.of_server(config.name()))
     }
 
     /// Deletes the tokens of a server, and says whether there were any.
@@ -70,6 +72,25 @@ impl McpClient {
     pub fn logout(&self, config: &McpServerConfig) -> Result<bool, McpError> {
         let file = |url| TokenFile::of(&self.logins, config.name(), url);
         url_of(config).and_then(|url| file(url).delete()).map_err(|e| e.of_server(config.name()))
+    }
+}
+
+/// Goes the way of a run, since the server's refusal names the scopes that it wants.
+async fn log_in(config: &McpServerConfig, logins: &Logins) -> Result<(), McpError> {
+    let endpoint = Arc::new(Endpoint::new(config, url_of(config)?, logins)?);
+    let own = || McpError::config("it has credentials in its `headers` or `url`, so no login");
+    let oauth = endpoint.oauth.as_ref().ok_or_else(own)?;
+    let listing = async {
+        let session = try_each_way(config, &endpoint).await?;
+        let listed = session.list_tools().await;
+        session.close().await;
+        listed.map(drop)
+    };
+    match listing.await {
+        Err(error) if error.kind() == McpErrorKind::NotSent => Err(error),
+        listed if oauth.has_begun_a_login() => listed,
+        // Some servers refuse nothing but calls.
+        _ => oauth.log_in_now().await.map_err(|error| endpoint.masks.error(error)),
     }
 }
 
@@ -114,7 +135,10 @@ async fn try_each_way(
         };
         if matches!(
             error.kind(),
-            McpErrorKind::NotSent | McpErrorKind::Unauthorized | McpErrorKind::Http(429)
+            McpErrorKind::Config
+                | McpErrorKind::NotSent
+                | McpErrorKind::Unauthorized
+                | McpErrorKind::Http(429)
         ) {
             return Err(error);
         }

@@ -1,6 +1,7 @@
 //! Getting and renewing a server's tokens, on rmcp's OAuth support.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use korch_core::{Secret, ToolError};
 use reqwest::StatusCode;
@@ -25,6 +26,8 @@ pub(super) struct OAuth {
     file: TokenFile,
     show: Option<Arc<ShowLogin>>,
     masks: Arc<Masks>,
+    afresh: bool,
+    begun: AtomicBool,
     /// Held through a renewal or a login, so that requests which are refused together share one.
     tokens: Mutex<Option<Tokens>>,
 }
@@ -58,9 +61,10 @@ impl OAuth {
     ) -> Self {
         let (config, file) =
             (server.oauth.clone().unwrap_or_default(), TokenFile::of(logins, server.name(), url));
-        let tokens = file.load().filter(|_| config.grant != Some(OAuthGrant::ClientCredentials));
-        let (url, show) = (url.to_owned(), logins.show.clone());
-        Self { url, config, file, show, masks, tokens: Mutex::new(tokens) }
+        let (url, show, afresh) = (url.to_owned(), logins.show.clone(), logins.afresh);
+        let uses_file = !afresh && config.grant != Some(OAuthGrant::ClientCredentials);
+        let tokens = Mutex::new(file.load().filter(|_| uses_file));
+        Self { url, config, file, show, masks, afresh, begun: false.into(), tokens }
     }
 
     fn is_for_itself(&self) -> bool {
@@ -125,6 +129,10 @@ impl OAuth {
         asked.is_insufficient_scope().then_some(asked.scope)?
     }
 
+    pub(super) fn has_begun_a_login(&self) -> bool {
+        self.begun.load(Ordering::Relaxed)
+    }
+
     pub(super) async fn log_in_now(&self) -> Result<(), McpError> {
         self.log_in(None, None).await.map(drop)
     }
@@ -158,7 +166,7 @@ impl OAuth {
         refused: Option<Secret>,
     ) -> Result<Option<Tokens>, McpError> {
         let _only_here = self.file.lock().await;
-        let Some(kept) = self.file.load() else { return Ok(None) };
+        let Some(kept) = self.file.load().filter(|_| !self.afresh) else { return Ok(None) };
         if kept.access() != refused && !kept.is_stale() {
             return Ok(Some(kept));
         }
@@ -198,6 +206,7 @@ impl OAuth {
         challenge: Option<&str>,
         earlier: Option<&Tokens>,
     ) -> Result<Tokens, McpError> {
+        self.begun.store(true, Ordering::Relaxed);
         let authority = self.authority(challenge).await.map_err(failed)?;
         let mut scopes = self.config.scopes.clone();
         if scopes.is_empty() {
@@ -266,7 +275,10 @@ impl OAuth {
         let session = session.map_err(|(_, error)| failed(error))?;
         // The address goes to a program that opens any kind of address.
         if !["https://", "http://"].iter().any(|web| session.auth_url.starts_with(web)) {
-            return Err(McpError::new(McpErrorKind::Protocol, "its login is not at a web address"));
+            return Err(McpError::new(
+                McpErrorKind::Unauthorized,
+                "its login is not at a web address",
+            ));
         }
         let showing = async {
             show(session.auth_url.clone()).await;

@@ -47,7 +47,7 @@ impl Authority {
 
 fn routes(base: &str, protected: Router, authority: &Arc<Mutex<Authority>>) -> Router {
     let [guarding, asking, granting] = [(); 3].map(|()| authority.clone());
-    let challenge = format!(r#"Bearer resource_metadata="{base}/resource""#);
+    let challenge = format!(r#"Bearer scope="notes", resource_metadata="{base}/resource""#);
     let guard = move |request: Request, next: Next| {
         let Authority { grants, revoked, .. } = &*guarding.lock();
         let sent = request.headers().get("authorization");
@@ -57,6 +57,7 @@ fn routes(base: &str, protected: Router, authority: &Arc<Mutex<Authority>>) -> R
         async move { if allowed { next.run(request).await } else { refusal.into_response() } }
     };
     let authorize = async move |Query(asked): Query<Fields>| {
+        assert_eq!(asked["scope"], "notes");
         let answer = if asking.lock().refuses_logins { "error=access_denied" } else { "code=c" };
         Redirect::to(&format!("{}?{answer}&state={}", asked["redirect_uri"], asked["state"]))
     };
