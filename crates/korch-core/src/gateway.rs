@@ -53,6 +53,7 @@ pub struct ModelInfo {
 /// A model's price in dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Price {
     /// For tokens sent.
     pub input: f64,
@@ -61,15 +62,42 @@ pub struct Price {
     /// For tokens read from the provider's cache; as `input` when not given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cached_input: Option<f64>,
+    /// For tokens written to the provider's cache; 1.25 times `input` when not given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<f64>,
 }
 
+/// What Anthropic and OpenAI charge for a write to their usual cache, as a multiple of `input`.
+const CACHE_WRITE_FACTOR: f64 = 1.25;
+
 impl Price {
+    /// So many dollars for a million tokens sent, and for a million received.
+    pub const fn new(input: f64, output: f64) -> Self {
+        Self { input, output, cached_input: None, cache_write: None }
+    }
+
+    /// Sets the rate for tokens read from the cache.
+    #[must_use]
+    pub const fn cached_input(self, rate: f64) -> Self {
+        Self { cached_input: Some(rate), ..self }
+    }
+
+    /// Sets the rate for tokens written to the cache.
+    #[must_use]
+    pub const fn cache_write(self, rate: f64) -> Self {
+        Self { cache_write: Some(rate), ..self }
+    }
+
     /// What this usage costs, in dollars.
     pub fn cost(&self, usage: &Usage) -> f64 {
-        let fresh =
-            usage.input_tokens.saturating_sub(usage.cached_input_tokens) as f64 * self.input;
-        let cached = usage.cached_input_tokens as f64 * self.cached_input.unwrap_or(self.input);
-        (fresh + cached + usage.output_tokens as f64 * self.output) / 1e6
+        let (read, written) = (usage.cached_input_tokens, usage.cache_write_tokens);
+        let parts = [
+            (usage.input_tokens.saturating_sub(read).saturating_sub(written), self.input),
+            (read, self.cached_input.unwrap_or(self.input)),
+            (written, self.cache_write.unwrap_or(self.input * CACHE_WRITE_FACTOR)),
+            (usage.output_tokens, self.output),
+        ];
+        parts.into_iter().map(|(tokens, rate)| tokens as f64 * rate).sum::<f64>() / 1e6
     }
 }
 

@@ -246,8 +246,10 @@ impl Arguments {
 
 impl From<String> for Arguments {
     fn from(text: String) -> Self {
+        // Raw JSON may hold half a surrogate pair, for which a provider refuses the whole request.
+        let is_text = || !text.contains("\\u") || serde_json::from_str::<Value>(&text).is_ok();
         match serde_json::from_str::<&RawValue>(&text) {
-            Ok(raw) if raw.get().starts_with('{') => Self(Ok(raw.to_owned())),
+            Ok(raw) if raw.get().starts_with('{') && is_text() => Self(Ok(raw.to_owned())),
             _ => Self(Err(text.into())),
         }
     }
@@ -320,6 +322,9 @@ pub struct Usage {
     /// The input tokens that were read from the provider's cache.
     #[serde(skip_serializing_if = "is_default")]
     pub cached_input_tokens: u64,
+    /// The input tokens that were written to the provider's cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_write_tokens: u64,
     /// The cost at the model's [`Price`](crate::Price); 0 when it has none.
     #[serde(skip_serializing_if = "is_default")]
     pub cost_usd: f64,
@@ -343,6 +348,7 @@ impl AddAssign for Usage {
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.cached_input_tokens =
             self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
         // Whole nanodollars, so that the sum does not depend on the order of the replies.
         self.cost_usd = ((self.cost_usd * 1e9).round() + (more.cost_usd * 1e9).round()) / 1e9;
     }
@@ -356,7 +362,7 @@ mod tests {
 
     #[test]
     fn only_an_object_goes_back_to_a_provider() {
-        for text in ["", "[1]", "{\"city\": ", "7"] {
+        for text in ["", "[1]", "{\"city\": ", "7", r#"{"a":"\ud83d"}"#] {
             let arguments = Arguments::from(text);
             assert_eq!((arguments.as_str(), arguments.as_object().get()), (text, "{}"));
         }

@@ -161,8 +161,10 @@ impl ModelConfig {
         const AMOUNT: &str = "must be a number from 0 up";
         let scripted = self.provider == Provider::Scripted;
         let no_amount = |number: f64| !number.is_finite() || number < 0.0;
-        let prices =
-            self.price.iter().flat_map(|p| [Some(p.input), Some(p.output), p.cached_input]);
+        let prices = self
+            .price
+            .iter()
+            .flat_map(|p| [Some(p.input), Some(p.output), p.cached_input, p.cache_write]);
         let faults = [
             ("name", !scripted && self.name.trim().is_empty(), "is missing: name the model"),
             ("replies", scripted && self.replies.is_empty(), "is missing: list them by agent id"),

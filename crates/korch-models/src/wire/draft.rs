@@ -77,9 +77,12 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    pub(super) fn count(&mut self, input: u64, cached: u64, output: u64) {
-        self.usage = Usage::new(input, output);
-        self.usage.cached_input_tokens = cached;
+    /// Takes the totals so far. Some servers send empty ones after the true ones.
+    pub(super) fn count(&mut self, input: u64, [read, written]: [u64; 2], output: u64) {
+        if (input, output) != (0, 0) {
+            self.usage = Usage::new(input, output);
+            (self.usage.cached_input_tokens, self.usage.cache_write_tokens) = (read, written);
+        }
     }
 
     /// Ends the reply; as done, unless a reason was given.

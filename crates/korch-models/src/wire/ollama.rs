@@ -171,7 +171,11 @@ impl Reader for LineReader {
             draft.call(&id, &function.name, function.arguments.map_or("", RawValue::get))?;
         }
         if line.done {
-            draft.count(line.prompt_eval_count, line.prompt_eval_cached_count, line.eval_count);
+            draft.count(
+                line.prompt_eval_count,
+                [line.prompt_eval_cached_count, 0],
+                line.eval_count,
+            );
             draft.finish = (&*line.done_reason == "length").then_some(Finish::Length);
             draft.close();
         }

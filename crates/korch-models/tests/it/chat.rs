@@ -132,7 +132,7 @@ async fn a_reply_is_whole_unstreamed_or_with_the_stream_left_open() {
 #[tokio::test]
 async fn a_priced_model_that_counts_nothing_is_named() {
     let server = Server::start([done([json!({"content": "Yes"})])]).await;
-    let price = Price { input: 1.0, output: 1.0, cached_input: None };
+    let price = Price::new(1.0, 1.0);
     let reply = greet(&*server.config(OpenAi).price(price).build().unwrap()).await.unwrap();
     assert_eq!(reply.warnings, ["model `m` reports no usage, so no cost is known"]);
 }

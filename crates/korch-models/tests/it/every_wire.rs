@@ -18,7 +18,7 @@ async fn a_reply_streams_with_its_reasoning_usage_and_cost() {
     for wire in WIRES {
         let whole = stream(wire, [thought(wire), text(wire), end(wire, End::Done)]);
         let server = Server::start([whole]).await;
-        let price = Price { input: 10.0, output: 100.0, cached_input: Some(1.0) };
+        let price = Price::new(10.0, 100.0).cached_input(1.0);
         let model = server.config(wire).price(price).build().unwrap();
         let (messages, tools, pieces) =
             ([Message::user("Hi")], ToolList::default(), Mutex::new(vec![]));
@@ -32,7 +32,11 @@ async fn a_reply_streams_with_its_reasoning_usage_and_cost() {
         assert_eq!((&*reply.text, &*reply.reasoning.unwrap().text), ("Sunny ☀", "hmm"), "{wire}");
         let usage = reply.usage;
         let tokens = (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens);
-        assert_eq!((tokens, usage.cost_usd), ((100, 60, 10), 0.00146), "{wire}");
+        let (written, cost) =
+            if matches!(wire, Gemini | Ollama) { (0, 0.00146) } else { (25, 0.0015225) };
+        assert_eq!((tokens, usage.cache_write_tokens), ((100, 60, 10), written), "{wire}");
+        assert_eq!(usage.cost_usd, cost, "{wire}");
+        assert_eq!(price.cache_write(10.0).cost(&usage), 0.00146, "{wire}");
         assert_eq!((reply.finish, reply.warnings), (Finish::Done, vec![]), "{wire}");
         assert_eq!(server.last().body.get("tools"), None, "{wire}");
     }

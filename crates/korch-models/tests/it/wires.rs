@@ -118,7 +118,8 @@ pub enum End {
     Refused,
 }
 
-/// The end of a reply that took 100 tokens in, 60 of them cached, and 10 out.
+/// The end of a reply that took 100 tokens in, 60 of them cached, and 10 out. Where a wire
+/// counts writes to the cache, they are 25.
 pub fn end(wire: Provider, end: End) -> Vec<Value> {
     let pick = |reasons: [&'static str; 3]| reasons[end as usize];
     match wire {
@@ -128,8 +129,8 @@ pub fn end(wire: Provider, end: End) -> Vec<Value> {
             let details = (!reason.is_empty()).then(|| json!({"reason": reason}));
             vec![json!({"type": format!("response.{status}"), "response": {
                 "status": status, "error": null, "incomplete_details": details, "output": [],
-                "usage": {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60},
-                    "output_tokens": 10}}})]
+                "usage": {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60,
+                    "cache_write_tokens": 25}, "output_tokens": 10}}})]
         }
         Anthropic => vec![
             json!({"type": "message_start", "message": {"usage": {"input_tokens": 15,
@@ -149,7 +150,7 @@ pub fn end(wire: Provider, end: End) -> Vec<Value> {
         _ => vec![
             chunk(json!({}), Some(pick(["stop", "length", "content_filter"]))),
             json!({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10,
-                "prompt_tokens_details": {"cached_tokens": 60}}}),
+                "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 25}}}),
         ],
     }
 }

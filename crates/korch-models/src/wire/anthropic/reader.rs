@@ -98,7 +98,7 @@ impl MessageReader {
             *known = new.filter(|count| *count > 0).or(*known);
             known.unwrap_or_default()
         });
-        draft.count(fresh.saturating_add(written).saturating_add(read), read, output);
+        draft.count(fresh.saturating_add(written).saturating_add(read), [read, written], output);
     }
 
     fn open(&mut self, index: u64, block: Value, draft: &mut Draft<'_>) -> Result<(), Fault> {

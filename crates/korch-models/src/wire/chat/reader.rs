@@ -73,9 +73,10 @@ struct Counts {
     prompt_cache_hit_tokens: Option<u64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Cached {
     cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
 }
 
 #[derive(Default)]
@@ -100,12 +101,13 @@ impl Reader for ChatReader {
         }
         if let Some(counts) = chunk.usage {
             let input = counts.prompt_tokens.unwrap_or_default();
-            let cached = counts.prompt_tokens_details.and_then(|details| details.cached_tokens);
+            let details = counts.prompt_tokens_details.unwrap_or_default();
+            let read = details.cached_tokens.or(counts.prompt_cache_hit_tokens);
             // Some leave reasoning out of `completion_tokens`, but not out of the total.
             let rest = counts.total_tokens.map(|total| total.saturating_sub(input));
             draft.count(
                 input,
-                cached.or(counts.prompt_cache_hit_tokens).unwrap_or_default(),
+                [read, details.cache_write_tokens].map(Option::unwrap_or_default),
                 counts.completion_tokens.max(rest).unwrap_or_default(),
             );
         }

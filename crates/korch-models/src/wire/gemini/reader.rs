@@ -70,7 +70,7 @@ impl Reader for CandidateReader {
         }
         if let Some(counts) = chunk.usage_metadata.filter(|counts| counts.prompt_token_count > 0) {
             let output = counts.candidates_token_count.saturating_add(counts.thoughts_token_count);
-            draft.count(counts.prompt_token_count, counts.cached_content_token_count, output);
+            draft.count(counts.prompt_token_count, [counts.cached_content_token_count, 0], output);
         }
         if let Some(reason) = chunk.prompt_feedback["blockReason"].as_str() {
             draft.finish = Some(Finish::Refused(reason.into()));

@@ -83,7 +83,8 @@ impl ResponseReader {
         }
         let count = |at| outcome.usage.pointer(at).and_then(Value::as_u64).unwrap_or_default();
         let cached = count("/input_tokens_details/cached_tokens");
-        draft.count(count("/input_tokens"), cached, count("/output_tokens"));
+        let written = count("/input_tokens_details/cache_write_tokens");
+        draft.count(count("/input_tokens"), [cached, written], count("/output_tokens"));
         draft.finish = match (outcome.incomplete_details["reason"].as_str(), &*outcome.status) {
             (Some(reason @ "content_filter"), _) => Some(Finish::Refused(reason.into())),
             (Some(_), _) | (_, "incomplete") => Some(Finish::Length),
