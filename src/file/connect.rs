@@ -14,6 +14,7 @@ use super::{FileError, SwarmFile};
 use crate::{Hints, ModelInfo, Place, Secret, Swarm, SwarmBuilder, Toolset, Unmatched};
 
 /// A [`SwarmFile`] whose models are set up and whose servers run.
+#[derive(Clone)]
 #[must_use]
 pub struct Connected {
     file: SwarmFile,
@@ -136,6 +137,11 @@ impl Connected {
             Some(lost) => Err(self.no_such_tool(lost, &swarm)),
             None => Ok(swarm),
         }
+    }
+
+    /// The same servers, for a file that has other agents.
+    pub(super) fn with_file(&self, file: &SwarmFile) -> Result<Self, FileError> {
+        Ok(Self { gateways: file.gateways(file.models_in_use())?, file: file.clone(), ..self.clone() })
     }
 
     fn no_such_tool(&self, lost: &Unmatched, swarm: &Swarm) -> FileError {

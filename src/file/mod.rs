@@ -15,6 +15,7 @@ mod connect;
 mod entries;
 mod error;
 mod models;
+mod plan;
 mod source;
 mod wiring;
 

@@ -9,6 +9,7 @@ mod hooks;
 mod lifecycle;
 mod parity;
 mod pauses;
+mod plan;
 mod replay;
 mod shapes;
 mod support;

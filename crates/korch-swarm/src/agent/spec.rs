@@ -40,6 +40,9 @@ pub struct AgentSpec {
 }
 
 impl AgentSpec {
+    /// How many model calls an activation may make unless its agent says otherwise.
+    pub const DEFAULT_MAX_STEPS: u32 = 50;
+
     /// An agent with no instructions and no tools. An id is not empty and has none of `/ # [ ] .`
     pub fn new(id: impl Into<String>) -> Self {
         Self {
@@ -50,7 +53,7 @@ impl AgentSpec {
             tools: Vec::new(),
             tool_search: false,
             parallel_tools: false,
-            max_steps: 50,
+            max_steps: Self::DEFAULT_MAX_STEPS,
             output: None,
             handoffs: Vec::new(),
             delegates: Vec::new(),
