@@ -10,6 +10,7 @@ mod export;
 mod fork;
 mod graph;
 mod init;
+mod plan;
 mod prune;
 mod replay;
 mod resume;
@@ -47,6 +48,7 @@ pub enum Command {
     Completions(completions::Completions),
     DemoServer(demo_server::DemoServer),
     Mcp(crate::mcp::Mcp),
+    Plan(plan::Plan),
 }
 
 impl Command {
@@ -67,6 +69,7 @@ impl Command {
             Self::Prune(command) => command.execute(store).await,
             Self::Ui(command) => command.execute(store).await,
             Self::Serve(command) => command.execute(store).await,
+            Self::Plan(command) => command.execute().await,
             Self::Check(command) => command.execute().await,
             Self::Graph(command) => command.execute(),
             Self::Schema(command) => command.execute(),
