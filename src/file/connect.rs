@@ -141,7 +141,11 @@ impl Connected {
 
     /// The same servers, for a file that has other agents.
     pub(super) fn with_file(&self, file: &SwarmFile) -> Result<Self, FileError> {
-        Ok(Self { gateways: file.gateways(file.models_in_use())?, file: file.clone(), ..self.clone() })
+        Ok(Self {
+            gateways: file.gateways(file.models_in_use())?,
+            file: file.clone(),
+            ..self.clone()
+        })
     }
 
     fn no_such_tool(&self, lost: &Unmatched, swarm: &Swarm) -> FileError {

@@ -50,7 +50,8 @@ impl Connected {
     /// `INVALID` if the file has no default model; `MODEL_FAILED`; `AGENT_FAILED`, with the last
     /// mistake, if five designs in a row have one.
     pub async fn plan(&self, objective: &str) -> Result<SwarmFile, Error> {
-        let missing = || Error::new(ErrorCode::Invalid, "planning needs a default `model` in the file");
+        let missing =
+            || Error::new(ErrorCode::Invalid, "planning needs a default `model` in the file");
         let gateway = self.file().gateway(self.file().model.as_ref().ok_or_else(missing)?)?;
         self.plan_with(gateway, objective).await
     }
@@ -59,25 +60,46 @@ impl Connected {
     ///
     /// # Errors
     /// As [`plan`](Self::plan).
-    pub async fn plan_with(&self, gateway: impl ModelGateway, objective: &str) -> Result<SwarmFile, Error> {
-        let planner = Planner { base: self.clone(), objective: objective.into(), tools: self.usable_tools()? };
-        let swarm = Swarm::builder().gateway(gateway).limits(self.file().limits).add(planner.clone());
-        let swarm = self.file().written_secrets().into_iter().fold(swarm, |swarm, secret| swarm.secret(secret));
+    pub async fn plan_with(
+        &self,
+        gateway: impl ModelGateway,
+        objective: &str,
+    ) -> Result<SwarmFile, Error> {
+        let planner = Planner {
+            base: self.clone(),
+            objective: objective.into(),
+            tools: self.usable_tools()?,
+        };
+        let swarm =
+            Swarm::builder().gateway(gateway).limits(self.file().limits).add(planner.clone());
+        let swarm = self
+            .file()
+            .written_secrets()
+            .into_iter()
+            .fold(swarm, |swarm, secret| swarm.secret(secret));
         let design = swarm.build()?.run(objective).await?.answer_as()?;
         planner.check(design).map_err(Error::agent)
     }
 
     /// Every tool of the servers that no rule denies.
     fn usable_tools(&self) -> Result<ToolList, Error> {
-        let swarm = Swarm::builder().permissions(self.file().permissions.clone()).gateway(crate::ScriptedGateway::new());
-        let swarm = self.connections().iter().cloned().fold(swarm, |swarm, server| swarm.toolset(server));
+        let swarm = Swarm::builder()
+            .permissions(self.file().permissions.clone())
+            .gateway(crate::ScriptedGateway::new());
+        let swarm =
+            self.connections().iter().cloned().fold(swarm, |swarm, server| swarm.toolset(server));
         Ok(swarm.add(crate::WorkerAgent::new("any").tools(["*"])).build()?.mounted_tools())
     }
 }
 
 impl Planner {
     fn most_steps(&self) -> u32 {
-        let steps = self.base.file().agents.iter().map(|agent| agent.max_steps.unwrap_or(AgentSpec::DEFAULT_MAX_STEPS));
+        let steps = self
+            .base
+            .file()
+            .agents
+            .iter()
+            .map(|agent| agent.max_steps.unwrap_or(AgentSpec::DEFAULT_MAX_STEPS));
         steps.max().unwrap_or(AgentSpec::DEFAULT_MAX_STEPS)
     }
 
@@ -86,10 +108,13 @@ impl Planner {
             let effect = if tool.hints.is_read_only() { " (read-only)" } else { "" };
             format!("- {}{effect}: {:.300}\n", tool.name, tool.description.replace('\n', " "))
         };
-        let models = match Vec::from_iter(self.base.file().models.keys().map(String::as_str)).join(", ") {
-            none if none.is_empty() => "Set no `model`.".into(),
-            names => format!("An agent's `model` is one of: {names}. Leave it out for the default."),
-        };
+        let models =
+            match Vec::from_iter(self.base.file().models.keys().map(String::as_str)).join(", ") {
+                none if none.is_empty() => "Set no `model`.".into(),
+                names => {
+                    format!("An agent's `model` is one of: {names}. Leave it out for the default.")
+                }
+            };
         format!(
             "{INSTRUCTIONS}\n- {models}\n- `max_steps` is at most {}.\n\nThe tools:\n{}- ask_human: Ask a person a question.",
             self.most_steps(),
@@ -99,19 +124,32 @@ impl Planner {
 
     /// The file that a design makes, or its first mistake.
     fn check(&self, design: Value) -> Result<SwarmFile, String> {
-        let Design { mut agents, edges, answer } = serde_json::from_value(design).map_err(|why| why.to_string())?;
+        let Design { mut agents, edges, answer } =
+            serde_json::from_value(design).map_err(|why| why.to_string())?;
         let (base, most_steps) = (self.base.file(), self.most_steps());
         for AgentEntry { id, model, max_steps, .. } in &mut agents {
-            if let Some(name) = model.as_ref().filter(|name| !base.models.contains_key(*name) && base.model.as_ref() != Some(name)) {
-                return Err(format!("agent `{id}` names the model `{name}`, which is not on offer"));
+            if let Some(name) = model.as_ref().filter(|name| {
+                !base.models.contains_key(*name) && base.model.as_ref() != Some(name)
+            }) {
+                return Err(format!(
+                    "agent `{id}` names the model `{name}`, which is not on offer"
+                ));
             }
             match max_steps {
-                Some(steps) if *steps > most_steps => return Err(format!("`max_steps` of agent `{id}` is over {most_steps}")),
+                Some(steps) if *steps > most_steps => {
+                    return Err(format!("`max_steps` of agent `{id}` is over {most_steps}"));
+                }
                 None if most_steps < AgentSpec::DEFAULT_MAX_STEPS => *max_steps = Some(most_steps),
                 _ => {}
             }
         }
-        let file = SwarmFile { objective: Some(self.objective.clone()), agents, edges, answer, ..base.clone() };
+        let file = SwarmFile {
+            objective: Some(self.objective.clone()),
+            agents,
+            edges,
+            answer,
+            ..base.clone()
+        };
         let built = self.base.with_file(&file).and_then(|planned| planned.build(|swarm| swarm));
         built.map(|_| file).map_err(|mistake| mistake.message)
     }
@@ -127,12 +165,19 @@ impl Agent for Planner {
         let mut mistake = String::new();
         for _ in 0..MOST_TRIES {
             let reply = cx.think().await?;
-            match cx.read_output(&reply.text).and_then(|design| self.check(design.clone()).map(|_| design)) {
+            match cx
+                .read_output(&reply.text)
+                .and_then(|design| self.check(design.clone()).map(|_| design))
+            {
                 Ok(design) => return Ok(design),
                 Err(why) => mistake = why,
             }
-            cx.tell(format!("That design cannot be used: {mistake}. Give the whole design again."))?;
+            cx.tell(format!(
+                "That design cannot be used: {mistake}. Give the whole design again."
+            ))?;
         }
-        Err(Error::agent(format!("the model gave no usable design in {MOST_TRIES} tries; in the last, {mistake}")))
+        Err(Error::agent(format!(
+            "the model gave no usable design in {MOST_TRIES} tries; in the last, {mistake}"
+        )))
     }
 }

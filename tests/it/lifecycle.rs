@@ -60,6 +60,26 @@ async fn events_tell_the_run_in_order() {
     assert_eq!(events[5], json!({"agent": "a", "path": "a", "type": "text_delta", "text": "done"}));
 }
 
+#[tokio::test]
+async fn a_secret_that_comes_in_pieces_reaches_no_listener() {
+    let gateway = brain(|request| {
+        ["key: sk-li", "ve-012", "3456789, not sk", "y or sk-"]
+            .into_iter()
+            .for_each(|piece| request.emit(Delta::Text(piece)));
+        Ok(Reply::say("done"))
+    });
+    let live = lone(&gateway, [])
+        .secret("sk-live-0123456789")
+        .build()
+        .unwrap()
+        .run("go")
+        .start()
+        .await
+        .unwrap();
+    let texts = live.map(|event| json!(event)["text"].as_str().unwrap_or_default().to_owned());
+    assert_eq!(texts.collect::<String>().await, "key: [korch:masked], not sky or sk-");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_slow_listener_loses_deltas_and_nothing_else() {
     let gateway = brain(|request| {

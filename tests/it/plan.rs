@@ -25,15 +25,23 @@ fn with_reader(key: &str, value: Value) -> Value {
 
 #[tokio::test]
 async fn mistakes_go_back_and_the_plan_is_an_ordinary_file() {
-    let designer = ScriptedGateway::new().say(with_reader("tools", json!(["read"]))).say(with_reader("tools", json!(["docs__read"])));
+    let designer = ScriptedGateway::new()
+        .say(with_reader("tools", json!(["read"])))
+        .say(with_reader("tools", json!(["docs__read"])));
     let plan = connect(BASE).await.plan_with(designer.clone(), "Read the page").await.unwrap();
     let asked = designer.requests()[1].text();
-    assert!(asked.contains("did you mean `docs__read`?") && !asked.contains("docs__wipe"), "{asked}");
+    assert!(
+        asked.contains("did you mean `docs__read`?") && !asked.contains("docs__wipe"),
+        "{asked}"
+    );
 
     let text = plan.to_yaml().unwrap();
     let planned = connect(&text).await;
     assert!(text.contains("${DOCS_TOKEN"), "{text}");
-    assert_eq!((planned.file().limits.max_tokens, planned.file().agents[0].max_steps), (Some(5000), Some(7)));
+    assert_eq!(
+        (planned.file().limits.max_tokens, planned.file().agents[0].max_steps),
+        (Some(5000), Some(7))
+    );
     assert_eq!(planned.file().permissions.deny, ["docs__wipe".into()]);
     let run = planned.build(|swarm| swarm).unwrap().run(plan.objective.unwrap()).await.unwrap();
     assert_eq!(run.answer(), Some(&json!("It says hello.")));

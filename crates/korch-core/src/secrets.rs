@@ -75,6 +75,8 @@ impl fmt::Debug for Secret {
 #[derive(Clone, Default)]
 pub struct Secrets {
     finder: Option<AhoCorasick>,
+    /// What the finder finds, sorted.
+    forms: Arc<[String]>,
 }
 
 impl Secrets {
@@ -98,6 +100,21 @@ impl Secrets {
             from = end;
         }
         Cow::Owned(masked + &text[from..])
+    }
+
+    /// Masks the next piece of a text that comes in pieces. An end that may be the beginning of a
+    /// secret waits in `held` for the piece after it; what is left there at last can be shown.
+    pub fn mask_piece(&self, held: &mut String, piece: &str) -> String {
+        let mut text = std::mem::take(held) + piece;
+        self.mask_string(&mut text);
+        let begins_a_secret = |start: &usize| {
+            let next = self.forms.partition_point(|form| form.as_str() < &text[*start..]);
+            self.forms.get(next).is_some_and(|form| form.starts_with(&text[*start..]))
+        };
+        if let Some(start) = text.char_indices().map(|(start, _)| start).find(begins_a_secret) {
+            *held = text.split_off(start);
+        }
+        text
     }
 
     /// Masks a string in place.
@@ -135,7 +152,8 @@ impl FromIterator<Secret> for Secrets {
             forms.insert(secret.expose().to_owned());
         }
         // Building fails only past two billion states, which is gigabytes of secrets.
-        Self { finder: (!forms.is_empty()).then(|| AhoCorasick::new(forms).ok()).flatten() }
+        let finder = (!forms.is_empty()).then(|| AhoCorasick::new(&forms).ok()).flatten();
+        Self { finder, forms: forms.into_iter().collect() }
     }
 }
 

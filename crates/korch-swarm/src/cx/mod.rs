@@ -6,6 +6,7 @@ mod call;
 mod calls;
 mod compact;
 mod delegate;
+mod deltas;
 mod host;
 mod named;
 mod offer;

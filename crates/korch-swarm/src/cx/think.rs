@@ -10,6 +10,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use super::Cx;
+use super::deltas::Deltas;
 use super::offer::Header;
 use super::step::{Step, Want, refusal};
 use crate::hook::screen;
@@ -290,18 +291,11 @@ pub(super) async fn send(
         || Error::agent(format!("agent `{agent}` has no model: give the swarm a gateway"));
     let model = site.member().model.as_ref().ok_or_else(no_model)?;
 
-    let forward = |delta: Delta<'_>| {
-        site.emit(|| match delta {
-            Delta::Text(text) => EventKind::TextDelta { text: site.secrets().mask(text).into() },
-            Delta::Reasoning(text) => {
-                EventKind::ReasoningDelta { text: site.secrets().mask(text).into() }
-            }
-            _ => EventKind::ReplyRestarted,
-        });
-    };
+    let deltas = (streamed && run.is_heard()).then(|| Box::new(Deltas::new(site)));
+    let forward = |delta: Delta<'_>| deltas.iter().for_each(|deltas| deltas.forward(delta));
     let mut request = request;
     request.agent = agent;
-    request.deltas = (streamed && run.is_heard()).then_some(&forward);
+    request.deltas = deltas.is_some().then_some(&forward);
     let span = info_span!(
         "chat",
         otel.name = %format_args!("chat {}", model.info.name),
@@ -318,6 +312,7 @@ pub(super) async fn send(
     );
     let reply = model.gateway.complete(request).instrument(span.clone()).await;
     drop(permit);
+    deltas.iter().filter(|_| reply.is_ok()).for_each(|deltas| deltas.finish());
     match &reply {
         Ok(Reply { usage, .. }) if !span.is_disabled() => {
             let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
