@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::{Digest, Entry, Origin, Record, Recording};
+use super::{Digest, Entry, Origin, Path, Record, Recording};
 use crate::Error;
 
 impl Recording {
@@ -22,11 +22,10 @@ impl Recording {
         let before = &self.records[1..end];
 
         // A step that was under way starts afresh, so no approval given for it carries over.
-        let finished = before.iter().filter(|record| finishes_step(&record.entry));
-        let finished: HashSet<_> = finished.map(|record| (&record.path, record.step)).collect();
+        let under_way = under_way(before);
         let kept = before.iter().filter(|record| match record.entry {
             Entry::Stopped(_) | Entry::Cancelled => false,
-            _ => record.step == 0 || finished.contains(&(&record.path, record.step)),
+            _ => !under_way.contains(&(&record.path, record.step)),
         });
 
         let origin = Arc::new(Origin {
@@ -41,6 +40,29 @@ impl Recording {
             std::iter::once(created).chain(kept.cloned()).collect(),
         ))
     }
+}
+
+/// The steps that have begun in these records, and that their agents have not got past.
+fn under_way(records: &[Record]) -> HashSet<(&Path, u32)> {
+    let (mut open, mut named, mut ended) =
+        (HashSet::default(), HashMap::default(), HashSet::default());
+    for Record { path, step, entry, .. } in records {
+        // Named steps come one at a time, and some, such as a branch, record no end.
+        if let Some(earlier) = named.get(path).filter(|earlier| step > *earlier) {
+            open.remove(&(path, *earlier));
+        }
+        match entry {
+            Entry::Ended(_) => _ = ended.insert(path.as_str()),
+            Entry::Decided { .. } => {}
+            _ if *step == 0 || finishes_step(entry) => _ = open.remove(&(path, *step)),
+            _ => _ = open.insert((path, *step)),
+        }
+        if matches!(entry, Entry::Named(_)) {
+            named.insert(path, *step);
+        }
+    }
+    open.retain(|(path, _)| !path.outward().any(|around| ended.contains(around)));
+    open
 }
 
 fn is_preamble(entry: &Entry) -> bool {
