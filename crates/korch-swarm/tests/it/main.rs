@@ -1,4 +1,6 @@
 //! Tests of the runtime and its stores, through the public API.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod simulation;
+mod sqlite;
 mod stores;

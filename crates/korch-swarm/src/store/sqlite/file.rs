@@ -171,6 +171,10 @@ fn make(path: &Path) -> io::Result<PathBuf> {
 /// The true path of a store that is ready for use, and a connection for writing to it.
 pub(super) fn open(path: &Path) -> Result<(PathBuf, Database), Fault> {
     let path = make(path)?;
+    // SQLite takes a file of one byte for an empty one, and would write over it.
+    if path.metadata()?.len() == 1 {
+        return Err(Fault::Foreign);
+    }
     let has_log = sibling(&path, "-wal").exists();
     let connection = Database::connect(&path)?;
     // Closing would otherwise move the log of somebody else's database into it.
