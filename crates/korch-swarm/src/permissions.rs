@@ -1,7 +1,11 @@
+use std::fmt;
+
 use globset::{Glob, GlobMatcher};
 use korch_core::Hints;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 /// Who may call what. `deny` wins over `ask`, and `ask` over `allow`. With no rule, a tool that
@@ -52,31 +56,60 @@ pub struct Rule {
     when: Map<String, Value>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "a rule is a tool's name, a glob, or {tool: glob, when: {argument: value}}")]
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
 #[schemars(rename = "Rule")]
 enum Written {
     Name(String),
-    Full {
-        tool: String,
-        #[serde(default)]
-        when: Map<String, Value>,
-    },
+    Full(Full),
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+struct Full {
+    tool: String,
+    #[serde(default)]
+    when: Map<String, Value>,
+}
+
+// By hand, since an untagged enum would not name a misspelt key.
+impl<'de> Deserialize<'de> for Written {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(NameOrFull)
+    }
+}
+
+struct NameOrFull;
+
+impl<'de> Visitor<'de> for NameOrFull {
+    type Value = Written;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a tool's name, a glob, or {tool: glob, when: {argument: value}}")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Written, E> {
+        Ok(Written::Name(name.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Written, A::Error> {
+        Full::deserialize(MapAccessDeserializer::new(keys)).map(Written::Full)
+    }
 }
 
 impl From<Written> for Rule {
     fn from(written: Written) -> Self {
         match written {
             Written::Name(tool) => tool.into(),
-            Written::Full { tool, when } => Self { tool, when },
+            Written::Full(Full { tool, when }) => Self { tool, when },
         }
     }
 }
 
 impl From<Rule> for Written {
     fn from(Rule { tool, when }: Rule) -> Self {
-        if when.is_empty() { Self::Name(tool) } else { Self::Full { tool, when } }
+        if when.is_empty() { Self::Name(tool) } else { Self::Full(Full { tool, when }) }
     }
 }
 
