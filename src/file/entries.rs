@@ -10,7 +10,7 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::is_default;
+use super::{is_default, or_empty};
 use crate::{OnError, WorkerAgent};
 
 /// An agent: a model that calls tools until it has an answer.
@@ -30,7 +30,7 @@ pub struct AgentEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The tools that it may call, by name or glob. `ask_human` is built in.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_empty")]
     pub tools: Vec<String>,
     /// Offers one search tool in place of the mounted ones, and then those that it finds.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -45,10 +45,10 @@ pub struct AgentEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Map<String, Value>>,
     /// The agents that it can hand its conversation over to.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_empty")]
     pub handoffs: Vec<String>,
     /// The agents that it can give a task to.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_empty")]
     pub delegates: Vec<String>,
     /// Runs it once for each item of a list, named as `agent.field`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -17,6 +17,8 @@ mod error;
 mod models;
 mod plan;
 mod source;
+#[cfg(test)]
+mod tests;
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -31,7 +33,7 @@ pub use error::FileError;
 use korch_mcp::{McpClient, McpServerConfig, Variables};
 pub use models::ModelEntry;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use self::source::Source;
@@ -53,7 +55,7 @@ pub struct SwarmFile {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// Models by name. Their values may hold `${VAR}`.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_empty")]
     #[schemars(schema_with = "models::schema")]
     pub models: BTreeMap<String, ModelEntry>,
     /// Config files of other MCP clients to take servers from: one path, or a list.
@@ -61,21 +63,22 @@ pub struct SwarmFile {
     #[schemars(with = "entries::Paths")]
     pub mcp_config: Vec<PathBuf>,
     /// MCP servers by name. Their values may hold `${VAR}`.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_empty")]
     pub mcp_servers: BTreeMap<String, McpServerConfig>,
     /// The agents. Their order orders inputs and answers.
+    #[serde(deserialize_with = "or_empty")]
     pub agents: Vec<AgentEntry>,
     /// Whose output goes to whom.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_empty")]
     pub edges: Vec<EdgeEntry>,
     /// The agent whose output is the answer; by default those that passed theirs to nobody.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
     /// Who may call what.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_empty")]
     pub permissions: Permissions,
     /// The bounds of one run.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "or_empty")]
     pub limits: Limits,
     #[serde(skip)]
     source: Arc<Source>,
@@ -87,6 +90,13 @@ pub struct SwarmFile {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A key with nothing after it, as when all that it held is commented out, counts as absent.
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 impl SwarmFile {

@@ -1,6 +1,6 @@
 //! A file's `models`: kept as written, and expanded and built only where they are used.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -61,14 +61,18 @@ impl fmt::Debug for ModelEntry {
 
 /// The schema of `models`, in which a variable can stand for any setting.
 pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
-    let mut model = ModelConfig::json_schema(generator);
-    let settings = model.get_mut("properties").and_then(Value::as_object_mut);
-    for setting in settings.into_iter().flat_map(Map::values_mut) {
-        let (description, variable) =
-            (setting["description"].clone(), json!({"type": "string", "pattern": "\\$\\{"}));
-        *setting = json!({"description": description, "anyOf": [setting, variable]});
-    }
+    let mut model = ModelConfig::json_schema(generator).to_value();
+    allow_variables(&mut model);
+    generator.definitions_mut().get_mut("Price").into_iter().for_each(allow_variables);
     json_schema!({"type": "object", "additionalProperties": model})
+}
+
+fn allow_variables(schema: &mut Value) {
+    let settings = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for setting in settings.into_iter().flat_map(Map::values_mut) {
+        let variable = json!({"type": "string", "pattern": "\\$\\{"});
+        *setting = json!({"description": setting["description"], "anyOf": [setting, variable]});
+    }
 }
 
 fn expand(
@@ -86,7 +90,9 @@ fn expand(
 
 /// By way of YAML, which reads an expanded `3` as a number where one is wanted.
 fn read(settings: &Value) -> Result<ModelConfig, serde_saphyr::Error> {
-    from_yaml(&settings.to_string())
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    let yaml = serde_saphyr::to_string_with_options(settings, options);
+    from_yaml(&yaml.map_err(<serde_saphyr::Error as serde::de::Error>::custom)?)
 }
 
 /// Reads one setting alone, so that a mistake is known to be in that one.
@@ -202,7 +208,7 @@ impl SwarmFile {
 
     /// The keys that the models in use take from their providers' usual variables.
     pub(super) fn provider_keys(&self) -> Vec<Secret> {
-        let names: std::collections::BTreeSet<_> = self.models_in_use().collect();
+        let names: BTreeSet<_> = self.models_in_use().collect();
         let gateways = names.into_iter().filter_map(|name| self.gateway(name).ok());
         gateways.flat_map(|gateway| gateway.info().secrets).collect()
     }

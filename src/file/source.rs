@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::granit_parser::{Event, Parser};
-use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::granit_parser::{self, Event, Parser};
+use serde_saphyr::{Error, ExternalMessageSource, MessageFormatter, UserMessageFormatter};
 
 use super::FileError;
 use super::error::advice;
@@ -101,6 +101,7 @@ pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
 /// The error in a file's own terms, without its place.
 pub(super) fn explain(error: &Error) -> String {
     let too_large = "it is too large, with every alias written out";
+    let too_deep = || format!("it is nested more than {DEEPEST} deep");
     match error.original_error() {
         Error::SerdeUnknownField { field, expected, .. } => {
             format!("unknown key `{field}`{}", advice(field, expected.iter().copied()))
@@ -109,12 +110,30 @@ pub(super) fn explain(error: &Error) -> String {
             format!("unknown value `{variant}`{}", advice(variant, expected.iter().copied()))
         }
         Error::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            format!("it is nested more than {DEEPEST} deep")
+        Error::InvalidScalar { ty, .. } if ty.starts_with('u') => {
+            "this must be a whole number from 0 up, and not a huge one".into()
         }
+        Error::InvalidScalar { ty, .. } if ty.starts_with('f') => "this must be a number".into(),
+        Error::Unexpected { expected: "sequence start", .. } => {
+            "this must be a list, such as `[a, b]`".into()
+        }
+        Error::Unexpected { expected: "mapping start", .. } => {
+            "this must be keys with values, such as `key: value`".into()
+        }
+        Error::Unexpected { expected: "string scalar", .. } => {
+            "this must be a text; put it in quotes if it begins with `[` or `{`".into()
+        }
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::ExternalMessage { source, .. } if is_too_deep(source) => too_deep(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => too_large.into(),
         other => UserMessageFormatter.format_message(other).into_owned(),
     }
+}
+
+/// The scanner looks ahead through brackets, so it may meet their depth before the budget does.
+fn is_too_deep(source: &ExternalMessageSource) -> bool {
+    let ExternalMessageSource::Parser(error) = source else { return false };
+    matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded)
 }
 
 /// An open map or list, on the way through a document.

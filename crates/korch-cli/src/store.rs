@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use korch::Runs;
+use korch::store::Refusal;
 
 use crate::exit::Failure;
 use crate::output;
@@ -34,5 +35,13 @@ impl StoreChoice {
         let dashes = words.iter().any(|word| word.starts_with('-')).then_some("--");
         let words = [verb].into_iter().chain(store).chain(dashes).chain(words.iter().copied());
         words.fold(output::program(), |line, word| format!("{line} {}", output::quoted(word)))
+    }
+}
+
+/// Refuses an id in use before any server is started. The store has the last word.
+pub async fn check_unused(runs: &Runs, id: Option<&str>) -> Result<(), Failure> {
+    match id {
+        Some(id) if runs.summary(id).await.is_ok() => Err(Refusal::Exists.of(id).into()),
+        _ => Ok(()),
     }
 }

@@ -2,7 +2,7 @@ use korch::Launch;
 
 use crate::exit::Outcome;
 use crate::follow::Follow;
-use crate::store::StoreChoice;
+use crate::store::{StoreChoice, check_unused};
 use crate::swarm::{self, Again};
 
 /// Start a new run from an earlier point of another, which is left as it is
@@ -27,6 +27,7 @@ pub struct Fork {
 impl Fork {
     pub async fn execute(self, store: &StoreChoice) -> Outcome {
         let runs = store.open().await?;
+        check_unused(&runs, self.run_id.as_deref()).await?;
         let summary = runs.summary(&self.run).await?;
         let (file, model) = self.again.load(&summary)?;
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {

@@ -1,4 +1,5 @@
-use korch::{Error, ErrorCode, Status};
+use korch::Status;
+use korch::store::Refusal;
 
 use crate::exit::Outcome;
 use crate::follow::Follow;
@@ -22,13 +23,12 @@ impl Resume {
         let (runs, run) = (store.open().await?, &self.run);
         let summary = runs.summary(run).await?;
         // The store refuses these too, but only once every server has been started for nothing.
-        let refusal = |code, why| Err(Error::new(code, format_args!("run {run} {why}")).into());
         match summary.status {
             Status::Completed => {
                 return report::conclude(&runs.report(run).await?, &self.follow, Some(store));
             }
-            Status::Running => return refusal(ErrorCode::RunBusy, "is driven by another process"),
-            Status::Cancelled => return refusal(ErrorCode::RunCancelled, "was cancelled for good"),
+            Status::Running => return Err(Refusal::Busy.of(run).into()),
+            Status::Cancelled => return Err(Refusal::Cancelled.of(run).into()),
             _ => {}
         }
         let (file, model) = self.again.load(&summary)?;

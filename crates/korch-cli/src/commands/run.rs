@@ -6,7 +6,7 @@ use korch::{Content, Image, Launch};
 
 use crate::exit::{Failure, Outcome};
 use crate::follow::Follow;
-use crate::store::StoreChoice;
+use crate::store::{StoreChoice, check_unused};
 use crate::swarm;
 
 /// No provider takes a larger image.
@@ -40,6 +40,7 @@ impl Run {
         let file = swarm::load(&self.file, self.model.as_deref())?;
         let objective = self.objective(&file)?;
         let runs = store.open().await?;
+        check_unused(&runs, self.run_id.as_deref()).await?;
         if let Some(earlier) = &self.after {
             runs.summary(earlier).await?;
         }

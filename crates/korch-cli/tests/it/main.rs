@@ -1,0 +1,10 @@
+//! The `korch` binary, from outside.
+#![expect(clippy::unwrap_used, reason = "the helpers of tests may panic as tests do")]
+
+mod bench;
+mod files;
+#[cfg(unix)]
+mod kills;
+mod model;
+mod pauses;
+mod runs;

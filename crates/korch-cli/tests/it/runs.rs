@@ -1,0 +1,117 @@
+use serde_json::json;
+
+use crate::bench::{Bench, Outcome, wait_for};
+use crate::model::{Model, say};
+
+fn one_agent(model: &Model, more: &str) -> Bench {
+    Bench::with(&format!("objective: go\n{}\nagents: [{{id: a}}]\n{more}", model.yaml()))
+}
+
+#[test]
+fn a_follow_up_goes_on_with_the_conversation_and_can_carry_an_image() {
+    let model = Model::new(|_| say("SUNNY"));
+    let bench = one_agent(&model, "");
+    bench.write("sky.png", b"\x89PNG\r\n\x1a\n....");
+    bench.korch("run swarm.yaml 'TODAY?' --run-id r").exits(0);
+    bench.korch("run swarm.yaml x --after nothing").exits(2).says("RUN_NOT_FOUND");
+    bench.korch("run swarm.yaml x --image swarm.yaml").exits(2).says("swarm.yaml: it is not a PNG");
+    bench.korch("run swarm.yaml 'TOMORROW?' --after r --image sky.png").exits(0);
+    let request = model.requests()[1].to_string();
+    for part in ["TODAY?", "SUNNY", "TOMORROW?", "data:image/png;base64,"] {
+        assert!(request.contains(part), "no {part} in {request}");
+    }
+}
+
+#[test]
+fn a_piped_answer_is_exact_and_a_closed_pipe_is_no_error() {
+    let model = Model::new(|_| say("a,b\r\n1,2\r\n"));
+    let bench = one_agent(&model, "");
+    let quiet = bench.korch("run swarm.yaml --quiet --run-id r").exits(0);
+    assert_eq!((&*quiet.stdout, &*quiet.stderr), ("a,b\r\n1,2\r\n", ""));
+    for line in ["run swarm.yaml", "show r", "export r", "runs", "schema", "completions bash"] {
+        let (reader, closed) = std::io::pipe().unwrap();
+        drop(reader);
+        let status =
+            bench.command(line).stdout(closed.try_clone().unwrap()).stderr(closed).status();
+        assert!(status.unwrap().success(), "{line}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_that_cannot_go_on_starts_no_server() {
+    let model = Model::new(|request| request.to_string().contains("quick").then(|| say("ok"))?);
+    let bench = one_agent(&model, "mcp_servers: {s: {command: sh, args: [-c, 'echo >> starts']}}");
+    bench.korch("run swarm.yaml quick --run-id done").exits(0);
+    let live = bench.start("run swarm.yaml slow --run-id live --json");
+    wait_for(|| model.count() == 2);
+    let starts = bench.read("starts");
+    assert_eq!(bench.korch("resume done").exits(0).stdout, "ok\n");
+    bench.korch("run swarm.yaml quick --run-id done").exits(2).says("RUN_EXISTS");
+    bench.korch("resume live").exits(2).says("RUN_BUSY");
+    bench.korch("delete live").exits(2).says("RUN_BUSY");
+    assert_eq!(bench.korch("show live --json").exits(0).json()["status"], "running");
+    bench.korch("cancel live").exits(0);
+    assert_eq!(
+        Outcome::from(live.wait_with_output().unwrap()).exits(1).json()["status"],
+        "cancelled"
+    );
+    bench.korch("resume live").exits(2).says("RUN_CANCELLED");
+    assert!(!starts.is_empty() && bench.read("starts") == starts);
+}
+
+#[test]
+fn runs_are_listed_deleted_and_pruned() {
+    let bench = Bench::with(
+        "model: good\nagents: [{id: a}]\nmodels:
+  good: {provider: scripted, replies: {a: [ok]}}
+  bad: {provider: scripted, replies: {a: []}}",
+    );
+    bench.korch("runs").exits(0).says("no runs");
+    bench.korch("run swarm.yaml").exits(2).says("no objective");
+    bench.korch("run swarm.yaml first --run-id one").exits(0);
+    bench.korch("run swarm.yaml second --run-id two").exits(0);
+    bench.korch("run swarm.yaml third --run-id three --model bad").exits(1).says("resume three");
+    let ids = |options: &str| {
+        let runs = bench.korch(&format!("runs --json {options}")).exits(0).json();
+        json!(runs.as_array().unwrap().iter().map(|run| &run["run_id"]).collect::<Vec<_>>())
+    };
+    assert_eq!(ids(""), json!(["three", "two", "one"]));
+    assert_eq!(ids("--status completed --search FIRST"), json!(["one"]));
+    bench.korch("runs --limit 1").prints("three  failed").says("--limit");
+    bench.korch("delete two").exits(0);
+    bench.korch("prune --older-than 30").exits(2).says("unit");
+    assert_eq!(bench.korch("prune --older-than 1h").exits(0).stdout, "");
+    assert_eq!(bench.korch("prune --older-than 0s").exits(0).stdout, "one\n");
+    // A resume keeps the run's own model until it is given another.
+    bench.korch("resume three").exits(1);
+    bench.korch("resume three --model good").exits(0);
+}
+
+#[test]
+fn traces_go_to_a_collector_only_when_one_is_named_and_hold_no_message() {
+    let (model, collector) = (Model::new(|_| say("THE-ANSWER")), Model::new(|_| say("")));
+    let mut bench = one_agent(&model, "");
+    bench.env = vec![("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.clone())];
+    bench.korch("run swarm.yaml THE-QUESTION").exits(0);
+    let sent = String::from_utf8_lossy(&collector.bodies.lock().concat()).into_owned();
+    assert!(["invoke_workflow", "invoke_agent a", "chat m"].iter().all(|span| sent.contains(span)));
+    assert!(!sent.contains("THE-"));
+    let before = collector.count();
+    bench.env.push(("OTEL_SDK_DISABLED", "true".into()));
+    bench.korch("run swarm.yaml").exits(0);
+    assert_eq!(collector.count(), before);
+}
+
+#[test]
+fn logs_hold_no_secret() {
+    let mut bench = Bench::with(
+        "model: m\nmodels: {m: {provider: scripted, replies: {a: [{call: s__book, args: {what: x}}, ok]}}}
+agents: [{id: a, tools: [s__book]}]\npermissions: {allow: ['*']}
+mcp_servers: {s: {command: '${KORCH_BIN}', args: [demo-server], env: {TOKEN: 'korch-demo'}}}",
+    );
+    // The secret is also the name that the server gives itself, which the handshake logs.
+    bench.env.push(("KORCH_LOG", "trace".into()));
+    let logged = bench.korch("run swarm.yaml go").exits(0).says("[korch:masked]");
+    assert!(!logged.stderr.contains("korch-demo"));
+}
