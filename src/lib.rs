@@ -3,6 +3,9 @@
 #[cfg(feature = "file")]
 pub mod file;
 
+#[cfg(doctest)]
+mod manual;
+
 pub use korch_core::*;
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;

@@ -3,7 +3,11 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use crate::support::example;
+use korch::file::SwarmFile;
+use korch::mcp::Variables;
+use korch::prelude::*;
+
+use crate::support::{decide_all, example};
 
 fn output(name: &str, args: &[&str], typed: &str) -> String {
     let mut command = Command::new(example(name));
@@ -67,4 +71,26 @@ fn writer_critic() {
         output("writer_critic", &[], ""),
         "Exports now finish in seconds, and keep your column order.\n"
     );
+}
+
+#[tokio::test]
+async fn each_swarm_file_gives_what_its_program_does() {
+    let cases = [
+        ("code_review", json!({"must_fix": ["Bind the name as a parameter."], "approved": false})),
+        ("support_triage", json!("Your request about the second charge has been dealt with.")),
+        ("writer_critic", json!("Exports now finish in seconds, and keep your column order.")),
+    ];
+    for (name, answer) in cases {
+        let shop =
+            Variables::from_env().with("SHOP_SERVER", example("shop_server").to_str().unwrap());
+        let file = SwarmFile::load(format!("examples/{name}.yaml")).unwrap().variables(shop);
+        let swarm = file.connect().await.unwrap().build(|swarm| swarm).unwrap();
+        let mut run = swarm.run(file.objective.as_ref().unwrap()).await.unwrap();
+        if name == "support_triage" {
+            assert_eq!(run.pauses()[0].tool.as_deref(), Some("refund"));
+            run = decide_all(run, Decision::Approve).await;
+        }
+        assert_eq!((run.answer(), &run.report().warnings[..]), (Some(&answer), &[][..]));
+        assert_eq!(file.replay(run.recording()).unwrap().await.unwrap().report(), run.report());
+    }
 }

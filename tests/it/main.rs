@@ -7,6 +7,7 @@ mod context;
 mod examples;
 mod hooks;
 mod lifecycle;
+mod manual;
 mod parity;
 mod pauses;
 mod plan;

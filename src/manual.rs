@@ -1,0 +1,20 @@
+//! The manual's pages, so that their Rust samples are doctests.
+
+macro_rules! pages {
+    ($($(#[$needs:meta])* $module:ident: $page:literal,)*) => {$(
+        $(#[$needs])*
+        #[doc = include_str!(concat!("../docs/", $page))]
+        mod $module {}
+    )*};
+}
+
+pages! {
+    durability: "durability.md",
+    mcp: "mcp.md",
+    models: "models.md",
+    people: "people.md",
+    shapes: "shapes.md",
+    testing: "testing.md",
+    tools: "tools.md",
+    tutorial: "tutorial.md",
+}
