@@ -1,3 +1,4 @@
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -51,10 +52,27 @@ fn client_for(url: &Url) -> Result<Client, Fault> {
 }
 
 fn is_loopback(url: &Url) -> bool {
+    let is_here = |address: IpAddr| address.is_loopback() || address.is_unspecified();
     match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
+        Some(Host::Ipv4(address)) => is_here(address.into()),
+        Some(Host::Ipv6(address)) => is_here(address.to_canonical()),
         None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loopback_is_known_however_it_is_written() {
+        let is = |host| is_loopback(&Url::parse(&format!("http://{host}/")).unwrap());
+        let here =
+            ["LOCALHOST.", "llm.localhost", "127.1", "0.0.0.0", "[::1]", "[::ffff:127.0.0.1]"];
+        assert_eq!(here.map(is), [true; 6]);
+        assert_eq!(["localhost.example", "notlocalhost", "192.0.2.1"].map(is), [false; 3]);
     }
 }

@@ -40,6 +40,8 @@ impl Endpoint {
         };
         if let Some(login) = take_login(&mut url) {
             endpoint.secrets.extend(Secret::in_setting("", endpoint.url.as_str()));
+            let password = percent_decode_str(endpoint.url.password().unwrap_or_default());
+            endpoint.secrets.extend(Secret::in_setting("password", &password.decode_utf8_lossy()));
             endpoint.set("base_url", "authorization", &format!("Basic {login}"))?;
         }
         let in_query = url.query_pairs().flat_map(|(name, text)| Secret::in_setting(&name, &text));
@@ -50,6 +52,7 @@ impl Endpoint {
         for (name, value) in &config.headers {
             endpoint.set("headers", name, value)?;
         }
+        endpoint.has_key |= !endpoint.secrets.is_empty();
         W::route(&mut url, config);
         endpoint.shown = url[..url::Position::AfterPath].into();
         Ok(Self { url, ..endpoint })
@@ -128,7 +131,8 @@ fn api_key(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<String>, ConfigError> {
     let given = filled(config.api_key.as_deref());
-    let in_headers = config.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization"));
+    let carries_key = |name: &str| name == "authorization" || name.ends_with("api-key");
+    let in_headers = config.headers.keys().any(|name| carries_key(&name.to_ascii_lowercase()));
     let wanted = given.is_none() && config.base_url.is_none();
     let Some(usual) = config.provider.preset().key_variable.filter(|_| wanted) else {
         return Ok(given);
@@ -145,7 +149,7 @@ fn api_key(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::{Chat, Ollama};
+    use crate::wire::{Anthropic, Chat, Ollama};
 
     fn with<W: Wire>(config: &ModelConfig, set: &[(&str, &str)]) -> Result<Endpoint, ConfigError> {
         let variable =
@@ -161,6 +165,12 @@ mod tests {
         assert_eq!(endpoint.headers["authorization"], "Bearer gsk-1");
         let elsewhere = with::<Chat>(&own.base_url("http://127.0.0.1/v1").api_key(""), &set);
         assert_eq!(elsewhere.unwrap().headers.get("authorization"), None);
+    }
+
+    #[test]
+    fn a_key_in_the_providers_own_header_needs_no_variable() {
+        let config = ModelConfig::new(Provider::Anthropic, "m").header("X-Api-Key", "sk-ant-0123");
+        assert!(with::<Anthropic>(&config, &[]).unwrap().has_key);
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub(super) struct Events {
     unread: BytesMut,
     /// The `data` of the event that is being read.
     data: String,
+    /// Whether that event is named `error`.
+    is_error: bool,
     /// Lines that are no part of an event: a whole reply or an error, sent in place of a stream.
     stray: String,
     size: usize,
@@ -28,6 +30,7 @@ impl Events {
             lines: LinesCodec::new_with_max_length(LONGEST_EVENT),
             unread: BytesMut::new(),
             data: String::new(),
+            is_error: false,
             stray: String::new(),
             size: 0,
         }
@@ -56,6 +59,7 @@ impl Events {
     fn read(&mut self, mut line: String) -> Result<Option<String>, Fault> {
         let text = line.trim_start_matches('\u{feff}');
         let field = text.split_once(':').filter(|_| self.framing == Framing::Sse);
+        self.is_error |= matches!(field, Some(("event", name)) if name.trim() == "error");
         // A comment only keeps the connection alive, and a live stream may last any time.
         if let Some(("" | "event" | "id" | "retry", _)) = field {
             return Ok(None);
@@ -66,6 +70,9 @@ impl Events {
         }
         match field {
             _ if self.framing == Framing::Lines => return Ok(Some(line)),
+            _ if text.is_empty() && self.is_error => return Err(reported(&self.data)),
+            // A field that llama.cpp made up.
+            Some(("error", error)) => return Err(reported(error)),
             _ if text.is_empty() => return Ok(Some(std::mem::take(&mut self.data))),
             Some(("data", data)) if self.data.is_empty() => {
                 line.drain(..line.len() - data.len());
@@ -79,6 +86,10 @@ impl Events {
         }
         Ok(None)
     }
+}
+
+fn reported(error: &str) -> Fault {
+    Fault::in_stream(&serde_json::from_str(error).unwrap_or_else(|_| error.trim().into()))
 }
 
 fn too_long(what: &str, limit: usize) -> Fault {

@@ -8,14 +8,15 @@ use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, LOCATION};
 use serde_json::Value;
 
-const CONTEXT_CODES: [&str; 4] = [
+const CONTEXT_CODES: [&str; 5] = [
     "context_length_exceeded",
+    "model_max_prompt_tokens_exceeded",
     "exceed_context_size_error",
     "request_too_large",
     "string_above_max_length",
 ];
 /// Most providers give no code of its own to a prompt that is too long.
-const CONTEXT_PHRASES: [&str; 11] = [
+const CONTEXT_PHRASES: [&str; 16] = [
     "context length",
     "context window",
     "context size",
@@ -27,8 +28,24 @@ const CONTEXT_PHRASES: [&str; 11] = [
     "reduce the length of the messages",
     "exceeds the maximum number of tokens",
     "exceeded model token limit",
+    "prompt too long",
+    "max model len",
+    "input tokens exceed",
+    "range of input length",
+    "`inputs` tokens + `max new tokens`",
 ];
-const QUOTA_CODES: [&str; 2] = ["insufficient_quota", "billing_error"];
+const QUOTA_CODES: [&str; 8] = [
+    "insufficient_quota",
+    "billing_error",
+    "credit_balance_exhausted",
+    "api_key_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "organization_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "enforced_spend_limit_reached",
+];
+/// Anthropic's words, in a 400 with no code of its own.
+const QUOTA_PHRASES: [&str; 2] = ["credit balance is too low", "api usage limits"];
 const RATE_CODES: [&str; 4] =
     ["rate_limit_error", "rate_limit_exceeded", "RESOURCE_EXHAUSTED", "429"];
 /// The model wrote something that the provider could not parse.
@@ -70,6 +87,11 @@ impl Fault {
         Self::passing(format!("the reply ended with `{reason}`"))
     }
 
+    /// A stream that began well and then said what a 400 says.
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self { status: Some(400), ..Self::lasting(message) }
+    }
+
     pub fn window_full() -> Self {
         Self::new(ModelErrorKind::ContextFull, "the context window filled up during the reply")
     }
@@ -88,7 +110,7 @@ impl Fault {
         let said = Said::in_body(error);
         let mut fault =
             Self::new(said.kind(None, false), format!("the reply failed: {}", said.words));
-        fault.error.retry_after = said.wait;
+        (fault.error.retry_after, fault.status) = (said.wait, Some(200));
         fault
     }
 
@@ -119,8 +141,9 @@ impl Fault {
         let named = words.any(|word| stems.iter().any(|stem| word.starts_with(stem)));
         match (self.error.kind, self.status) {
             (ModelErrorKind::Lasting, Some(400 | 415 | 422)) => named || unnamed,
-            // Local servers answer 500 to what their model cannot do, and OpenRouter 404.
-            (ModelErrorKind::Lasting | ModelErrorKind::Passing, Some(404 | 500 | 501)) => {
+            // Local servers answer 500 to what their model cannot do, OpenRouter 404, and
+            // some say it inside the stream.
+            (ModelErrorKind::Lasting | ModelErrorKind::Passing, Some(200 | 404 | 500 | 501)) => {
                 named && unnamed
             }
             _ => false,
@@ -145,7 +168,8 @@ impl Said {
         if let Some(cause) = error["metadata"].get("raw") {
             words = format!("{words}: {}", text(cause));
         }
-        let codes = ["code", "type", "status"].iter().filter_map(|key| error.get(key)).map(text);
+        let places = ["/code", "/type", "/status", "/details/error_code"];
+        let codes = places.iter().filter_map(|place| error.pointer(place)).map(text);
         let mut details = error["details"].as_array().into_iter().flatten();
         let wait = details.find_map(|detail| detail["retryDelay"].as_str()).and_then(duration);
         Self { words, codes: codes.collect(), wait }
@@ -153,14 +177,18 @@ impl Said {
 
     fn kind(&self, status: Option<u16>, names_a_wait: bool) -> ModelErrorKind {
         let coded = |codes: &[&str]| self.codes.iter().any(|code| codes.contains(&code.as_str()));
-        let words = self.words.to_ascii_lowercase();
-        let too_long = coded(&CONTEXT_CODES) || CONTEXT_PHRASES.iter().any(|p| words.contains(p));
+        let words = self.words.to_ascii_lowercase().replace('_', " ");
+        let worded = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        // One request that is over a whole minute's tokens never passes, however long the wait.
+        let over_rate = words.starts_with("request too large") && !names_a_wait;
+        let too_long = over_rate || coded(&CONTEXT_CODES) || worded(&CONTEXT_PHRASES);
         match status {
             _ if coded(&QUOTA_CODES) && !names_a_wait => ModelErrorKind::QuotaSpent,
             Some(402) => ModelErrorKind::QuotaSpent,
-            Some(400) if words.contains("credit balance is too low") => ModelErrorKind::QuotaSpent,
-            Some(429) => ModelErrorKind::RateLimited,
+            Some(400) if worded(&QUOTA_PHRASES) => ModelErrorKind::QuotaSpent,
+            Some(429) if !over_rate => ModelErrorKind::RateLimited,
             Some(413) => ModelErrorKind::ContextFull,
+            Some(401) => ModelErrorKind::Lasting,
             _ if too_long => ModelErrorKind::ContextFull,
             None if coded(&RATE_CODES) => ModelErrorKind::RateLimited,
             None | Some(408 | 500..) => ModelErrorKind::Passing,

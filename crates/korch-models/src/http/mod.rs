@@ -5,6 +5,7 @@ mod client;
 mod endpoint;
 mod events;
 pub(crate) mod fault;
+mod private;
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -151,7 +152,8 @@ impl<W: Wire> HttpModel<W> {
 
     /// Says whose fault it is. Providers quote a wrong key back, so the words are masked.
     fn explain(&self, Fault { mut error, .. }: Fault) -> ModelError {
-        let secrets: Secrets = self.endpoint.secrets.iter().cloned().collect();
+        let private = private::in_config(&self.config);
+        let secrets: Secrets = self.endpoint.secrets.iter().cloned().chain(private).collect();
         let said = format!("model `{}` at {}: {error}", self.config.name, self.endpoint.shown);
         let said = secrets.mask(&said);
         let kept = &said[..said.floor_char_boundary(LONGEST_ERROR_MESSAGE)];

@@ -130,12 +130,18 @@ impl<'de> Visitor<'de> for TextVisitor {
     }
 
     fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
-        Ok(String::from_utf8_lossy(bytes))
+        Ok(str::from_utf8(bytes).map_or_else(|_| mended(bytes), Cow::from))
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned().into())
+        Ok(mended(bytes))
     }
+}
+
+/// serde_json gives a lone surrogate as three bytes, of which only the first is `0xED`.
+fn mended(bytes: &[u8]) -> Cow<'static, str> {
+    let mark = |invalid: &[u8]| if invalid == [0xED] { "\u{fffd}" } else { "" };
+    bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), mark(chunk.invalid())]).collect()
 }
 
 #[cfg(test)]
@@ -162,7 +168,7 @@ mod tests {
     #[test]
     fn half_a_surrogate_pair_does_not_lose_the_text() {
         let texts: Vec<Text<'_>> = parse(r#"["a\ud83d b", null, "\ud83d\ude00"]"#).unwrap();
-        assert!(texts[0].starts_with("a\u{fffd}") && texts[0].ends_with(" b"));
+        assert_eq!(&*texts[0], "a\u{fffd} b");
         assert_eq!((&*texts[1], &*texts[2]), ("", "😀"));
     }
 }

@@ -182,18 +182,22 @@ impl Reader for LineReader {
         Ok(())
     }
 
-    /// Older servers ignore `truncate`, and then only their count shows what they dropped.
     fn end(self, draft: &mut Draft<'_>) {
         self.tag.end(&mut |piece| draft.add(piece));
-        let (request, counted) = (&draft.turn.request, draft.usage.input_tokens);
-        let texts = request.messages.iter().map(|message| message.text().len() as u64);
-        let sent = texts.sum::<u64>() + request.instructions.len() as u64;
-        if counted > 0 && sent >= SHORTEST_CUT_PROMPT && counted < sent / MOST_BYTES_A_TOKEN {
-            draft.warnings.push(format!(
-                "Ollama counted far fewer tokens than model `{}` was sent, so it may have dropped \
-                 part of the prompt; set `context_window` to what the model can hold",
-                draft.turn.config.name
-            ));
-        }
+        check_count(draft, "set `context_window` to what the model can hold");
+    }
+}
+
+/// Where Ollama does not heed `truncate`, only its count shows what it dropped.
+pub(super) fn check_count(draft: &mut Draft<'_>, remedy: &str) {
+    let (request, counted) = (&draft.turn.request, draft.usage.input_tokens);
+    let texts = request.messages.iter().map(|message| message.text().len() as u64);
+    let sent = texts.sum::<u64>() + request.instructions.len() as u64;
+    if counted > 0 && sent >= SHORTEST_CUT_PROMPT && counted < sent / MOST_BYTES_A_TOKEN {
+        draft.warnings.push(format!(
+            "Ollama counted far fewer tokens than model `{}` was sent, so it may have dropped \
+             part of the prompt; {remedy}",
+            draft.turn.config.name
+        ));
     }
 }

@@ -1,12 +1,12 @@
 //! What the copies of Chat Completions really send.
 
-use korch_core::{Finish, Message, Price, Reply};
-use korch_models::Provider::OpenAi;
+use korch_core::{Finish, Message, ModelErrorKind, Price, Reply};
+use korch_models::Provider::{DeepSeek, OpenAi};
 use serde_json::{Value, json};
 
 use crate::server::{Canned, Server};
 use crate::wires::{chunk, sunny};
-use crate::{answer, ask, greet};
+use crate::{answer, ask, greet, picture};
 
 fn done(deltas: impl IntoIterator<Item = Value>) -> Canned {
     let chunks = deltas.into_iter().map(|delta| chunk(delta, None).to_string());
@@ -85,6 +85,8 @@ async fn reasoning_stays_out_of_the_answer_and_goes_back_as_it_came() {
         json!({"role": "assistant", "reasoning_content": "hmm", "content": "Yes"}),
         json!({"role": "assistant", "content": "<think>hmm</think>\n\nYes"}),
         json!({"role": "assistant", "content": parts}),
+        json!({"role": "assistant", "content": [
+            {"type": "thinking", "thinking": "hmm", "signature": "s"}, parts[1]]}),
     ] {
         let (reply, back) = round_trip(done([sent.clone()])).await;
         assert_eq!((&*reply.text, &*reply.reasoning.unwrap().text, back), ("Yes", "hmm", sent));
@@ -135,4 +137,62 @@ async fn a_priced_model_that_counts_nothing_is_named() {
     let price = Price::new(1.0, 1.0);
     let reply = greet(&*server.config(OpenAi).price(price).build().unwrap()).await.unwrap();
     assert_eq!(reply.warnings, ["model `m` reports no usage, so no cost is known"]);
+}
+
+#[tokio::test]
+async fn the_text_of_a_thinking_part_is_no_part_of_the_answer() {
+    let parts = json!([{"type": "thinking", "text": "hmm"}, {"type": "text", "text": "Yes"}]);
+    assert_eq!(round_trip(done([json!({"content": parts})])).await.0.text, "Yes");
+}
+
+#[tokio::test]
+async fn a_finish_reason_is_read_in_the_words_of_the_provider_behind_a_gateway() {
+    let refused = |reason: &'static str| (reason, Ok(Finish::Refused(reason.into())));
+    for (reason, expected) in [
+        ("MAX_TOKENS", Ok(Finish::Length)),
+        ("end_turn", Ok(Finish::Done)),
+        refused("refusal"),
+        refused("content_filter: RECITATION"),
+        ("function_call_filter: MALFORMED_FUNCTION_CALL", Err(ModelErrorKind::Passing)),
+        ("model_context_window_exceeded", Err(ModelErrorKind::ContextFull)),
+    ] {
+        let last = chunk(json!({"content": "Well"}), Some(reason));
+        let reply = greet(&*Server::start([Canned::events([last])]).await.model(OpenAi)).await;
+        assert_eq!(reply.map(|reply| reply.finish).map_err(|error| error.kind), expected);
+    }
+}
+
+#[tokio::test]
+async fn groqs_usage_is_read_and_an_empty_one_does_not_replace_it() {
+    let counted = json!({"x_groq": {"usage": {"prompt_tokens": 7, "completion_tokens": 2}}});
+    let events = [chunk(json!({"content": "Yes"}), Some("stop")), counted, json!({"usage": {}})];
+    assert_eq!(round_trip(Canned::events(events)).await.0.usage.total_tokens(), 9);
+}
+
+#[tokio::test]
+async fn deepseek_gets_reasoning_content_with_another_models_reply() {
+    let server = Server::start([sunny(DeepSeek)]).await;
+    let messages = [Message::Assistant(Reply::say("Yes").into()), Message::user("Why?")];
+    ask(&*server.model(DeepSeek), &messages).await.unwrap();
+    assert_eq!(server.last().body["messages"][0]["reasoning_content"], " ");
+}
+
+#[tokio::test]
+async fn ollama_is_caught_dropping_the_prompt_here_too() {
+    let mut last = chunk(json!({"content": "Yes"}), Some("stop"));
+    last["usage"] = json!({"prompt_tokens": 100});
+    for (server, warnings) in [("fp_ollama", 1), ("fp_other", 0)] {
+        last["system_fingerprint"] = server.into();
+        let model = Server::start([Canned::events([&last])]).await.model(OpenAi);
+        let reply = ask(&*model, &[Message::user("word ".repeat(2000))]).await.unwrap();
+        assert_eq!(reply.warnings.len(), warnings);
+    }
+}
+
+#[tokio::test]
+async fn an_image_may_be_refused_inside_the_stream() {
+    let refusal = Canned::events([json!({"error": {"message": "Model does not support images"}})]);
+    let server = Server::start([refusal, sunny(OpenAi)]).await;
+    ask(&*server.model(OpenAi), &[Message::user(picture("Hi"))]).await.unwrap();
+    assert!(server.last().text.contains("left out"));
 }

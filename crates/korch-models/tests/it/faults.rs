@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::greet;
 use crate::server::{Canned, Server};
+use crate::wires::{End, chunk, end, stream, thought};
 
 async fn error_of(response: Canned) -> ModelError {
     greet(&*Server::start([response]).await.model(Provider::OpenAi)).await.unwrap_err()
@@ -26,6 +27,13 @@ async fn each_refusal_has_its_kind_and_keeps_its_words() {
             ContextFull,
         ),
         (500, "", "request (9 tokens) exceeds the available context size", ContextFull),
+        (400, "", "Upstream said context_length_exceeded", ContextFull),
+        (400, "", "Input tokens exceed the configured limit of 8 tokens", ContextFull),
+        (429, "rate_limit_exceeded", "Request too large for m on tokens per min", ContextFull),
+        (429, "rate_limit_exceeded", "Rate limit reached for m on tokens per min", RateLimited),
+        (401, "", "Sign in to use this context window", Lasting),
+        (429, "project_spend_limit_exceeded", "No more", QuotaSpent),
+        (400, "", "You have reached your specified API usage limits", QuotaSpent),
         (413, "", "Request too large", ContextFull),
         (429, "insufficient_quota", "Check your plan", QuotaSpent),
         (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota", RateLimited),
@@ -90,4 +98,55 @@ async fn a_failed_handshake_is_an_error_that_names_the_address() {
     let model = server.config(Provider::OpenAi).base_url(&url).build().unwrap();
     assert!(greet(&*model).await.unwrap_err().message.contains(&url));
     assert!(server.requests().is_empty());
+}
+
+#[tokio::test]
+async fn anthropics_monthly_cap_is_no_rate_limit() {
+    let details = json!({"error_code": "enforced_spend_limit_reached"});
+    let body = json!({"error": {"type": "rate_limit_error", "details": details}});
+    assert_eq!(error_of(Canned::new(429, body)).await.kind, QuotaSpent);
+}
+
+#[tokio::test]
+async fn an_error_before_done_is_not_taken_for_the_end_of_an_answer() {
+    for error in [
+        "event: error\ndata: {\"message\": \"gone\"}",
+        "data: gone\nevent:error",
+        r#"error: {"code": 500, "message": "gone"}"#,
+        r#"data: {"object": "error", "message": "gone"}"#,
+        r#"data: {"choices": [{"error": {"message": "gone"}}]}"#,
+        r#"data: {"choices": [], "x_groq": {"error": "gone"}}"#,
+    ] {
+        let half = chunk(json!({"content": "Half"}), None);
+        let body = format!("data: {half}\n\n{error}\n\ndata: [DONE]\n\n");
+        let fault = error_of(Canned::new(200, body)).await;
+        assert!(fault.kind == Passing && fault.message.ends_with(": gone"), "{error}: {fault}");
+    }
+}
+
+#[tokio::test]
+async fn no_credential_of_the_set_up_is_in_an_error_or_an_origin() {
+    let hidden = [
+        "p@ss/w0rd",
+        "path0123456789",
+        "a+b/c=d-e",
+        "a%2Bb%2Fc%3Dd-e",
+        "head0123456789",
+        "ex-tra-1",
+    ];
+    let server = Server::start([
+        Canned::new(401, hidden.join(" ") + " 2024-10-21 beta-2025-08-07"),
+        stream(Provider::OpenAi, [thought(Provider::OpenAi), end(Provider::OpenAi, End::Done)]),
+    ])
+    .await;
+    let url = server.url.replace("//", "//me:p%40ss%2Fw0rd@")
+        + "/path0123456789/v1?key=a%2Bb%2Fc%3Dd-e&api-version=2024-10-21";
+    let config = server.config(Provider::OpenAi).api_key("").base_url(url);
+    let config = config.header("x-auth", "head0123456789").header("x-beta", "beta-2025-08-07");
+    let model = config.extra("route", json!([{"api_key": "ex-tra-1"}])).build().unwrap();
+    let error = greet(&*model).await.unwrap_err().message;
+    let origin = greet(&*model).await.unwrap().reasoning.unwrap().origin;
+    assert!(!hidden.iter().any(|text| error.contains(text) || origin.contains(text)), "{error}");
+    assert!(error.contains("/v1/chat/completions"), "{error}");
+    assert!(error.ends_with("2024-10-21 beta-2025-08-07"), "{error}");
 }

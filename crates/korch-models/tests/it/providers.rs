@@ -117,11 +117,13 @@ async fn anthropic_is_told_in_words_of_a_parameter_whose_name_it_refuses() {
 async fn a_reply_that_is_not_to_be_used_is_an_error() {
     let stop = |reason| json!({"type": "message_delta", "delta": {"stop_reason": reason}});
     let malformed = json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]});
+    let unsigned = json!({"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]});
     let too_long = json!({"type": "error", "code": "context_length_exceeded", "message": "no"});
     for (wire, last, kind) in [
         (Anthropic, stop("model_context_window_exceeded"), ModelErrorKind::ContextFull),
         (Anthropic, stop("schema_enforcement_failed"), ModelErrorKind::Passing),
         (Gemini, malformed, ModelErrorKind::Passing),
+        (Gemini, unsigned, ModelErrorKind::Lasting),
         (OpenAiResponses, too_long, ModelErrorKind::ContextFull),
         (OpenAi, json!({"choices": [{"finish_reason": "error"}]}), ModelErrorKind::Passing),
     ] {

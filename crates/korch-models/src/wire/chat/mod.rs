@@ -18,7 +18,10 @@ mod form {
     pub const REASONING_CONTENT: &str = "reasoning_content";
     pub const REASONING: &str = "reasoning";
     pub const TAG: &str = "tag";
+    /// A part whose `thinking` is a list of text parts.
     pub const PARTS: &str = "parts";
+    /// A part whose `thinking` is a string.
+    pub const FLAT_PARTS: &str = "flat_parts";
 }
 
 pub(crate) struct Chat;
@@ -54,7 +57,7 @@ impl Wire for Chat {
         };
         let limit = if by_openai { "max_completion_tokens" } else { "max_tokens" };
         // Mistral sends usage unasked, and refuses members that it does not know.
-        let usage = (config.provider != Provider::Mistral).then(|| json!({"include_usage": true}));
+        let usage = (!is_at(config, Provider::Mistral)).then(|| json!({"include_usage": true}));
         json!({
             "model": config.name,
             "stream": true,
@@ -97,7 +100,7 @@ impl Wire for Chat {
                         let user_is_next =
                             !images.is_empty() || matches!(steps.peek(), Some(Step::User(_)));
                         // Mistral lets only the assistant speak after a tool.
-                        if user_is_next && turn.config.provider == Provider::Mistral {
+                        if user_is_next && is_at(turn.config, Provider::Mistral) {
                             json.raw(r#"{"role":"assistant","content":"OK"}"#);
                         }
                         if !images.is_empty() {
@@ -110,8 +113,14 @@ impl Wire for Chat {
     }
 }
 
+/// Whether requests go to this provider, by its name or by its address as a `base_url`.
+fn is_at(config: &ModelConfig, provider: Provider) -> bool {
+    let root = provider.preset().address.trim_end_matches("/v1");
+    config.provider == provider || config.base_url.as_ref().is_some_and(|url| url.starts_with(root))
+}
+
 fn id<'a>(turn: &Turn<'_>, id: &'a str) -> Cow<'a, str> {
-    if turn.config.provider != Provider::Mistral {
+    if !is_at(turn.config, Provider::Mistral) {
         // Some models read their own ids, such as `functions.read:0`, so those stay as they are.
         return call_id(id, |byte| byte.is_ascii_graphic() && byte != b'|');
     }
@@ -155,6 +164,10 @@ fn assistant(turn: &Turn<'_>, Said { reply, thought, kept }: Said<'_>, json: &mu
         match kept["form"].as_str() {
             Some(form::REASONING_CONTENT) => json.key(form::REASONING_CONTENT).text(thought),
             Some(form::REASONING) => json.key(form::REASONING).text(thought),
+            // When it thinks, DeepSeek wants the member even in a reply that another model made.
+            _ if is_at(turn.config, Provider::DeepSeek) => {
+                json.key(form::REASONING_CONTENT).text(" ")
+            }
             _ => json,
         };
         if let Some(details) = kept.get("details") {
@@ -165,10 +178,16 @@ fn assistant(turn: &Turn<'_>, Said { reply, thought, kept }: Said<'_>, json: &mu
             Some(form::TAG) => {
                 json.joined(think_tag::OPEN, &[thought, think_tag::CLOSE, "\n\n", &reply.text])
             }
-            Some(form::PARTS) => json.array(|json| {
+            Some(shape @ (form::PARTS | form::FLAT_PARTS)) => json.array(|json| {
                 json.object(|json| {
-                    json.raw(r#""type":"thinking""#);
-                    json.key("thinking").array(|json| text_part(thought, json));
+                    json.raw(r#""type":"thinking""#).key("thinking");
+                    match shape {
+                        form::PARTS => json.array(|json| text_part(thought, json)),
+                        _ => json.text(thought),
+                    };
+                    if let Some(signature) = kept.get("signature") {
+                        json.key("signature").value(signature);
+                    }
                 });
                 if !reply.text.is_empty() {
                     text_part(&reply.text, json);
@@ -195,5 +214,17 @@ fn calls(turn: &Turn<'_>, reply: &Reply, signatures: &Value, json: &mut Json) {
                 json.key("extra_content").value(&signatures[at]);
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provider_is_known_by_its_address_too() {
+        let at = |url| Chat::settings(&ModelConfig::new(Provider::OpenAi, "m").base_url(url));
+        assert!(at("https://api.mistral.ai/v1")["stream_options"].is_null());
+        assert!(at("http://127.0.0.1/v1")["stream_options"].is_object());
     }
 }

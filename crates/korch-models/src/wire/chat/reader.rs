@@ -7,13 +7,26 @@ use super::form;
 use crate::http::fault::Fault;
 use crate::wire::json::{Text, parse};
 use crate::wire::think_tag::ThinkTag;
-use crate::wire::{Draft, Reader};
+use crate::wire::{Draft, Reader, ollama};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Counts>,
+    error: Option<Value>,
+    /// `error`, where the chunk is itself one.
+    #[serde(default, borrow)]
+    object: Text<'a>,
+    #[serde(default, borrow)]
+    system_fingerprint: Text<'a>,
+    x_groq: Option<Groq>,
+}
+
+#[derive(Default, Deserialize)]
+struct Groq {
+    usage: Option<Counts>,
+    /// Why the stream was stopped early.
     error: Option<Value>,
 }
 
@@ -25,6 +38,7 @@ struct Choice<'a> {
     /// In place of `delta`, from an endpoint that does not stream.
     message: Option<Piece<'a>>,
     finish_reason: Text<'a>,
+    error: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,8 +56,10 @@ struct Piece<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Part<'a> {
+    r#type: Text<'a>,
     text: Text<'a>,
     thinking: Value,
+    signature: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -84,6 +100,9 @@ pub(crate) struct ChatReader {
     tag: ThinkTag,
     form: Option<&'static str>,
     refusal: String,
+    /// The signature of the thinking that came in parts.
+    signature: String,
+    by_ollama: bool,
     details: Vec<Value>,
     /// For each call, its `index` and its signature.
     calls: Vec<(Option<i64>, Option<Value>)>,
@@ -96,10 +115,15 @@ impl Reader for ChatReader {
             return Ok(());
         }
         let chunk: Chunk<'_> = parse(event)?;
-        if let Some(error) = chunk.error {
+        let groq = chunk.x_groq.unwrap_or_default();
+        if let Some(error) = chunk.error.or(groq.error) {
             return Err(Fault::in_stream(&error));
         }
-        if let Some(counts) = chunk.usage {
+        if &*chunk.object == "error" {
+            return Err(Fault::in_stream(&parse(event)?));
+        }
+        self.by_ollama |= &*chunk.system_fingerprint == "fp_ollama";
+        if let Some(counts) = chunk.usage.or(groq.usage) {
             let input = counts.prompt_tokens.unwrap_or_default();
             let details = counts.prompt_tokens_details.unwrap_or_default();
             let read = details.cached_tokens.or(counts.prompt_cache_hit_tokens);
@@ -112,6 +136,9 @@ impl Reader for ChatReader {
             );
         }
         for choice in chunk.choices.into_iter().flatten() {
+            if let Some(error) = choice.error {
+                return Err(Fault::in_stream(&error));
+            }
             if choice.index.unwrap_or_default() == 0 {
                 if let Some(piece) = choice.delta.or(choice.message) {
                     self.piece(piece, draft)?;
@@ -130,6 +157,12 @@ impl Reader for ChatReader {
         if let Some(form) = self.form.or((!draft.reasoning.is_empty()).then_some(form::TAG)) {
             draft.keepsake["form"] = form.into();
         }
+        if !self.signature.is_empty() {
+            draft.keepsake["signature"] = self.signature.into();
+        }
+        if self.by_ollama {
+            ollama::check_count(draft, "use the provider `ollama`, which can set the window");
+        }
         if !self.details.is_empty() {
             draft.keepsake["details"] = self.details.into();
         }
@@ -141,14 +174,21 @@ impl Reader for ChatReader {
 }
 
 fn finish(reason: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
-    match reason {
+    // Gateways pass on the word of the provider behind them, and Gemini adds details after a colon.
+    match &*reason.split(':').next().unwrap_or_default().to_ascii_lowercase() {
         "" => {}
-        "length" => draft.finish = Some(Finish::Length),
-        "content_filter" => draft.finish = Some(Finish::Refused(reason.into())),
-        "model_length" => {
-            return Err(Fault::window_full());
+        "length" | "max_tokens" | "max_output_tokens" => draft.finish = Some(Finish::Length),
+        "content_filter" | "content_filtered" | "refusal" | "safety" | "recitation"
+        | "prohibited_content" | "sensitive" => {
+            draft.finish = Some(Finish::Refused(reason.into()));
         }
-        "error" | "abort" | "insufficient_system_resource" | "network_error" => {
+        "model_length" | "model_context_window_exceeded" => return Err(Fault::window_full()),
+        "error"
+        | "abort"
+        | "insufficient_system_resource"
+        | "network_error"
+        | "function_call_filter"
+        | "malformed_function_call" => {
             return Err(Fault::ended(reason));
         }
         _ => drop(draft.finish.get_or_insert_default()),
@@ -183,12 +223,25 @@ impl ChatReader {
 
     fn parts(&mut self, parts: Vec<Part<'_>>, draft: &mut Draft<'_>) {
         for part in parts {
-            let nested = part.thinking.as_array().into_iter().flatten().map(|part| &part["text"]);
-            for thought in nested.chain([&part.thinking]).filter_map(Value::as_str) {
-                self.form = Some(form::PARTS);
-                draft.think(thought);
+            self.signature.push_str(&part.signature);
+            match &part.thinking {
+                Value::Array(nested) => {
+                    self.form = Some(form::PARTS);
+                    nested
+                        .iter()
+                        .filter_map(|part| part["text"].as_str())
+                        .for_each(|text| draft.think(text));
+                }
+                Value::String(thought) => {
+                    self.form = Some(form::FLAT_PARTS);
+                    draft.think(thought);
+                }
+                _ if matches!(&*part.r#type, "thinking" | "reasoning") => {
+                    self.form.get_or_insert(form::FLAT_PARTS);
+                    draft.think(&part.text);
+                }
+                _ => self.tag.feed(&part.text, &mut |piece| draft.add(piece)),
             }
-            self.tag.feed(&part.text, &mut |piece| draft.add(piece));
         }
     }
 

@@ -86,6 +86,7 @@ impl Reader for CandidateReader {
                 | "UNEXPECTED_TOOL_CALL"
                 | "TOO_MANY_TOOL_CALLS"
                 | "OTHER") => return Err(Fault::ended(reason)),
+                reason @ "MISSING_THOUGHT_SIGNATURE" => return Err(Fault::bad_request(reason)),
                 filtered => Some(Finish::Refused(filtered.into())),
             };
         }

@@ -7,8 +7,19 @@ use serde_json::{Map, Value, json};
 type Object = Map<String, Value>;
 
 /// Keywords whose value is a schema, or a list of them.
-const HOLD_SCHEMAS: [&str; 7] =
-    ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"];
+const HOLD_SCHEMAS: [&str; 11] = [
+    "if",
+    "then",
+    "else",
+    "contains",
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "not",
+];
 /// Keywords whose value maps names to schemas.
 const NAME_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 /// How many references and branches are followed in making a root plain. They may form cycles.
@@ -202,6 +213,7 @@ mod tests {
             "tags": {"type": ["array", "null"]},
             "pair": {"type": "array", "items": [{"type": "object"}]},
             "any": true,
+            "branch": {"then": {"type": "array"}},
             "lost": {"$ref": "#/nowhere", "type": "any", "description": null},
             "old": {"minimum": 0, "exclusiveMinimum": true, "pattern": "^(?:a|b)$"},
             "foreign": {"anyOf": [{"pattern": "(?i)a"}, {"pattern": "\\p{L}"}, {"pattern": "["}]},
@@ -212,6 +224,7 @@ mod tests {
             "pair": {"type": "array", "items": {},
                 "prefixItems": [{"type": "object", "properties": {}}]},
             "any": {},
+            "branch": {"then": {"type": "array", "items": {}}},
             "lost": {},
             "old": {"minimum": 0, "pattern": "^(?:a|b)$"},
             "foreign": {"anyOf": [{}, {}, {}]},
