@@ -119,3 +119,24 @@ async fn a_blank_reply_is_asked_for_again_once_and_never_sent_back() {
     let run = run(lone(&ScriptedGateway::new().say("").say(""), [])).await;
     assert_eq!(run.report().warnings, ["agent `a`: its model gave an empty reply twice"]);
 }
+
+#[tokio::test]
+async fn a_window_that_the_latest_result_filled_gets_room_too() {
+    let gateway =
+        ScriptedGateway::new().call("page", json!({})).reply(ending(Finish::Length)).say("whole");
+    let run = run(lone(&gateway, [page(50_000)])).await;
+    assert_eq!(run.status(), Status::Completed);
+    assert!(results(&run, "a")[0].contains("cut short"));
+}
+
+#[tokio::test]
+async fn a_count_that_is_far_too_low_does_not_hide_a_full_window() {
+    let read = AtomicUsize::new(0);
+    let mut gateway = brain(move |request| {
+        assert!(bytes(request) <= 20_000);
+        let more = read.fetch_add(1, Relaxed) < 25;
+        Ok(costing(if more { calls([("page", json!({}))]) } else { Reply::say("done") }, 100))
+    });
+    gateway.info.context_window = Some(5000);
+    assert_eq!(run(lone(&gateway, [page(3000)])).await.status(), Status::Completed);
+}

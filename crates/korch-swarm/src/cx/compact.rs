@@ -90,7 +90,7 @@ impl Cx {
     }
 
     /// Halves the long results that the model has not read yet.
-    fn cut_unread(&mut self, step: &Step) -> bool {
+    pub(super) fn cut_unread(&mut self, step: &Step) -> bool {
         let from = self.messages().len().min(self.latest_reply() + 1);
         let (mut messages, mut changed) = (self.messages()[from..].to_vec(), false);
         for message in messages.iter_mut().filter(|message| weight(message) > SMALLEST_BYTES) {

@@ -173,7 +173,7 @@ impl Cx {
                         reply.finish == Finish::Length && self.may_have_filled_window(&reply.usage);
                     if !may_be_full
                         || std::mem::replace(&mut was_cut_off, true)
-                        || !self.shed(step, 0)
+                        || !(self.shed(step, 0) || self.cut_unread(step))
                     {
                         break why;
                     }

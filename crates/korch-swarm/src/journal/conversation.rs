@@ -13,6 +13,10 @@ pub(crate) const SHEDDABLE_BYTES: usize = 300;
 /// What an image counts as: providers charge it about as much as this many bytes of text.
 const IMAGE_BYTES: usize = 4000;
 
+/// Text takes about 4 bytes a token. A count that makes it more than this is not of the whole
+/// prompt: some servers leave out what they had cached, or dropped.
+const MOST_BYTES_A_TOKEN: u64 = 16;
+
 /// The messages of one conversation. It only grows, but for compaction and hooks, and it is always
 /// one that a provider accepts: calls have distinct ids, and each is followed by its result.
 #[derive(Clone, Debug, Default)]
@@ -54,8 +58,10 @@ impl Conversation {
     /// About how many tokens a request has, whose instructions and tools take so many bytes.
     pub fn tokens(&self, setup_bytes: usize) -> u64 {
         let (tokens, uncounted) = match self.counted {
-            Some((tokens, bytes)) => (tokens, self.bytes.saturating_sub(bytes)),
-            None => (0, self.bytes + setup_bytes),
+            Some((tokens, bytes)) if tokens >= bytes as u64 / MOST_BYTES_A_TOKEN => {
+                (tokens, self.bytes.saturating_sub(bytes))
+            }
+            _ => (0, self.bytes + setup_bytes),
         };
         tokens.saturating_add(uncounted as u64 / 4)
     }
