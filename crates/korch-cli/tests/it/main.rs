@@ -5,6 +5,7 @@ mod bench;
 mod files;
 #[cfg(unix)]
 mod kills;
+mod mcp;
 mod model;
 mod pauses;
 mod runs;
