@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic as tests do")]
 
 mod bench;
+mod console;
 mod files;
 #[cfg(unix)]
 mod kills;

@@ -1,0 +1,8 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  { files: ["console.js"], languageOptions: { globals: globals.browser } },
+  { files: ["client.mjs"], languageOptions: { globals: globals.node } },
+];

@@ -1,0 +1,10 @@
+//! `korch ui` and `korch serve`.
+#![expect(clippy::panic, reason = "a fixture that fails should stop its test")]
+
+mod browser;
+mod gallery;
+mod in_browser;
+mod over_http;
+mod seed;
+mod served;
+mod site;
