@@ -12,6 +12,7 @@ mod report;
 mod store;
 mod swarm;
 mod telemetry;
+mod temporal;
 mod ui;
 
 use std::process::ExitCode;

@@ -4,6 +4,7 @@ use crate::exit::Outcome;
 use crate::follow::Follow;
 use crate::store::{StoreChoice, check_unused};
 use crate::swarm::{self, Again};
+use crate::temporal::TemporalChoice;
 
 /// Start a new run from an earlier point of another, which is left as it is
 ///
@@ -22,6 +23,8 @@ pub struct Fork {
     again: Again,
     #[command(flatten)]
     follow: Follow,
+    #[command(flatten)]
+    temporal: TemporalChoice,
 }
 
 impl Fork {
@@ -30,10 +33,13 @@ impl Fork {
         check_unused(&runs, self.run_id.as_deref()).await?;
         let summary = runs.summary(&self.run).await?;
         let (file, model) = self.again.load(&summary)?;
+        let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             swarm::announce(swarm, connected);
             let launch = swarm::labelled(swarm.fork(&self.run, self.at), &file, model);
-            self.follow.follow(self.run_id.iter().fold(launch, Launch::id), Some(store)).await
+            self.follow
+                .follow(self.run_id.iter().fold(place(launch), Launch::id), Some(store))
+                .await
         })
         .await
     }

@@ -20,6 +20,7 @@ mod schema;
 mod serve;
 mod show;
 mod ui;
+mod worker;
 
 use crate::exit::Outcome;
 use crate::store::StoreChoice;
@@ -41,6 +42,7 @@ pub enum Command {
     Prune(prune::Prune),
     Ui(ui::Ui),
     Serve(serve::Serve),
+    Worker(worker::Worker),
     Check(check::Check),
     Graph(graph::Graph),
     Schema(schema::Schema),
@@ -70,6 +72,7 @@ impl Command {
             Self::Ui(command) => command.execute(store).await,
             Self::Serve(command) => command.execute(store).await,
             Self::Plan(command) => command.execute().await,
+            Self::Worker(command) => command.execute(store).await,
             Self::Check(command) => command.execute().await,
             Self::Graph(command) => command.execute(),
             Self::Schema(command) => command.execute(),

@@ -6,6 +6,7 @@ use crate::follow::Follow;
 use crate::report;
 use crate::store::StoreChoice;
 use crate::swarm::{self, Again};
+use crate::temporal::TemporalChoice;
 
 /// Go on with a paused, failed or interrupted run
 #[derive(clap::Args)]
@@ -16,6 +17,8 @@ pub struct Resume {
     again: Again,
     #[command(flatten)]
     follow: Follow,
+    #[command(flatten)]
+    temporal: TemporalChoice,
 }
 
 impl Resume {
@@ -27,13 +30,22 @@ impl Resume {
             Status::Completed => {
                 return report::conclude(&runs.report(run).await?, &self.follow, Some(store));
             }
-            Status::Running => return Err(Refusal::Busy.of(run).into()),
+            Status::Running if !self.temporal.is_chosen() => {
+                let mut busy = Refusal::Busy.of(run);
+                if runs.is_on_engine(run).await? {
+                    busy.message.push_str(": to follow it on Temporal, add --temporal ADDRESS");
+                }
+                return Err(busy.into());
+            }
             Status::Cancelled => return Err(Refusal::Cancelled.of(run).into()),
             _ => {}
         }
         let (file, model) = self.again.load(&summary)?;
+        let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
         swarm::with_swarm(&file, Some(runs), async |swarm, _| {
-            self.follow.follow(swarm::labelled(swarm.resume(run), &file, model), Some(store)).await
+            self.follow
+                .follow(swarm::labelled(place(swarm.resume(run)), &file, model), Some(store))
+                .await
         })
         .await
     }

@@ -8,6 +8,7 @@ use crate::exit::{Failure, Outcome};
 use crate::follow::Follow;
 use crate::store::{StoreChoice, check_unused};
 use crate::swarm;
+use crate::temporal::TemporalChoice;
 
 /// No provider takes a larger image.
 const LARGEST_IMAGE: u64 = 32 << 20;
@@ -33,6 +34,8 @@ pub struct Run {
     model: Option<String>,
     #[command(flatten)]
     follow: Follow,
+    #[command(flatten)]
+    temporal: TemporalChoice,
 }
 
 impl Run {
@@ -44,12 +47,13 @@ impl Run {
         if let Some(earlier) = &self.after {
             runs.summary(earlier).await?;
         }
+        let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             swarm::announce(swarm, connected);
             let launch = swarm::labelled(swarm.run(objective), &file, self.model.as_deref());
             let launch = self.run_id.iter().fold(launch, Launch::id);
             let launch = self.after.iter().fold(launch, Launch::after);
-            self.follow.follow(launch, Some(store)).await
+            self.follow.follow(place(launch), Some(store)).await
         })
         .await
     }

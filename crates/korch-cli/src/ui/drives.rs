@@ -121,6 +121,8 @@ impl Drives {
                 // Its driver may have paused just before the decision came, so a pause is always
                 // resumed. If the driver failed or was stopped, going on is the person's choice.
                 status if status.is_final() || (was_driven && status != Status::Paused) => break,
+                // Its workers hear of every decision, and a resume here would take it from them.
+                _ if self.runs.is_on_engine(run).await? => break,
                 _ => {
                     self.pending.lock().insert(run.into(), Pending::Starting);
                     let (swarm, servers) = self.connect(&source.load()?).await?;

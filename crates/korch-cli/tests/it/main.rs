@@ -10,3 +10,5 @@ mod mcp;
 mod model;
 mod pauses;
 mod runs;
+#[cfg(all(unix, feature = "temporal"))]
+mod temporal;

@@ -59,6 +59,15 @@ impl Runs {
         self.store.summary(run).await
     }
 
+    /// Whether an [engine](crate::remote::Engine) has the run, so that a decision wakes it without
+    /// a resume.
+    pub async fn is_on_engine(&self, run: &str) -> Result<bool, Error> {
+        match self.store.shared() {
+            Some(shared) => Ok(shared.job(run).await?.is_some()),
+            None => Ok(false),
+        }
+    }
+
     /// A run's report, whether it is live or not.
     pub async fn report(&self, run: &str) -> Result<Report, Error> {
         // Asked on both sides, so that a run which ends or begins meanwhile never looks interrupted.

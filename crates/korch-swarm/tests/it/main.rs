@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod format_1;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod simulation;
 mod sqlite;
 mod stores;

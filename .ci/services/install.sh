@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Sourced by the scripts that install something. Sets $cache.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/korch-real
+mkdir -p "$cache"
+
+# once NAME COMMAND...: runs an install step unless it has finished before. Parallel callers wait.
+once() {
+  local mark=$cache/$1.done
+  shift
+  (
+    flock 9
+    [[ -e $mark ]] || { "$@" >&2; touch "$mark"; }
+  ) 9>"$mark.lock"
+}
+
+# conda_install NAME SPEC: puts a conda-forge package in $cache/NAME.
+conda_install() {
+  once "$1" micromamba create --quiet --yes --prefix "$cache/$1" --override-channels -c conda-forge "$2"
+}

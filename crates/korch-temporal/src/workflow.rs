@@ -1,0 +1,176 @@
+//! The workflow: it turns a job's tasks into activities, and has no rule of its own. It lasts until
+//! the run comes to rest, so a paused run has none.
+
+use std::future::{pending, poll_fn};
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use korch_swarm::remote::{Carried, Job, News};
+use korch_swarm::schedule::Task;
+use serde::{Deserialize, Serialize};
+use temporalio_common::RetryPolicy;
+use temporalio_macros::{workflow, workflow_methods};
+use temporalio_sdk::workflows::select;
+use temporalio_sdk::{
+    ActivityCancellationType, ActivityExecutionError, ActivityOptions, SyncWorkflowContext,
+    WorkflowCancellationToken, WorkflowContext, WorkflowResult,
+};
+
+use crate::activities::{Activities, Assignment, Hearing};
+use crate::explain;
+
+/// Half of what Temporal lets a workflow have pending.
+const MOST_ACTIVITIES: usize = 1000;
+
+/// An activity must have such a limit. Heartbeats, not this, show whether it is alive.
+const LONGEST_ACTIVITY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub job: Job,
+    pub has_news: bool,
+}
+
+#[workflow]
+pub(crate) struct RunWorkflow {
+    heartbeat_timeout: Duration,
+    /// The store has decisions that the job may not have heard.
+    has_news: bool,
+}
+
+impl RunWorkflow {
+    pub fn new(heartbeat_timeout: Duration) -> Self {
+        Self { heartbeat_timeout, has_news: false }
+    }
+}
+
+#[workflow_methods(factory_only)]
+impl RunWorkflow {
+    #[run(name = "korch")]
+    pub(crate) async fn run(ctx: &mut WorkflowContext<Self>, start: Start) -> WorkflowResult<()> {
+        ctx.state_mut(|workflow| workflow.has_news |= start.has_news);
+        Driver { ctx, job: start.job, out: Vec::new(), is_hearing: false }.drive().await
+    }
+
+    #[signal]
+    pub(crate) fn decided(&mut self, _ctx: &mut SyncWorkflowContext<Self>) {
+        self.has_news = true;
+    }
+}
+
+enum Finished {
+    Task(Task, Carried),
+    Hearing(News),
+    /// Temporal will not try the activity again.
+    Lost(String),
+}
+
+impl Finished {
+    fn lost(error: ActivityExecutionError) -> Self {
+        Self::Lost(explain(&error))
+    }
+}
+
+struct Driver<'a> {
+    ctx: &'a WorkflowContext<RunWorkflow>,
+    job: Job,
+    out: Vec<LocalBoxFuture<'a, Finished>>,
+    is_hearing: bool,
+}
+
+impl Driver<'_> {
+    async fn drive(mut self) -> WorkflowResult<()> {
+        let ctx = self.ctx;
+        while !self.job.is_void() {
+            // A long history goes on in a new workflow, which cannot take over activities.
+            let is_full = ctx.continue_as_new_suggested();
+            if !is_full {
+                self.start_activities();
+            }
+            if !self.out.is_empty() {
+                self.take_next(!is_full && !self.is_hearing).await;
+            } else if is_full {
+                let start = Start { job: self.job, has_news: true };
+                match ctx.continue_as_new(start, Default::default())? {}
+            } else if self.conclude().await? {
+                break;
+            } else {
+                ctx.state_mut(|workflow| workflow.has_news = true);
+            }
+        }
+        Ok(())
+    }
+
+    fn options(&self) -> ActivityOptions {
+        ActivityOptions::with_start_to_close_timeout(LONGEST_ACTIVITY)
+            .heartbeat_timeout(self.ctx.state(|workflow| workflow.heartbeat_timeout))
+            .retry_policy(RetryPolicy::builder().maximum_interval(Duration::from_secs(10)).build())
+            .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
+            .build()
+    }
+
+    fn start_activities(&mut self) {
+        let ticket = self.job.ticket().clone();
+        if !self.is_hearing && self.ctx.state(|workflow| workflow.has_news) {
+            self.ctx.state_mut(|workflow| workflow.has_news = false);
+            self.is_hearing = true;
+            let hearing = Hearing { ticket: ticket.clone(), skip: self.job.signals_read() };
+            let news = self.ctx.execute_activity(Activities::hear, hearing, self.options());
+            self.out.push(
+                news.map(|news| news.map_or_else(Finished::lost, Finished::Hearing)).boxed_local(),
+            );
+        }
+        while self.out.len() < MOST_ACTIVITIES
+            && let Some(task) = self.job.next_task()
+        {
+            let assignment = Assignment { ticket: ticket.clone(), task: task.clone() };
+            let carried =
+                self.ctx.execute_activity(Activities::activate, assignment, self.options());
+            let finished = async {
+                carried.await.map_or_else(Finished::lost, |carried| Finished::Task(task, carried))
+            };
+            self.out.push(finished.boxed_local());
+        }
+    }
+
+    /// Waits for an activity and tells the job of it, or returns early at news if it `listens`.
+    async fn take_next(&mut self, listens: bool) {
+        let (ctx, out) = (self.ctx, &mut self.out);
+        let news = async {
+            if !listens || ctx.wait_condition(|workflow| workflow.has_news).await.is_err() {
+                pending::<()>().await;
+            }
+        };
+        // Polled in a fixed order, so that a replay of the history takes them in the same one.
+        let first = poll_fn(|context| {
+            let mut polled =
+                out.iter_mut().map(|activity| activity.poll_unpin(context)).enumerate();
+            let ready = polled.find_map(|(index, poll)| poll.is_ready().then_some((index, poll)));
+            ready.map_or(Poll::Pending, |(index, poll)| poll.map(|finished| (index, finished)))
+        });
+        let (index, finished) = select! {
+            first = first.fuse() => first,
+            () = news.fuse() => return,
+        };
+        drop(self.out.remove(index));
+        match finished {
+            Finished::Task(task, carried) => self.job.take(task, carried),
+            Finished::Hearing(news) => {
+                self.is_hearing = false;
+                self.job.hear(news);
+            }
+            Finished::Lost(why) => {
+                self.job.give_up(format_args!("Temporal has given the run up: {why}"))
+            }
+        }
+    }
+
+    async fn conclude(&self) -> Result<bool, ActivityExecutionError> {
+        let mut options = self.options();
+        // A workflow that is cancelled in Temporal still has to leave its run at rest.
+        options.cancellation_token = Some(WorkflowCancellationToken::new());
+        self.ctx.execute_activity(Activities::conclude, self.job.clone(), options).await
+    }
+}
