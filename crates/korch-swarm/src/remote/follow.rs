@@ -4,9 +4,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use korch_core::{CallContext, CallHost, ErrorCode, RunValues};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::{Engine, Job, shared_store, stores};
@@ -50,10 +50,12 @@ pub(crate) async fn follow(state: &Arc<RunState>, engine: &dyn Engine) -> Result
         !record.entry.is_signal() && !matches!(record.entry, Entry::Inherited(_))
     };
     let (mut read, mut known) = (0, state.journal.log().records.iter().filter(is_counted).count());
-    let mut asking: FuturesUnordered<_> =
-        state.report(true).pauses.into_iter().map(|pause| ask(state, pause)).collect();
+    // On tasks of their own: a decision holds a connection, which a read here may be waiting for.
+    let mut asking: JoinSet<()> =
+        state.report(true).pauses.into_iter().map(|pause| ask(state.clone(), pause)).collect();
     let (mut wait, mut stirred) = (SHORTEST_WAIT, Instant::now());
     loop {
+        while asking.try_join_next().is_some() {}
         let was_asking = !asking.is_empty();
         match store.read(&state.id, read).await {
             // The run outlasts an outage of the store, and so does its follower.
@@ -70,7 +72,7 @@ pub(crate) async fn follow(state: &Arc<RunState>, engine: &dyn Engine) -> Result
                         known -= 1;
                     } else {
                         if let Entry::Paused(pause) = &record.entry {
-                            asking.push(ask(state, Pause::clone(pause)));
+                            asking.spawn(ask(state.clone(), Pause::clone(pause)));
                         }
                         take_in(state, record);
                     }
@@ -89,11 +91,8 @@ pub(crate) async fn follow(state: &Arc<RunState>, engine: &dyn Engine) -> Result
             }
             stirred = Instant::now();
         }
-        let answered = async { while asking.next().await.is_some() {} };
-        tokio::select! {
-            () = async { answered.await; std::future::pending().await } => {}
-            () = sleep(wait) => wait = SIGNAL_INTERVAL.min(wait * 5 / 4),
-        }
+        sleep(wait).await;
+        wait = SIGNAL_INTERVAL.min(wait * 5 / 4);
     }
 }
 
@@ -147,7 +146,7 @@ fn take_in(state: &RunState, record: Record) {
 }
 
 /// Puts a pause to the handler that this run alone was given. The swarm's is asked by the worker.
-async fn ask(state: &Arc<RunState>, pause: Pause) {
+async fn ask(state: Arc<RunState>, pause: Pause) {
     let is_own = |handler: &&_| !state.swarm.on_pause.iter().any(|all| Arc::ptr_eq(all, handler));
     let Some(handler) = state.caller.on_pause.as_ref().filter(is_own) else { return };
     let context = CallContext::new(Asker { state: state.clone(), agent: pause.agent.clone() });

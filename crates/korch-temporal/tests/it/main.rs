@@ -1,0 +1,9 @@
+//! Runs on real servers, which `.ci/suites/temporal` and `.ci/long/temporal` start.
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod at_scale;
+mod faults;
+mod fleet;
+mod runs;
+mod support;
