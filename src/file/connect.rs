@@ -11,7 +11,7 @@ use korch_mcp::{
 use super::error::advice;
 use super::models::Gateways;
 use super::{FileError, SwarmFile};
-use crate::{Hints, ModelInfo, Place, Secret, Swarm, SwarmBuilder, Toolset, Unmatched};
+use crate::{Hints, ModelInfo, Place, Rule, Secret, Swarm, SwarmBuilder, Toolset, Unmatched};
 
 /// A [`SwarmFile`] whose models are set up and whose servers run.
 #[derive(Clone)]
@@ -178,7 +178,8 @@ impl Connected {
         let mounted: HashSet<&str> = mounted.names().collect();
         let mut tools: Vec<_> = self.connections.iter().flat_map(Toolset::connectors).collect();
         tools.retain(|tool| tool.spec().hints == Hints::default() && mounted.contains(tool.name()));
-        let has_rule = |name: &str| self.file.permissions.rules().any(|rule| rule.covers(name));
+        let rules: Vec<_> = self.file.permissions.rules().map(Rule::matcher).collect();
+        let has_rule = |name: &str| rules.iter().any(|covers| covers(name));
         tools.iter().map(|tool| tool.name()).filter(|it| !has_rule(it)).map(Into::into).collect()
     }
 

@@ -16,6 +16,8 @@ const LARGEST_FILE: usize = 16 << 20;
 const DEEPEST: usize = 64;
 /// Keys and values, with every alias written out.
 const MOST_NODES: usize = 1_000_000;
+/// The keys, values and brackets that aliases stand for.
+const MOST_ALIASED: usize = 250_000;
 
 #[derive(Default)]
 pub(super) struct Source {
@@ -65,7 +67,8 @@ impl Source {
         self.check_size(self.text.len())?;
         from_yaml(&self.text).map_err(|error| {
             let line = error.location().and_then(|at| at.line().try_into().ok());
-            self.at(line, explain(&error))
+            let written = line.and_then(|line: usize| self.text.lines().nth(line.checked_sub(1)?));
+            self.at(line, explain(&error) + written.map_or("", unseen_cause))
         })
     }
 
@@ -86,11 +89,12 @@ pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
         strict_booleans: true,
         // A variable gives text, also where a number is wanted.
         coerce_quoted_scalars: true,
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED },
         budget: serde_saphyr::budget! {
             max_depth: DEEPEST,
             max_nodes: MOST_NODES,
             max_events: 2 * MOST_NODES,
-            // Many agents may well share one anchor. The limit on nodes bounds what that costs.
+            // Many agents may well share one anchor. `MOST_ALIASED` bounds what that costs.
             enforce_alias_anchor_ratio: false,
             max_merge_keys: MOST_NODES,
         },
@@ -98,14 +102,27 @@ pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     serde_saphyr::from_str_with_options(text, options)
 }
 
+/// What a person would not see in a line that does not parse.
+fn unseen_cause(line: &str) -> &'static str {
+    if line.contains('\u{a0}') {
+        " (the line has a no-break space, which YAML does not take for a space)"
+    } else if line.trim_start().starts_with("//") || line.trim_start().starts_with("/*") {
+        " (a comment begins with `#`, also in a JSON swarm file)"
+    } else {
+        ""
+    }
+}
+
 /// The error in a file's own terms, without its place.
 pub(super) fn explain(error: &Error) -> String {
     let too_large = "it is too large, with every alias written out";
     let too_deep = || format!("it is nested more than {DEEPEST} deep");
     match error.original_error() {
-        Error::SerdeUnknownField { field, expected, .. } => {
-            format!("unknown key `{field}`{}", advice(field, expected.iter().copied()))
-        }
+        Error::SerdeUnknownField { field, expected, .. } => match field.split_once(':') {
+            // What follows the colon is a value, and may be a secret.
+            Some((key, _)) => format!("`{key}:` needs a space after its colon"),
+            None => format!("unknown key `{field}`{}", advice(field, expected.iter().copied())),
+        },
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             format!("unknown value `{variant}`{}", advice(variant, expected.iter().copied()))
         }

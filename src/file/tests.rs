@@ -86,6 +86,9 @@ fn a_file_is_written_back_as_it_was_read_and_fits_its_schema() {
 async fn each_mistake_has_its_line() {
     let cases = [
         ("objective:", "objectve:", 2, "did you mean `objective`?"),
+        ("objective: ", "objective:\u{a0}", 2, "no-break space"),
+        ("objective: Review", "// A review", 2, "a comment begins with `#`"),
+        ("api_key: \"${NOT_SET}\"", "api_key:sk-0123456789", 15, "a space after its colon"),
         ("model: main", "model: mian", 3, "did you mean `main`?"),
         ("model: main", "model: opnai/gpt", 3, "the providers are"),
         ("${PROVIDER:-openai}", "opnai", 6, "did you mean `openai`?"),

@@ -49,7 +49,7 @@ impl SwarmFile {
         }
         // Prices may come from variables.
         let mut limits = self.limits;
-        limits.max_cost_usd = None;
+        limits.max_cost_usd.take_if(|dollars| *dollars > 0.0);
         let swarm = self.builder_with(&gateways).limits(limits).build();
         Ok(swarm.map_err(|error| self.locate(&error))?.shape().clone())
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use korch::Launch;
+use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
 use crate::exit::{Exit, Outcome};
@@ -32,7 +33,14 @@ impl Follow {
     /// kept, for telling the person how to go on.
     pub async fn follow(&self, launch: Launch, store: Option<&StoreChoice>) -> Outcome {
         let asks = !self.no_prompt && prompt::is_possible();
-        let launch = if asks { launch.on_pause(|_, pause| prompt::ask(pause)) } else { launch };
+        // A prompt holds progress back, so it waits until all that came before it has been shown.
+        let (wants_turn, mut turns) = mpsc::unbounded_channel();
+        let ask = move |_, pause| {
+            let (give_turn, turn) = oneshot::channel();
+            wants_turn.send(give_turn).ok();
+            async move { turn.await.ok().map(|()| prompt::ask(pause))?.await }
+        };
+        let launch = if asks { launch.on_pause(ask) } else { launch };
         // One parent, so that the agents of a run make one trace.
         let span =
             tracing::info_span!("invoke_workflow", gen_ai.operation.name = "invoke_workflow");
@@ -51,6 +59,7 @@ impl Follow {
                     Some(event) => progress.show(&event),
                     None => break (handle.await, None),
                 },
+                Some(give_turn) = turns.recv() => give_turn.send(()).unwrap_or_default(),
             }
         };
         progress.warn_of(&run.report().warnings);

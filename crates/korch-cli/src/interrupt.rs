@@ -8,11 +8,11 @@ use crate::exit::{Exit, Failure};
 
 const SIGINT: u8 = 2;
 
-/// The signals so far. From the first use on, they no longer end the process by themselves.
-fn signals() -> watch::Receiver<Vec<u8>> {
-    static SIGNALS: OnceLock<watch::Sender<Vec<u8>>> = OnceLock::new();
+/// The latest signal. From the first use on, a signal no longer ends the process by itself.
+fn signals() -> watch::Receiver<Option<u8>> {
+    static SIGNALS: OnceLock<watch::Sender<Option<u8>>> = OnceLock::new();
     let listening = SIGNALS.get_or_init(|| {
-        let sender = watch::Sender::new(Vec::new());
+        let sender = watch::Sender::new(None);
         listen(&sender);
         sender
     });
@@ -20,25 +20,25 @@ fn signals() -> watch::Receiver<Vec<u8>> {
 }
 
 #[cfg(unix)]
-fn listen(sender: &watch::Sender<Vec<u8>>) {
+fn listen(sender: &watch::Sender<Option<u8>>) {
     use tokio::signal::unix::{SignalKind, signal};
     const SIGTERM: u8 = 15;
     for (kind, number) in [(SignalKind::interrupt(), SIGINT), (SignalKind::terminate(), SIGTERM)] {
         let (Ok(mut stream), sender) = (signal(kind), sender.clone()) else { continue };
         tokio::spawn(async move {
             while stream.recv().await.is_some() {
-                sender.send_modify(|signals| signals.push(number));
+                sender.send_replace(Some(number));
             }
         });
     }
 }
 
 #[cfg(not(unix))]
-fn listen(sender: &watch::Sender<Vec<u8>>) {
+fn listen(sender: &watch::Sender<Option<u8>>) {
     let sender = sender.clone();
     tokio::spawn(async move {
         while tokio::signal::ctrl_c().await.is_ok() {
-            sender.send_modify(|signals| signals.push(SIGINT));
+            sender.send_replace(Some(SIGINT));
         }
     });
 }
@@ -46,9 +46,8 @@ fn listen(sender: &watch::Sender<Vec<u8>>) {
 /// Waits until the process has been told to stop, and gives the exit that goes with the signal.
 pub async fn requested() -> Exit {
     let mut signals = signals();
-    let first =
-        signals.wait_for(|all| !all.is_empty()).await.ok().and_then(|it| it.first().copied());
-    Exit::Interrupted(first.unwrap_or(SIGINT))
+    let signal = signals.wait_for(Option::is_some).await.ok().and_then(|signal| *signal);
+    Exit::Interrupted(signal.unwrap_or(SIGINT))
 }
 
 /// Does the work, or drops it at a signal.

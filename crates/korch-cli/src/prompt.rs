@@ -39,7 +39,10 @@ pub async fn ask(pause: Pause) -> Option<Decision> {
         rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
         while typed.try_recv().is_ok() {}
         dialogue.say(format_args!("\n{}\n", report::describe(&pause)));
-        Prompt { typed: &mut typed, dialogue }.decide(&pause).await
+        let mut prompt = Prompt { typed: &mut typed, dialogue, is_open: true };
+        let decision = prompt.decide(&pause).await;
+        prompt.is_open = false;
+        decision
     };
     interrupt::unless_stopped(asking).await.ok().flatten()
 }
@@ -47,6 +50,15 @@ pub async fn ask(pause: Pause) -> Option<Decision> {
 struct Prompt<'a> {
     typed: &'a mut mpsc::UnboundedReceiver<String>,
     dialogue: Dialogue,
+    is_open: bool,
+}
+
+impl Drop for Prompt<'_> {
+    fn drop(&mut self) {
+        if self.is_open {
+            self.dialogue.say("\n(no longer asked: it was decided elsewhere, or the run stops)");
+        }
+    }
 }
 
 impl Prompt<'_> {

@@ -140,7 +140,13 @@ impl Rule {
 
     /// Whether the name or glob matches this tool.
     pub fn covers(&self, tool: &str) -> bool {
-        Pattern::new(&self.tool).is_ok_and(|pattern| pattern.matches(tool))
+        self.matcher()(tool)
+    }
+
+    /// [`covers`](Self::covers) for many tools: the glob is compiled once.
+    pub fn matcher(&self) -> impl Fn(&str) -> bool + use<> {
+        let pattern = Pattern::new(&self.tool);
+        move |tool| pattern.as_ref().is_ok_and(|pattern| pattern.matches(tool))
     }
 }
 

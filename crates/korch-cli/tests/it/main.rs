@@ -12,3 +12,5 @@ mod pauses;
 mod runs;
 #[cfg(all(unix, feature = "temporal"))]
 mod temporal;
+#[cfg(unix)]
+mod terminal;

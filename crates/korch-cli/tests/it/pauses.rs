@@ -1,6 +1,6 @@
 use crate::bench::{Bench, DEMO_SERVER};
 
-fn booking(what: &str, more: &str) -> Bench {
+pub fn booking(what: &str, more: &str) -> Bench {
     Bench::with(&format!(
         "objective: go\nmodel: m\n{DEMO_SERVER}\nagents: [{{id: a, tools: [demo__book]}}]\nmodels:
   m: {{provider: scripted, replies: {{a: [{{call: demo__book, args: {{what: \"{what}\"}}}}, done]}}}}
