@@ -41,9 +41,7 @@ impl SwarmFile {
     /// The files that `mcp_config` names.
     pub fn config_files(&self) -> impl Iterator<Item = McpConfigFile> {
         self.mcp_config.iter().map(|path| {
-            let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-            let path = at_home.map_or_else(|| path.clone(), |(rest, home)| home.join(rest));
-            McpConfigFile::new(self.source.folder().join(path))
+            McpConfigFile::new(self.source.folder().join(korch_core::places::expand_home(path)))
         })
     }
 

@@ -11,6 +11,8 @@ mod gateway;
 mod message;
 mod output;
 mod pacer;
+#[doc(hidden)]
+pub mod places;
 mod registry;
 mod schema;
 mod scripted;

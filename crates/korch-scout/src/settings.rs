@@ -2,11 +2,12 @@
 
 use std::env;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use korch_core::Secret;
+use korch_core::places::expand_home;
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -148,13 +149,6 @@ impl HttpSettings {
                 .parsed("SCOUT_RATE_LIMIT_PER_MINUTE", "a whole number")?
                 .unwrap_or(60),
         }))
-    }
-}
-
-pub(crate) fn expand_home(path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
     }
 }
 

@@ -9,7 +9,7 @@ use reqwest::header::{
 };
 use reqwest::{Client, Method, Request, Response, StatusCode, redirect};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::Logins;
 use super::oauth::{OAuth, Tried};
@@ -207,12 +207,7 @@ fn client_for(url: &Url) -> reqwest::Result<Client> {
         .referer(false)
         .retry(reqwest::retry::never())
         .pool_idle_timeout(IDLE);
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    if is_loopback {
+    if url.host_str().is_some_and(korch_core::places::is_loopback) {
         builder = builder.no_proxy();
         if url.scheme() == "http" {
             // Reading the system's certificates would take longer than all the rest of a start.

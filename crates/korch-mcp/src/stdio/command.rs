@@ -1,8 +1,9 @@
 //! The program, folder and environment of a child process.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use korch_core::places::expand_home;
 use tokio::process::Command;
 
 use crate::{McpError, McpErrorKind, McpServerConfig};
@@ -25,7 +26,7 @@ pub(super) fn build(config: &McpServerConfig, program: &str) -> Result<Command, 
         Some(folder) => folder.clone(),
         None => std::env::current_dir().map_err(McpError::config)?,
     };
-    let cwd = config.cwd.as_deref().map_or_else(|| base.clone(), |cwd| base.join(at_home(cwd)));
+    let cwd = config.cwd.as_deref().map_or_else(|| base.clone(), |cwd| base.join(expand_home(cwd)));
     if !cwd.is_dir() {
         let why = format_args!("its working folder {} does not exist", cwd.display());
         return Err(McpError::config(why));
@@ -33,7 +34,7 @@ pub(super) fn build(config: &McpServerConfig, program: &str) -> Result<Command, 
     let own_path = config.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
     let path = own_path.map(|(_, path)| OsString::from(path)).or_else(|| std::env::var_os("PATH"));
     // Other clients start a relative path from `cwd`, so it is looked for there too.
-    let find = |folder| which::which_in(at_home(program.as_ref()), path.as_ref(), folder).ok();
+    let find = |folder| which::which_in(expand_home(program), path.as_ref(), folder).ok();
     let found = find(&base).or_else(|| find(&cwd)).ok_or_else(|| not_found(program, &base))?;
 
     let mut command = Command::new(found);
@@ -43,11 +44,6 @@ pub(super) fn build(config: &McpServerConfig, program: &str) -> Result<Command, 
     });
     command.args(&config.args).current_dir(cwd).env_clear().envs(inherited).envs(&config.env);
     Ok(command)
-}
-
-fn at_home(path: &Path) -> PathBuf {
-    let within = path.strip_prefix("~").ok().zip(std::env::home_dir());
-    within.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
 }
 
 fn not_found(program: &str, base: &Path) -> McpError {

@@ -1,11 +1,10 @@
-use std::net::IpAddr;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use reqwest::{Client, redirect};
 use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
-use url::{Host, Url};
+use url::Url;
 
 use super::fault::Fault;
 
@@ -39,7 +38,7 @@ fn client_for(url: &Url) -> Result<Client, Fault> {
         .http1_only()
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("korch/", env!("CARGO_PKG_VERSION")));
-    if is_loopback(url) {
+    if url.host_str().is_some_and(korch_core::places::is_loopback) {
         builder = builder.no_proxy();
     }
     builder = if url.scheme() == "https" {
@@ -49,30 +48,4 @@ fn client_for(url: &Url) -> Result<Client, Fault> {
         builder.tls_certs_only([])
     };
     builder.build().map_err(Fault::of_transport)
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let is_here = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-    match url.host() {
-        Some(Host::Domain(name)) => {
-            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
-        }
-        Some(Host::Ipv4(address)) => is_here(address.into()),
-        Some(Host::Ipv6(address)) => is_here(address.to_canonical()),
-        None => false,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn loopback_is_known_however_it_is_written() {
-        let is = |host| is_loopback(&Url::parse(&format!("http://{host}/")).unwrap());
-        let here =
-            ["LOCALHOST.", "llm.localhost", "127.1", "0.0.0.0", "[::1]", "[::ffff:127.0.0.1]"];
-        assert_eq!(here.map(is), [true; 6]);
-        assert_eq!(["localhost.example", "notlocalhost", "192.0.2.1"].map(is), [false; 3]);
-    }
 }

@@ -5,6 +5,7 @@ mod local;
 mod place;
 
 use korch_core::CallContext;
+use korch_core::places::expand_home;
 use place::Place;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +13,6 @@ use serde::Deserialize;
 use crate::Scout;
 use crate::fault::{Kind, Result, refuse};
 use crate::look::given;
-use crate::settings::expand_home;
 use crate::target::{Target, check_path};
 
 /// Copy one file over SFTP: between this machine and a host (`beam` and `target`), or from host to

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
+use korch_core::places::expand_home;
+
 use crate::Settings;
 use crate::fault::{Kind, Result, refuse};
-use crate::settings::expand_home;
 use crate::target::one_line;
 
 /// The same as OpenSSH's.
