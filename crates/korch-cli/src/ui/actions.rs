@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::Shared;
 use super::drives::Source;
+use super::model::StepView;
 use super::pages::{FIELD, fields_of, run_link};
 use super::reply::{Done, Problem};
 
@@ -120,7 +121,9 @@ pub async fn image(
     Query(at): Query<Target>,
 ) -> Result<impl IntoResponse, Problem> {
     let view = console.views.get(&at.id).await?;
-    let image = view.step(at.step).and_then(|step| step.images().get(at.image));
+    let reviewed = view.open_pause(&at.pause).map(|open| view.images_of(&open.pause));
+    let image =
+        reviewed.or(view.step(at.step).map(StepView::images)).and_then(|all| all.get(at.image));
     let bytes = image.and_then(|image| BASE64_STANDARD.decode(image.base64()).ok());
     // The type comes from the bytes, so nothing but a plain picture is ever sent.
     let image = bytes.and_then(|bytes| Some((korch::Image::from_bytes(&bytes)?, bytes)));

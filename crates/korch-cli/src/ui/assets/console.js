@@ -4,7 +4,6 @@ const TOKEN = "korch-token";
 const THEME = "korch-theme";
 const POLL_MS = 1000;
 const HIDDEN_POLL_MS = 5000;
-/** A decision is not taken this soon after the cards have moved under the pointer. */
 const SETTLE_MS = 600;
 
 /** @param {string} id */
@@ -29,7 +28,18 @@ function request(address, options) {
   return fetch(address, { ...options, headers });
 }
 
-let movedAt = -Infinity;
+let settleTimer = 0;
+
+/**
+ * When cards move, a click that was meant for one must not decide another.
+ * @param {Node} node one that comes or goes
+ */
+function settle(node) {
+  if (!(node instanceof Element && node.matches(".pause, .notice"))) return;
+  app.classList.add("settling");
+  clearTimeout(settleTimer);
+  settleTimer = setTimeout(() => app.classList.remove("settling"), SETTLE_MS);
+}
 
 /** @param {Node} node */
 const idOf = (node) => (node instanceof Element && node.getAttribute("id")) || "";
@@ -43,7 +53,7 @@ function discard(node) {
   const field = document.activeElement;
   const isField = field instanceof HTMLTextAreaElement || field instanceof HTMLInputElement;
   if (isField && node.contains(field) && field.value !== field.defaultValue) return next;
-  if (node instanceof Element && node.matches(".pause, .notice")) movedAt = performance.now();
+  settle(node);
   node.remove();
   return next;
 }
@@ -65,6 +75,7 @@ function morphChildren(parent, fresh) {
       cursor = match.nextSibling;
       morph(match, node);
     } else {
+      if (cursor) settle(node);
       parent.insertBefore(match || node, cursor);
       if (match) morph(match, node);
     }
@@ -185,9 +196,6 @@ async function post(form) {
   const [address, body] = [form.getAttribute("action") ?? "", fieldsOf(form)];
   const problem = form.querySelector("output");
   if (form.ariaBusy) return;
-  if (form.matches(".approve") && performance.now() - movedAt < SETTLE_MS) {
-    return toast("The list has just changed. Look again before you approve.");
-  }
   if (form.dataset.confirm && !(await confirmed(form.dataset.confirm, form.textContent ?? ""))) return;
   form.ariaBusy = "true";
   problem?.replaceChildren();
@@ -257,8 +265,10 @@ document.addEventListener("click", (event) => {
   } else if (address && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     go(address);
-  } else if (opens) /** @type {HTMLDialogElement} */ (part(opens)).showModal();
-  else if (target?.hasAttribute("data-closes")) target.closest("dialog")?.close();
+  } else if (opens) {
+    /** @type {HTMLDialogElement} */ (part(opens)).showModal();
+    if (document.activeElement instanceof HTMLTextAreaElement) document.activeElement.select();
+  } else if (target?.hasAttribute("data-closes")) target.closest("dialog")?.close();
   else if (target?.hasAttribute("data-theme")) switchTheme();
   else if (target?.matches(".choices summary")) {
     setTimeout(() => target.parentElement?.querySelector("textarea")?.focus());

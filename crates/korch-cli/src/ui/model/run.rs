@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use korch::journal::{Entry, Origin, Path, Record, Shape, Step, StepKind, StepReader, Stop};
 use korch::store::RunSummary;
-use korch::{Decision, PauseKind, Status, Usage};
+use korch::{Decision, Image, Pause, PauseKind, Status, ToolResult, Usage};
 use serde_json::Value;
 
 use super::{AgentState, AgentView, Lane, OpenPause, Span, StepView, Work};
@@ -30,6 +30,8 @@ pub struct RunView {
     pause_at: HashMap<String, usize>,
     /// The decisions of unfinished steps, and how much of the step's own time went on waiting.
     decided: HashMap<(Path, u32), (Arc<Decision>, u64)>,
+    /// The results that wait for a review, each with the time at which its call ended.
+    held: HashMap<(Path, u32), (Arc<ToolResult>, u64)>,
     reader: StepReader,
     clock: Clock,
 }
@@ -76,6 +78,7 @@ impl RunView {
             pauses: BTreeMap::new(),
             pause_at: HashMap::new(),
             decided: HashMap::new(),
+            held: HashMap::new(),
             reader: StepReader::default(),
             clock: Clock::default(),
         }
@@ -104,6 +107,11 @@ impl RunView {
                 }
             }
             Entry::Failed(error) => self.end(&record.path, AgentState::Failed, Some(error.clone())),
+            Entry::Held { settled, .. } => {
+                let held = self.held.entry((record.path.clone(), record.step));
+                held.or_insert((settled.result.clone(), self.clock.elapsed)).0 =
+                    settled.result.clone();
+            }
             Entry::Decided { pause, decision } => self.settle(record, pause, decision),
             _ => {}
         }
@@ -185,7 +193,9 @@ impl RunView {
             (self.lanes[lane].agent, self.lanes[lane].state) =
                 (step.agent.clone(), AgentState::Running);
         }
-        let (decision, waited) = self.decided.remove(&(step.path.clone(), record.step)).unzip();
+        let key = (step.path.clone(), record.step);
+        let (decision, waited) = self.decided.remove(&key).unzip();
+        let to = self.held.remove(&key).map_or(self.clock.elapsed, |(_, ended)| ended);
         let position = self.steps.len();
         self.lanes[lane].steps.push(position);
         self.agent_mut(&step.agent).steps.push(position);
@@ -201,7 +211,7 @@ impl RunView {
             _ => None,
         };
         if let Some((work, name)) = work.filter(|_| !is_delegation) {
-            let (ms, to) = (step.ms.saturating_sub(waited.unwrap_or(0)), self.clock.elapsed);
+            let ms = step.ms.saturating_sub(waited.unwrap_or(0));
             self.spend(lane, Span { work, from: to.saturating_sub(ms), to }, name, ms);
         }
         self.steps.push(StepView { step, decision });
@@ -268,6 +278,12 @@ impl RunView {
 
     pub fn open_pause(&self, id: &str) -> Option<&OpenPause> {
         self.pauses.get(self.pause_at.get(id)?)
+    }
+
+    /// The images of a result that is under review.
+    pub fn images_of(&self, pause: &Pause) -> &[Image] {
+        let held = self.held.get(&(pause.path.clone(), pause.step));
+        held.map_or(&[], |(result, _)| &result.content.images)
     }
 
     /// The last steps of its conversation before a pause, at most so many.

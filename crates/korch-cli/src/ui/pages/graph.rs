@@ -13,9 +13,9 @@ const MOST_DRAWN: usize = 48;
 const WIDTH: usize = 164;
 const HEIGHT: usize = 52;
 const ACROSS: usize = WIDTH + 52;
-const DOWN: usize = HEIGHT + 16;
+const DOWN: usize = HEIGHT + 28;
 /// Room for the arcs of edges that go back, or past a column.
-const MARGIN: usize = 32;
+const MARGIN: usize = 28;
 
 struct Edge {
     from: usize,
@@ -145,11 +145,15 @@ fn curve((x, y): (usize, usize), (to_x, to_y): (usize, usize)) -> String {
             (x + WIDTH, y + HEIGHT / 2, to_y + HEIGHT / 2, (x + WIDTH + to_x) / 2);
         format!("M{from} {y}C{bend} {y} {bend} {to_y} {to_x} {to_y}")
     } else if to_x > x {
-        let (x, to_x, top) = (x + middle, to_x + middle, y.min(to_y) - MARGIN);
-        format!("M{x} {y}C{x} {top} {to_x} {top} {to_x} {to_y}")
+        arc((x + middle, y), y.min(to_y) - (MARGIN - 8), (to_x + middle, to_y))
     } else {
-        let (x, to_x, y, to_y) = (x + middle + 14, to_x + middle - 14, y + HEIGHT, to_y + HEIGHT);
-        let bottom = y.max(to_y) + MARGIN;
-        format!("M{x} {y}C{x} {bottom} {to_x} {bottom} {to_x} {to_y}")
+        let level = y.max(to_y) + HEIGHT + MARGIN - 8;
+        arc((x + middle + 20, y + HEIGHT), level, (to_x + middle - 20, to_y + HEIGHT))
     }
+}
+
+/// Leaves its row, and runs in the gap at this level, so that it passes behind no agent there.
+fn arc((x, y): (usize, usize), level: usize, (to_x, to_y): (usize, usize)) -> String {
+    let (turn, to_turn) = if to_x > x { (x + 14, to_x - 14) } else { (x - 14, to_x + 14) };
+    format!("M{x} {y}Q{x} {level} {turn} {level}H{to_turn}Q{to_x} {level} {to_x} {to_y}")
 }

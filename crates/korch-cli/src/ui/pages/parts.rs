@@ -105,6 +105,15 @@ pub fn action(address: &str, label: &str, class: &str, confirm: Option<&str>) ->
     }
 }
 
+/// The images at an address. The script fetches them, since that takes the token.
+pub fn images(address: &str, count: usize) -> Markup {
+    html! {
+        @for image in 0..count {
+            img data-keep data-from={ (address) "&image=" (image) } alt={ "Image " (image + 1) };
+        }
+    }
+}
+
 /// Where the script writes why a form was refused.
 pub fn form_problem() -> Markup {
     html! { output.problem role="alert" data-keep {} }

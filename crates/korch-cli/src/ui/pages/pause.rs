@@ -5,7 +5,7 @@ use korch::{Pause, PauseKind};
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
-use super::parts::{ago, brief, form_problem, link, plain, run_link, text};
+use super::parts::{ago, brief, form_problem, images, link, plain, run_link, text};
 use super::transcript::{self, Detail};
 use crate::output::visible_json;
 use crate::ui::model::{OpenPause, RunView};
@@ -59,7 +59,11 @@ pub fn card(view: &RunView, open: &OpenPause, names_run: bool) -> Markup {
             }
             @if let Some(question) = &pause.question { p.question.prose { (text(question)) } }
             @if let Some(args) = pause.args.as_ref().filter(|_| !is_question) { (arguments(args)) }
-            @if let Some(result) = &pause.result { pre.block { (text(result)) } }
+            @if let Some(result) = &pause.result {
+                p.caption { "Under review" }
+                pre.block { (text(result)) }
+                (images(&link("/run/image", &[("id", &view.id()), ("pause", &pause.id)]), view.images_of(pause).len()))
+            }
             @if !steps.is_empty() {
                 details.lead-up {
                     summary { "What led to it" }

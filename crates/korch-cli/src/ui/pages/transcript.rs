@@ -4,7 +4,7 @@ use korch::Decision;
 use korch::journal::StepKind;
 use maud::{Markup, html};
 
-use super::parts::{Window, action, cost, duration, link, number, plain, text};
+use super::parts::{Window, action, cost, duration, images, link, number, plain, text};
 use super::run::Focus;
 use crate::swarm::FILE_LABEL;
 use crate::ui::model::{AgentState, AgentView, RunView, StepView};
@@ -95,9 +95,9 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
         StepKind::Told(_) => "told",
         _ => "tool",
     };
-    let key = if detail == Detail::Aside { "aside" } else { "step" };
+    let id = (detail != Detail::Aside).then(|| format!("step-{}", step.number));
     html! {
-        li.step.(class) id={ (key) "-" (step.number) } tabindex="-1" data-item[detail == Detail::Listed] {
+        li.step.(class) id=[id] tabindex="-1" data-item[detail == Detail::Listed] {
             a.number href=(to("/run/step")) aria-label={ "Step " (step.number) } { (step.number) }
             div {
                 header {
@@ -142,9 +142,7 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
                     StepKind::Value { value, .. } => (block("block", &plain(value))),
                     _ => {}
                 }
-                @for image in 0..it.images().len().min(parts) {
-                    img data-keep data-from={ (to("/run/image")) "&image=" (image) } alt={ "Image " (image + 1) " of step " (step.number) };
-                }
+                (images(&to("/run/image"), it.images().len().min(parts)))
                 @if it.images().len() > parts { (whole) }
             }
         }
