@@ -242,3 +242,26 @@ async fn tool_search_shrinks_the_first_request_and_keeps_mounts_and_permissions(
     assert!(size(&plain[0]) > 20 * size(&searched[0]));
     assert_eq!(searched[1].tools.names().collect::<Vec<_>>(), ["search_tools", "crm_send_invoice"]);
 }
+
+#[tokio::test]
+async fn a_secret_in_a_tools_spec_a_form_or_a_steps_name_is_masked_too() {
+    const KEY: &str = "sk-live-0123456789";
+    let schema = || json!({"type": "object", "properties": {"key": {"default": KEY}}});
+    let spec = korch::ToolSpec::new("query", format!("Queries with {KEY}"), schema());
+    let query = Connector::from_spec(spec, |_, _| async { Ok("rows") }).destructive().secret(KEY);
+    let asker = own(AgentSpec::new("asker"), move |cx| {
+        Box::pin(async move {
+            cx.step(&format!("fetch {KEY}"), |_| async { Ok(()) }).await?;
+            let mut question = korch::Question::from("Which?");
+            question.schema = Some(schema().into());
+            cx.ask(question).await.map(|_| Value::Null)
+        })
+    });
+    let gateway = ScriptedGateway::new().call("query", json!({}));
+    let run = run(lone(&gateway, [query]).add(asker)).await;
+    assert_eq!(run.pauses().len(), 2);
+    let mut export = Vec::new();
+    run.recording().export(&mut export).unwrap();
+    let export = String::from_utf8(export).unwrap();
+    assert!(!export.contains(KEY) && export.contains(&format!("Queries with {MASK}")));
+}

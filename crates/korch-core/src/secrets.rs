@@ -6,6 +6,8 @@ use std::sync::Arc;
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
+use crate::Schema;
+
 /// What stands in the place of a secret.
 pub const MASK: &str = "[korch:masked]";
 
@@ -139,6 +141,27 @@ impl Secrets {
             }
             _ => {}
         }
+    }
+
+    /// The schema with its secrets masked. One that holds none is shared, not copied.
+    pub fn mask_schema(&self, schema: &Schema) -> Schema {
+        if !self.are_in(schema.as_value()) {
+            return schema.clone();
+        }
+        let mut json = schema.as_value().clone();
+        self.mask_value(&mut json);
+        json.into()
+    }
+
+    fn are_in(&self, value: &Value) -> bool {
+        self.finder.as_ref().is_some_and(|finder| match value {
+            Value::String(text) => finder.is_match(text),
+            Value::Array(items) => items.iter().any(|item| self.are_in(item)),
+            Value::Object(fields) => {
+                fields.iter().any(|(key, field)| finder.is_match(key) || self.are_in(field))
+            }
+            _ => false,
+        })
     }
 }
 

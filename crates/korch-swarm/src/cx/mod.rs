@@ -189,7 +189,13 @@ impl Cx {
 
     fn next_step(&mut self, want: Want<'_>) -> Result<Step, Error> {
         self.steps = self.steps.saturating_add(1);
-        self.step_at(self.steps, want)
+        match want {
+            Want::Named(name) => {
+                let name = self.site.secrets().mask(name);
+                self.step_at(self.steps, Want::Named(&name))
+            }
+            _ => self.step_at(self.steps, want),
+        }
     }
 
     fn step_at(&mut self, number: u32, want: Want<'_>) -> Result<Step, Error> {

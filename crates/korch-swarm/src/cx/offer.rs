@@ -53,6 +53,18 @@ impl Tool {
         Self { spec: ToolSpec::new(name, description, schema).into(), action }
     }
 
+    /// A server may tell its own credentials, in a description or as an argument's default.
+    fn of(connector: &Connector, secrets: &Secrets) -> Self {
+        let mut spec = connector.spec().clone();
+        let (description, schema) =
+            (secrets.mask(&connector.spec().description), secrets.mask_schema(&spec.schema));
+        if description != spec.description || schema != spec.schema {
+            let masked = Arc::make_mut(&mut spec);
+            (masked.description, masked.schema) = (description.into(), schema);
+        }
+        Self { spec, action: Action::Connector(connector.clone()) }
+    }
+
     pub(super) fn overlaps(&self) -> bool {
         !matches!(self.action, Action::Connector(_)) || self.spec.hints.is_read_only()
     }
@@ -145,12 +157,8 @@ impl Toolbox {
             let mounted = positions.into_iter().map(|position| &catalog.connectors()[position]);
             let mounted =
                 mounted.filter(|tool| !swarm.gate.hides(tool.name()) && !is_own(tool.name()));
-            let mounted: Vec<_> = mounted
-                .map(|tool| Tool {
-                    spec: tool.spec().clone(),
-                    action: Action::Connector(tool.clone()),
-                })
-                .collect();
+            let secrets = swarm.secrets();
+            let mounted: Vec<_> = mounted.map(|tool| Tool::of(tool, &secrets)).collect();
 
             let (shown, hidden) =
                 if self.searched { (&[][..], &mounted[..]) } else { (&mounted[..], &[][..]) };
@@ -159,7 +167,7 @@ impl Toolbox {
             let searchable = hidden.iter().map(|tool| tool.spec.clone()).collect();
             Tools {
                 catalog: catalog.clone(),
-                secrets: swarm.secrets(),
+                secrets,
                 offered: Listed::new(offered),
                 searchable,
                 own_names: self.own_tools().map(Into::into).collect(),
@@ -266,7 +274,7 @@ impl Header {
                 .into(),
             mounts: mounts.into_iter().collect(),
             tools: listed.digest,
-            output: output.cloned(),
+            output: output.map(|schema| tools.secrets.mask_schema(schema)),
         };
         setup.digest = Digest::of(&setup);
         Arc::new(Self {

@@ -208,10 +208,12 @@ impl Step {
 
     /// Records a pause. Nobody hears of it until it is announced.
     pub fn raise(&mut self, mut pause: Pause) -> Arc<Pause> {
-        [&mut pause.question, &mut pause.reason]
+        let secrets = self.site.secrets();
+        [&mut pause.tool, &mut pause.question, &mut pause.reason]
             .into_iter()
             .flatten()
-            .for_each(|text| self.site.secrets().mask_string(text));
+            .for_each(|text| secrets.mask_string(text));
+        pause.schema = pause.schema.map(|schema| secrets.mask_schema(&schema));
         let pause = Arc::new(pause);
         self.remember(Entry::Paused(pause.clone()));
         self.unannounced.insert(pause).clone()
