@@ -186,3 +186,61 @@ async fn one_swarm_serves_many_runs_and_keeps_nothing_of_them() {
     }
     assert_eq!(Arc::strong_count(&token), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_after_a_decision_ends_while_one_agent_waits_and_another_works() {
+    let seen = Calls::default();
+    let gateway = ScriptedGateway::new()
+        .agent("a")
+        .call("ask_human", json!({"question": "?"}))
+        .say("asked")
+        .agent("quick")
+        .call("t", json!({"seconds": 2}))
+        .agent("slow")
+        .call("t", json!({"seconds": 9}));
+    let swarm =
+        ["quick", "slow"].into_iter().fold(lone(&gateway, [seen.tool("t")]), |swarm, id| {
+            swarm.add(WorkerAgent::new(id).tools(["t"])).edge("a", id)
+        });
+    let paused = run(swarm).await;
+    paused.decide(&paused.pauses()[0], Decision::Answer("yes".into())).await.unwrap();
+    let live = paused.resume().start().await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    let stopped = live.shutdown(Duration::from_secs(60)).await;
+    assert_eq!(stopped.status(), Status::Interrupted);
+    assert_eq!(results(&stopped, "slow"), ["t done"]);
+}
+
+#[tokio::test]
+async fn a_resume_does_not_go_on_without_an_agent_that_is_at_work() {
+    let helper = || WorkerAgent::new("helper").tools(["ask_human"]);
+    let boss = || WorkerAgent::new("boss");
+    for (calling, tool) in [
+        (boss().handoffs(["helper"]), "transfer_to_helper"),
+        (boss().delegates(["helper"]), "delegate_to_helper"),
+    ] {
+        let gateway = ScriptedGateway::new()
+            .call(tool, json!({"task": "ask"}))
+            .call("ask_human", json!({"question": "?"}))
+            .say("done")
+            .say("done");
+        let empty = Swarm::builder().gateway(gateway).store(MemoryStore::new());
+        let whole = empty.clone().add(calling).add(helper());
+        let paused = run(whole.clone()).await;
+        paused.decide(&paused.pauses()[0], Decision::Answer("yes".into())).await.unwrap();
+        let without = empty.add(boss()).build().unwrap().resume(paused.id()).await.unwrap();
+        assert!(failure(&without).1.contains("bring it back"));
+        let restored = whole.build().unwrap().resume(paused.id()).await.unwrap();
+        assert_eq!(restored.status(), Status::Completed);
+    }
+
+    let gateway =
+        ScriptedGateway::new().agent("helper").call("ask_human", json!({"question": "?"}));
+    let empty =
+        Swarm::builder().gateway(gateway.agent("boss").say("done")).store(MemoryStore::new());
+    let paused = run(empty.clone().add(boss()).add(helper())).await;
+    let on_call = empty.add(boss().delegates(["helper"])).add(helper()).build().unwrap();
+    assert!(
+        on_call.resume(paused.id()).await.unwrap_err().message.contains("`helper` has started")
+    );
+}

@@ -94,10 +94,15 @@ impl<'a> Call<'a> {
                 self.require_tool()?;
                 self.after_cut_off()
             }
-            Standing::Fresh => match std::mem::take(&mut self.plan) {
-                Plan::Refused(error) => self.tool().and(Err(error)),
-                _ => self.admit().await,
-            },
+            Standing::Fresh => {
+                if self.tool().is_err() && self.step.has_delegated() {
+                    self.require_tool()?;
+                }
+                match std::mem::take(&mut self.plan) {
+                    Plan::Refused(error) => self.tool().and(Err(error)),
+                    _ => self.admit().await,
+                }
+            }
         };
         self.plan = plan.unwrap_or_else(Plan::Refused);
         Ok(())
@@ -344,17 +349,23 @@ impl<'a> Call<'a> {
 
     /// The call's recorded result, if it has one. A delegate is replayed too.
     pub async fn replay(&mut self) -> Result<Option<Settled>, Error> {
-        if let Ok(Tool { action: Action::Delegate(agent), .. }) = self.tool()
-            && !self.step.site.run().past(&self.step.site.path.child(self.step.number)).is_empty()
-        {
+        let delegate = match self.tool() {
+            Ok(Tool { action: Action::Delegate(agent), .. }) => Some(*agent),
+            _ => None,
+        };
+        if let Some(agent) = delegate.filter(|_| self.step.has_delegated()) {
             let args = self.arguments().unwrap_or_default();
-            self.step.delegate(*agent, args["task"].as_str().unwrap_or_default()).await?.ok();
+            self.step.delegate(agent, args["task"].as_str().unwrap_or_default()).await?.ok();
         }
         if let Some(pause) = self.step.find(|entry| match entry {
             Entry::Paused(pause) if !pause.live => Some(pause.clone()),
             _ => None,
         }) {
             self.step.decision(&pause).await?;
+        }
+        // A delegation that was too deep left no record.
+        if delegate.is_some() && !self.has_outcome() {
+            self.step.deeper()?;
         }
         Ok(self.settled())
     }

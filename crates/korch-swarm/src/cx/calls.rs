@@ -8,7 +8,7 @@ use korch_core::{Arguments, ErrorCode, Finish, Message, ToolCall, ToolError, Too
 use super::Cx;
 use super::call::Call;
 use super::offer::Action;
-use super::step::Want;
+use super::step::{Step, Want};
 use crate::Error;
 use crate::journal::Settled;
 
@@ -47,7 +47,7 @@ impl Cx {
             self.conversation.push(Message::Tool(settled.result.clone()));
         }
         for settled in &settled {
-            if let Some(args) = self.take_effect(settled) {
+            if let Some(args) = self.take_effect(settled)? {
                 let ToolResult { tool, call_id, .. } = &*settled.result;
                 self.tell(format!("A person changed the arguments of your call {call_id} to `{tool}`. It was made with: {args}"))?;
             }
@@ -70,21 +70,29 @@ impl Cx {
         let step = self.next_step(Want::Named(&format!("a call of `{tool}` with {args}")))?;
         let call = ToolCall::new(tool, args).with_id(format!("step_{}", step.number));
         let settled = make(&mut [Call::new(step, &call, None)], false).await?.remove(0);
-        self.take_effect(&settled);
+        self.take_effect(&settled)?;
         Ok(settled.result)
     }
 
     /// Applies what a call changes for the agent, and returns the arguments if a person edited them.
-    fn take_effect<'a>(&mut self, settled: &'a Settled) -> Option<&'a serde_json::Value> {
-        let effect = settled.effect.as_ref()?;
+    fn take_effect<'a>(
+        &mut self,
+        settled: &'a Settled,
+    ) -> Result<Option<&'a serde_json::Value>, Error> {
+        let Some(effect) = &settled.effect else { return Ok(None) };
         if let Some(agent) = &effect.transfer {
-            self.transfer = self.site.swarm().positions.get(agent).copied();
+            let gone = || {
+                Step::new(self.site.clone(), self.steps, Vec::new(), false).diverged(&format!(
+                    "it has handed over to `{agent}`, and that agent is not there now: bring it back and resume"
+                ))
+            };
+            self.transfer = Some(*self.site.swarm().positions.get(agent).ok_or_else(gone)?);
         }
         for tool in &effect.found {
             let found = &mut self.customise().found_tools;
             found.extend((!found.contains(tool)).then(|| tool.clone()));
         }
-        effect.edited.as_ref()
+        Ok(effect.edited.as_ref())
     }
 }
 

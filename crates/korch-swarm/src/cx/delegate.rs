@@ -14,7 +14,12 @@ use crate::{Error, Input};
 const DEEPEST: u32 = 5;
 
 impl Step {
-    fn deeper(&self) -> Result<u32, Error> {
+    /// Whether a delegate began to work for this step, before the present activation.
+    pub(super) fn has_delegated(&self) -> bool {
+        !self.site.run().past(&self.site.path.child(self.number)).is_empty()
+    }
+
+    pub(super) fn deeper(&self) -> Result<u32, Error> {
         let frame = &self.site.frame;
         if frame.depth < DEEPEST {
             return Ok(frame.depth + 1);

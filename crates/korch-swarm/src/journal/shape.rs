@@ -50,7 +50,8 @@ pub struct EdgeShape {
 }
 
 impl Shape {
-    /// The first of the started agents that is gone, or has other edges or another `for_each`.
+    /// The first of the started agents that is gone, is no longer scheduled, or has other edges or
+    /// another `for_each`.
     pub(crate) fn first_rewired(&self, now: &Self, started: &HashSet<&str>) -> Option<&str> {
         let (before, after) = (self.wiring(), now.wiring());
         let ids = self.agents.iter().map(|agent| &*agent.id);
@@ -66,6 +67,13 @@ impl Shape {
             wiring.entry(&edge.from).or_default().outgoing.push(edge);
             wiring.entry(&edge.to).or_default().incoming.push(edge);
         }
+        let mut called = HashSet::default();
+        for agent in &self.agents {
+            let own = wiring.entry(&agent.id).or_default();
+            own.on_call =
+                own.incoming.iter().all(|edge| edge.repeats) && called.contains(&*agent.id);
+            called.extend(agent.handoffs.iter().chain(&agent.delegates).map(String::as_str));
+        }
         wiring.values_mut().for_each(|agent| agent.incoming.sort_by_key(|edge| &edge.from));
         wiring
     }
@@ -74,6 +82,8 @@ impl Shape {
 #[derive(Default, PartialEq)]
 struct Wiring<'a> {
     for_each: Option<&'a str>,
+    /// It does not start by itself.
+    on_call: bool,
     incoming: Vec<&'a EdgeShape>,
     outgoing: Vec<&'a EdgeShape>,
 }

@@ -63,6 +63,7 @@ impl Scope {
             .as_deref()
         {
             Some([error, ..]) => Err(Error::clone(error)),
+            Some([]) => Err(Error::agent("no agent ran, so there is no answer")),
             _ => Ok(answer),
         }
     }
@@ -132,7 +133,7 @@ impl Driver {
     }
 
     fn wake_decided(&mut self) {
-        if self.wakes.is_empty() {
+        if !self.progress.has_parked() {
             return;
         }
         let log = self.scope.run.journal.log();

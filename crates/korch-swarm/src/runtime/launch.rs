@@ -319,7 +319,7 @@ fn opening(
         && let Some(agent) = before.first_rewired(now, &recording.started_agents())
     {
         return Err(Error::invalid(format!(
-            "agent `{agent}` has started in this run, so it must stay, with the same edges and `for_each`: undo that change, or start a new run"
+            "agent `{agent}` has started in this run, so it must stay, start as it did, and have the same edges and `for_each`: undo that change, or start a new run"
         )));
     }
     let warnings =
