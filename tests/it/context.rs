@@ -140,3 +140,40 @@ async fn a_count_that_is_far_too_low_does_not_hide_a_full_window() {
     gateway.info.context_window = Some(5000);
     assert_eq!(run(lone(&gateway, [page(3000)])).await.status(), Status::Completed);
 }
+
+#[tokio::test]
+async fn room_that_did_not_help_a_cut_off_answer_is_given_back() {
+    let gateway = ScriptedGateway::new()
+        .call("page", json!({}))
+        .call("page", json!({}))
+        .reply(ending(Finish::Length))
+        .reply(ending(Finish::Length))
+        .say("whole");
+    let failed = run(lone(&gateway, [page(3000)])).await;
+    assert_eq!(failure(&failed).0, ErrorCode::ModelFailed);
+    assert_eq!(failed.resume().await.unwrap().status(), Status::Completed);
+    let requests = gateway.requests();
+    assert_ne!(requests[3].messages, requests[2].messages);
+    assert_eq!(requests[4].messages, requests[2].messages);
+}
+
+#[tokio::test]
+async fn a_follow_ups_objective_outlasts_the_summaries_of_its_later_rounds() {
+    let gateway = brain(|request| match request.instructions.starts_with("You summarise") {
+        true => Ok(Reply::say("drafts were written")),
+        false if bytes(request) > 20_000 => Err(ModelError::new(ModelErrorKind::ContextFull, "")),
+        false => Ok(Reply::say("y".repeat(6000))),
+    });
+    let rounds = AtomicUsize::new(0);
+    let swarm = lone(&gateway, [])
+        .add(FnAgent::new("judge", |_: Input| async { Ok("again") }))
+        .edge("a", "judge")
+        .edge_if("judge", "a", move |_| (1..8).contains(&rounds.fetch_add(1, Relaxed)))
+        .answer("a");
+    let run = run(swarm).await.follow_up("and tomorrow?").await.unwrap();
+    let said = run.transcript("a");
+    let has = |text| said.iter().any(|message| message.text().ends_with(text));
+    assert!(
+        run.status() == Status::Completed && has("drafts were written") && has("and tomorrow?")
+    );
+}

@@ -173,10 +173,32 @@ async fn agents_that_delegate_to_each_other_reach_a_limit() {
     });
     let [a, b] = [("a", "b"), ("b", "a")]
         .map(|(id, other)| WorkerAgent::new(id).delegates([other]).on_error(OnError::Continue));
-    assert_eq!(
-        failure(&run(Swarm::builder().gateway(gateway).add(a).add(b)).await).0,
-        ErrorCode::LimitReached
-    );
+    let swarm = Swarm::builder().gateway(gateway).add(a).add(b);
+    let run = run(swarm.clone()).await;
+    assert_eq!(failure(&run).0, ErrorCode::LimitReached);
+    assert_eq!(swarm.replay(run.recording()).unwrap().await.unwrap().report(), run.report());
+}
+
+#[tokio::test]
+async fn an_edge_that_never_fires_is_warned_of_and_a_run_of_no_agent_has_failed() {
+    let swarm = Swarm::builder()
+        .gateway(ScriptedGateway::new())
+        .add(WorkerAgent::new("boss").delegates(["aide"]))
+        .add(WorkerAgent::new("aide"))
+        .edge("aide", "boss");
+    let run = run(swarm).await;
+    assert!(failure(&run).1.contains("no agent ran"));
+    assert!(run.report().warnings[0].contains("from `aide` to `boss` never fires"));
+}
+
+#[tokio::test]
+async fn a_token_budget_holds_for_a_model_that_reports_no_usage() {
+    let seen = Calls::default();
+    let gateway = brain(|_| Ok(calls([("t", json!({"text": "x".repeat(4000)}))])));
+    let run =
+        run(lone(&gateway, [seen.tool("t")]).limits(Limits::default().max_tokens(5000))).await;
+    assert_eq!((failure(&run).0, seen.names().len()), (ErrorCode::BudgetExceeded, 3));
+    assert!(run.report().warnings[0].contains("estimated"));
 }
 
 fn fanning(list: Value, each: impl Agent) -> SwarmBuilder {

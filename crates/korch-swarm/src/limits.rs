@@ -62,6 +62,10 @@ impl Limits {
         Self { max_cost_usd: Some(dollars), ..self }
     }
 
+    pub(crate) fn has_budget(&self) -> bool {
+        self.max_tokens.is_some() || self.max_cost_usd.is_some()
+    }
+
     /// Says which budget this usage has spent, if any.
     pub(crate) fn spent_by(&self, usage: &korch_core::Usage) -> Option<String> {
         if let Some(most) = self.max_tokens.filter(|most| usage.total_tokens() >= *most) {

@@ -57,6 +57,13 @@ impl Input {
         self.given.iter().find_map(|given| given.item.as_ref())
     }
 
+    /// Whether this message is a [briefing](Self::briefing) that begins with the objective.
+    pub(crate) fn is_objective_in(&self, told: &Content) -> bool {
+        let rest = told.text.strip_prefix(&self.objective.text).map(str::trim_start);
+        told.images == self.objective.images
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("## "))
+    }
+
     /// The input as a message: all of it, or only what a returning agent has not been told.
     pub(crate) fn briefing(&self, only_new: bool) -> Arc<Content> {
         let only_new = only_new && self.returning;

@@ -84,6 +84,12 @@ impl SwarmBuilder {
         }
 
         let mut warnings = self.warnings.clone();
+        let is_dead = |from: &str| positions.get(from).is_some_and(|at| !graph.is_scheduled(*at));
+        warnings.extend(self.edges.iter().filter(|(from, ..)| is_dead(from)).map(|(from, to, _)| {
+            format!(
+                "the edge from `{from}` to `{to}` never fires: `{from}` works only when handed over or delegated to, so begin the edge at the agent that calls on it"
+            )
+        }));
         for nested in members.iter().filter_map(|member| member.nested.as_ref()) {
             secrets.extend(nested.known_secrets.iter().cloned());
             warnings.extend(

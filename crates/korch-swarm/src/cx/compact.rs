@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use korch_core::{ErrorCode, Finish, Message, ModelErrorKind, ModelRequest, ToolList, Usage};
+use korch_core::{
+    Content, ErrorCode, Finish, Message, ModelErrorKind, ModelRequest, ToolList, Usage,
+};
 
 use super::Cx;
 use super::offer::Header;
@@ -113,7 +115,7 @@ impl Cx {
         changed
     }
 
-    /// Has the model summarise the older half. The first message and this activation's input stay.
+    /// Has the model summarise the older half. The first message, the objective and the input stay.
     async fn summarise(&mut self, step: &Step) -> Result<bool, Error> {
         let mut share = self.conversation.bytes() / 2;
         loop {
@@ -121,9 +123,8 @@ impl Cx {
             if bytes < SMALLEST_BYTES {
                 return Ok(false);
             }
-            let mut story = korch_core::Content::from(
-                self.messages()[..to].iter().map(retell).collect::<String>(),
-            );
+            let mut story =
+                Content::from(self.messages()[..to].iter().map(retell).collect::<String>());
             cut(&mut story, share.saturating_mul(3) / 2, 0);
             let (story, no_tools) = ([Message::user(story)], ToolList::default());
             let mut request = ModelRequest::new(&story, &no_tools);
@@ -150,19 +151,27 @@ impl Cx {
         }
     }
 
-    fn stays(&self, message: &Message) -> bool {
-        matches!((message, &self.briefing), (Message::User(told), Some(briefing)) if told == briefing)
+    /// Where the input and the objective were last told. In a follow-up's later rounds the
+    /// objective is neither the first message nor the input.
+    fn staying(&self) -> [Option<usize>; 2] {
+        let last = |is: &dyn Fn(&Arc<Content>) -> bool| {
+            self.messages().iter().rposition(|said| matches!(said, Message::User(told) if is(told)))
+        };
+        [
+            last(&|told| self.briefing.as_ref() == Some(told)),
+            last(&|told| self.input().is_objective_in(told)),
+        ]
     }
 
     /// Where the oldest messages of about so many bytes end, and how many bytes they could free.
     /// They end before a reply, so that no call is parted from its result.
     fn oldest(&self, share: usize) -> (usize, usize) {
-        let (latest, mut bytes) = (self.latest_reply(), 0);
+        let (latest, staying, mut bytes) = (self.latest_reply(), self.staying(), 0);
         for (position, message) in self.messages().iter().enumerate().take(latest).skip(1) {
             if bytes >= share && matches!(message, Message::Assistant(_)) {
                 return (position, bytes);
             }
-            bytes += if self.stays(message) { 0 } else { weight(message) };
+            bytes += if staying.contains(&Some(position)) { 0 } else { weight(message) };
         }
         (latest, bytes)
     }
@@ -181,7 +190,9 @@ impl Cx {
         if summary.len() >= bytes {
             return false;
         }
-        let kept = self.messages()[1..to].iter().filter(|message| self.stays(message)).cloned();
+        let staying = self.staying();
+        let kept =
+            (1..to).filter(|at| staying.contains(&Some(*at))).map(|at| self.messages()[at].clone());
         let messages: Vec<_> = std::iter::once(Message::user(summary)).chain(kept).collect();
         self.rewrite(step, Entry::Replaced { from: 1, to, messages: messages.into() });
         true

@@ -14,7 +14,7 @@ use super::deltas::Deltas;
 use super::offer::Header;
 use super::step::{Step, Want, refusal};
 use crate::hook::screen;
-use crate::journal::{Conversation, Entry, Record, now};
+use crate::journal::{Conversation, Entry, Record, now, weight};
 use crate::{Decision, Error, EventKind, PauseKind, Prompt, RequestView};
 
 /// How often one request may make room before it fails. Each time frees a fifth at least.
@@ -152,12 +152,13 @@ impl Cx {
         if self.is_nearly_full(header) {
             Box::pin(self.make_room_ahead(step, header)).await?;
         }
-        let (mut compactions, mut was_cut_off) = (0, false);
+        let (mut compactions, mut before_cut_off) = (0, None);
         let why = loop {
             let mut request = ModelRequest::new(self.messages(), &header.tools);
             (request.instructions, request.output) = (instructions, header.setup.output.as_ref());
             match send(step, request, true).await? {
-                Ok(reply) => {
+                Ok(mut reply) => {
+                    self.count_for_budget(&mut reply, header);
                     let why = match &reply.finish {
                         Finish::Refused(reason) => {
                             format!("the model refused, or was filtered: {reason}")
@@ -169,12 +170,17 @@ impl Cx {
                     };
                     step.record(Entry::Spent(reply.usage.into()));
                     // A full window looks like a spent output limit, so room is made once to see.
+                    // If that does not help, nothing is to be lost by it.
+                    if let Some(whole) = before_cut_off.replace(self.messages().to_vec()) {
+                        self.rewrite(
+                            step,
+                            replacement(self.messages(), &whole, self.site.secrets()),
+                        );
+                        break why;
+                    }
                     let may_be_full =
                         reply.finish == Finish::Length && self.may_have_filled_window(&reply.usage);
-                    if !may_be_full
-                        || std::mem::replace(&mut was_cut_off, true)
-                        || !(self.shed(step, 0) || self.cut_unread(step))
-                    {
+                    if !(may_be_full && (self.shed(step, 0) || self.cut_unread(step))) {
                         break why;
                     }
                     self.site.emit(|| EventKind::ReplyRestarted);
@@ -194,6 +200,21 @@ impl Cx {
             }
         };
         Err(Error::new(ErrorCode::ModelFailed, format!("agent `{}`: {why}", self.agent())))
+    }
+
+    /// Estimates the tokens of a reply that came with no count, so that a budget still holds.
+    fn count_for_budget(&self, reply: &mut Reply, header: &Header) {
+        let limits = &self.site.swarm().limits;
+        if reply.usage.total_tokens() > 0 || !limits.has_budget() {
+            return;
+        }
+        let said = weight(&Message::Assistant(reply.clone().into())) as u64;
+        reply.usage.input_tokens = self.conversation.tokens(header.bytes);
+        reply.usage.output_tokens = said.div_ceil(4);
+        reply.warnings.push(match limits.max_cost_usd {
+            None => "its model reports no usage, so its tokens are estimated".into(),
+            Some(_) => "its model reports no usage, so `max_cost_usd` cannot count it: set `max_tokens`, for which its tokens are estimated".into(),
+        });
     }
 
     async fn clear_request(&mut self, step: &mut Step, header: &Header) -> Result<Cleared, Error> {

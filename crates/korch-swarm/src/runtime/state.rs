@@ -126,7 +126,7 @@ impl RunState {
     /// Says which of the run's budgets is spent, if any.
     pub async fn spent_budget(&self) -> Result<Option<String>, Error> {
         let limits = &self.swarm.limits;
-        if !self.is_part || (limits.max_tokens.is_none() && limits.max_cost_usd.is_none()) {
+        if !self.is_part || !limits.has_budget() {
             return Ok(limits.spent_by(&self.journal.log().usage));
         }
         let usage = crate::remote::shared_store(&self.swarm)?.usage(&self.id).await;
