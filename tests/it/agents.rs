@@ -153,7 +153,7 @@ async fn calls_that_an_agent_skips_still_get_a_result() {
     let run = run(Swarm::builder().gateway(gateway.clone()).add(agent)).await;
     assert_eq!(
         gateway.requests()[1].text(),
-        "No tools.\nthe objective\n\nTOOL_REJECTED: the call was not made\nAnswer without tools."
+        "No tools.\nthe objective\n\nTOOL_REJECTED: the call was not made, or did not come to its end\nAnswer without tools."
     );
     assert_eq!(run.transcript("a")[..4], gateway.requests()[1].messages);
 }

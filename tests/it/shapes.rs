@@ -381,3 +381,33 @@ async fn an_objective_carries_its_images_to_every_agent() {
         workers(gateway, ["a", "b"]).edge("a", "b").build().unwrap().run(objective).await.unwrap();
     assert_eq!(run.answer(), Some(&json!("image/gif")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_failed_amid_its_calls_goes_on_with_the_results_that_it_had() {
+    let seen = Calls::default();
+    let gateway = ScriptedGateway::new()
+        .reply(calls([
+            ("pay", json!({})),
+            ("delegate_to_aide", json!({"task": "check"})),
+            ("read", json!({})),
+        ]))
+        .call("read", json!({"seconds": 1}))
+        .fail(ModelError::new(ModelErrorKind::Lasting, "no"))
+        .say(json!({"approved": false}))
+        .say("done")
+        .say(json!({"approved": true}));
+    let writer = WorkerAgent::new("writer").tools(["*"]).delegates(["aide"]);
+    let swarm = Swarm::builder()
+        .gateway(gateway.clone())
+        .connectors([seen.tool("pay"), seen.tool("read").read_only()])
+        .add(writer.on_error(OnError::Continue))
+        .add(WorkerAgent::new("aide").tools(["read"]))
+        .add(WorkerAgent::new("critic").output::<Judgement>())
+        .edge("writer", "critic")
+        .edge_when("critic", "writer", json!({"approved": false}))
+        .answer("writer");
+    let run = run(swarm.clone()).await;
+    assert_eq!(codes(&run, "writer"), ["pay done", "TOOL_REJECTED", "read done"]);
+    assert_eq!(gateway.requests()[4].results(), results(&run, "writer"));
+    assert_eq!(swarm.replay(run.recording()).unwrap().await.unwrap().report(), run.report());
+}

@@ -171,8 +171,8 @@ impl FromIterator<Secret> for Secrets {
         let mut forms = BTreeSet::new();
         for secret in distinct.iter().filter(|secret| secret.0.chars().count() >= SHORTEST) {
             let quoted = Value::from(secret.expose()).to_string();
-            forms.insert(quoted[1..quoted.len() - 1].to_owned());
-            forms.insert(secret.expose().to_owned());
+            let escaped = &quoted[1..quoted.len() - 1];
+            forms.extend([escaped.replace('/', "\\/"), escaped.into(), secret.expose().into()]);
         }
         // Building fails only past two billion states, which is gigabytes of secrets.
         let finder = (!forms.is_empty()).then(|| AhoCorasick::new(&forms).ok()).flatten();
@@ -207,12 +207,13 @@ mod tests {
 
     #[test]
     fn overlapping_and_escaped_secrets_leave_nothing() {
-        let secrets: Secrets = ["aaaa-bbbb", "bbbb-cccc", "say \"héron\"", "short"]
+        let secrets: Secrets = ["aaaa-bbbb", "bbbb-cccc", "say \"héron\"", "short", "a1/b2/c3"]
             .into_iter()
             .map(Secret::from)
             .collect();
         assert_eq!(secrets.mask("1 aaaa-bbbb-cccc 2 aaaa-bbbb"), format!("1 {MASK} 2 {MASK}"));
         assert_eq!(secrets.mask(r#"{"k":"say \"héron\""}"#), format!(r#"{{"k":"{MASK}"}}"#));
+        assert_eq!(secrets.mask(r"a1\/b2\/c3"), MASK);
         assert_eq!(secrets.mask("short"), "short");
     }
 }

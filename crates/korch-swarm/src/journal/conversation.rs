@@ -104,12 +104,23 @@ impl Conversation {
         Arc::make_mut(&mut self.messages).push(message);
     }
 
-    /// Gives a result to each call that the agent's code chose not to make.
+    /// Gives a result to each call that has none: the agent's code chose not to make it, or the
+    /// agent failed. A later call of the reply may have one, since calls overlap.
     pub fn close(&mut self) {
         let Some((reply, answered)) = self.open.take() else { return };
-        for call in reply.calls.iter().skip(answered) {
-            let result = ToolResult::failed(call, ErrorCode::ToolRejected, "the call was not made");
-            self.push(Message::Tool(result.into()));
+        let messages = Arc::make_mut(&mut self.messages);
+        let given = messages.split_off(messages.len().saturating_sub(answered));
+        let mut given = given.into_iter().peekable();
+        for call in &reply.calls {
+            let own =
+                given.next_if(|said| matches!(said, Message::Tool(it) if it.call_id == call.id));
+            messages.push(own.unwrap_or_else(|| {
+                let why = "the call was not made, or did not come to its end";
+                let note =
+                    Message::Tool(ToolResult::failed(call, ErrorCode::ToolRejected, why).into());
+                self.bytes += weight(&note);
+                note
+            }));
         }
     }
 

@@ -89,7 +89,9 @@ async fn work_on(scope: &Arc<Scope>, task: &Task, path: &Path) -> Result<Worked,
     let mut cx = Cx::begin(scope, None, task.agent, path.clone(), input, conversation)?;
     let frame = cx.frame().clone();
     let worked = frame.activity().supervise(pin!(cx.work())).await;
-    if worked.is_ok() && member.list.is_none() && scope.swarm.graph.has_loops() {
+    // After a failure the journal may have results that the conversation has not got.
+    let is_whole = matches!(&worked, Ok(Ok(ending)) if ending.error.is_none());
+    if is_whole && member.list.is_none() && scope.swarm.graph.has_loops() {
         scope.run.conversations.lock().insert(path.clone(), cx.into_conversation());
     }
     worked.map_or_else(|pauses| Ok(Worked::Waiting(pauses)), |ending| ending.map(Worked::Ended))
