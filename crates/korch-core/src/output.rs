@@ -106,7 +106,8 @@ impl<T: Serialize> From<Json<T>> for ToolOutput {
     }
 }
 
-/// Why a tool, a hook or a step failed. `?` makes one from any error.
+/// Why a tool, a hook or a step failed. `?` makes one from any error that is `Send` and `Sync`,
+/// from a boxed one, from an `anyhow::Error` and from a string.
 ///
 /// It does not implement [`std::error::Error`], which is what allows that conversion.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,7 +117,7 @@ pub struct ToolError {
 }
 
 impl ToolError {
-    /// A failure that the model reads as `TOOL_EXECUTION_FAILED`. An `anyhow::Error` fits here.
+    /// A failure that the model reads as `TOOL_EXECUTION_FAILED`.
     pub fn new(message: impl fmt::Display) -> Self {
         Self::with_code(ErrorCode::ToolExecutionFailed, message)
     }
@@ -143,8 +144,9 @@ impl fmt::Display for ToolError {
     }
 }
 
-impl<E: std::error::Error> From<E> for ToolError {
+impl<'a, E: Into<Box<dyn std::error::Error + Send + Sync + 'a>>> From<E> for ToolError {
     fn from(error: E) -> Self {
+        let error = error.into();
         let mut message = error.to_string();
         for cause in std::iter::successors(error.source(), |cause| cause.source()) {
             let cause = cause.to_string();
