@@ -20,8 +20,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(McpServer::new("weather-server", [weather.read_only()])?.serve_stdio().await?);
     }
 
-    let program = std::env::current_exe()?.display().to_string();
-    let server = McpServerConfig::stdio("weather-server", program).arg("serve");
+    let server = McpServerConfig::stdio("weather-server", std::env::current_exe()?).arg("serve");
     let tools = McpClient::new().try_discover(&server).await?;
     println!("{:?}", tools.iter().map(Connector::name).collect::<Vec<_>>());
 

@@ -15,8 +15,9 @@ use crate::McpError;
 
 impl McpServerConfig {
     /// A server that is started as a child process. Its tools keep their own names.
-    pub fn stdio(name: impl Into<String>, command: impl Into<String>) -> Self {
-        Self { name: name.into(), command: Some(command.into()), ..Self::default() }
+    pub fn stdio(name: impl Into<String>, command: impl AsRef<std::path::Path>) -> Self {
+        let command = command.as_ref().to_string_lossy().into_owned();
+        Self { name: name.into(), command: Some(command), ..Self::default() }
     }
 
     /// A server at an address, over Streamable HTTP or else legacy SSE. It needs the feature
