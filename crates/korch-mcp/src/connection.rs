@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::link::{Link, Live};
-use crate::{McpError, McpErrorKind, Prompt, PromptMessage, Resource};
+use crate::{McpError, McpErrorKind, PromptMessage, PromptTemplate, Resource};
 
 /// The tool that `resources: true` adds.
 const RESOURCE_TOOL: &str = "read_resource";
@@ -54,7 +54,7 @@ impl McpConnection {
     ///
     /// # Errors
     /// As [`resources`](Self::resources).
-    pub async fn prompts(&self) -> Result<Vec<Prompt>, McpError> {
+    pub async fn prompts(&self) -> Result<Vec<PromptTemplate>, McpError> {
         self.ask(|live| async move { live.session.list_prompts().await }).await
     }
 

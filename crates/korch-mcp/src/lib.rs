@@ -27,4 +27,4 @@ pub use config::{
 pub use connection::McpConnection;
 pub use error::{McpError, McpErrorKind};
 pub use fake::FakeSession;
-pub use session::{McpSession, Prompt, PromptArgument, PromptMessage, Resource};
+pub use session::{McpSession, PromptArgument, PromptMessage, PromptTemplate, Resource};

@@ -54,7 +54,7 @@ pub trait McpSession: Send + Sync + 'static {
     }
 
     /// All the prompts.
-    async fn list_prompts(&self) -> Result<Vec<Prompt>, McpError> {
+    async fn list_prompts(&self) -> Result<Vec<PromptTemplate>, McpError> {
         Ok(Vec::new())
     }
 
@@ -86,7 +86,7 @@ pub struct Resource {
 /// A prompt that a server offers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Prompt {
+pub struct PromptTemplate {
     /// Its name.
     pub name: String,
     /// What it is for.
@@ -96,7 +96,7 @@ pub struct Prompt {
     pub arguments: Vec<PromptArgument>,
 }
 
-/// An argument of a [`Prompt`].
+/// An argument of a [`PromptTemplate`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PromptArgument {

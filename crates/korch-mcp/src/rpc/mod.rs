@@ -29,7 +29,7 @@ use self::inbox::{Handler, Inbox};
 pub(crate) use self::masks::Masks;
 pub(crate) use self::request::Origin;
 use crate::stdio::Process;
-use crate::{McpError, McpErrorKind, McpSession, Prompt, PromptMessage, Resource, limits};
+use crate::{McpError, McpErrorKind, McpSession, PromptMessage, PromptTemplate, Resource, limits};
 
 /// How long a server gets to take note of a subscription, or of the session's end.
 const COURTESY: Duration = Duration::from_secs(2);
@@ -199,7 +199,7 @@ impl McpSession for RpcSession {
         Ok(content::content(take(&mut read, "contents")))
     }
 
-    async fn list_prompts(&self) -> Result<Vec<Prompt>, McpError> {
+    async fn list_prompts(&self) -> Result<Vec<PromptTemplate>, McpError> {
         if self.info.capabilities.prompts.is_none() {
             return Ok(Vec::new());
         }
