@@ -32,10 +32,13 @@ pub use message::{
     Arguments, Content, Finish, Image, Message, Reasoning, Reply, ToolCall, ToolResult, Usage,
 };
 pub use output::{Json, ToolError, ToolOutput};
-pub use pacer::Pacer;
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
-pub use schema::{Schema, SchemaError, check_depth};
+pub use schema::{Schema, SchemaError};
 pub use scripted::{ScriptedGateway, SeenRequest};
 pub use secrets::{MASK, Secret, Secrets};
-pub use text::{panic_message, visible};
+pub use text::visible;
 pub use tool_list::ToolList;
+
+// Shared by korch's own crates, and no part of its API.
+#[doc(hidden)]
+pub use {pacer::Pacer, schema::check_depth, text::panic_message};

@@ -13,8 +13,11 @@ pub mod journal;
 mod limits;
 mod pause;
 mod permissions;
+// This and `schedule` serve `korch-temporal`, and are no part of the API.
+#[doc(hidden)]
 pub mod remote;
 mod runtime;
+#[doc(hidden)]
 pub mod schedule;
 pub mod store;
 mod swarm;
