@@ -29,7 +29,7 @@ impl SwarmService {
     pub(super) async fn resume(&self, cx: &CallContext, run: &str) -> Outcome {
         // The same words for another swarm's run as for none, so that a caller learns nothing.
         let unknown = || Refusal::NotFound.of(run);
-        let runs = self.swarm.runs().ok_or_else(unknown)?;
+        let runs = self.swarm.runs().map_err(|_| unknown())?;
         let labels = runs.summary(run).await?.labels;
         if self.labels.iter().any(|(name, value)| labels.get(name) != Some(value)) {
             return Err(unknown().into());
@@ -64,7 +64,7 @@ impl SwarmService {
 
     /// `Err` means that nothing ran.
     async fn drive(&self, cx: &CallContext, launch: Launch) -> Result<Outcome, Error> {
-        let (caller, is_stored) = (cx.clone(), self.swarm.runs().is_some());
+        let (caller, is_stored) = (cx.clone(), self.swarm.runs().is_ok());
         let (leave, mut left) = mpsc::channel(1);
         let launch = launch.on_pause(move |_, pause| {
             let (caller, leave) = (caller.clone(), leave.clone());

@@ -98,7 +98,7 @@ impl SwarmService {
             let service = resumer.clone();
             async move { service.resume(&cx, &args.run_id).await }
         });
-        let tools = [Some(run.description(description)), self.swarm.runs().map(|_| resume)];
+        let tools = [Some(run.description(description)), self.swarm.runs().ok().map(|_| resume)];
         tools.into_iter().flatten().map(|tool| tool.timeout(Duration::MAX)).collect()
     }
 

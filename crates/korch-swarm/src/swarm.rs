@@ -11,7 +11,7 @@ use crate::journal::Shape;
 use crate::permissions::Gate;
 use crate::runtime::PauseHandler;
 use crate::schedule::{Graph, Schedule};
-use crate::{Agent, AgentSpec, Hook, Launch, Limits, Runs, SwarmBuilder, Unmatched};
+use crate::{Agent, AgentSpec, Error, Hook, Launch, Limits, Runs, SwarmBuilder, Unmatched};
 
 /// Agents, their edges and their tools, checked and ready to run.
 ///
@@ -134,9 +134,14 @@ impl Swarm {
         Launch::fork(self.0.clone(), run_id.into(), step)
     }
 
-    /// The runs in the swarm's store, if it has one.
-    pub fn runs(&self) -> Option<Runs> {
-        self.0.runs.clone().map(|runs| runs.masking(self.secrets()))
+    /// The runs in the swarm's store.
+    ///
+    /// # Errors
+    /// `INVALID` if it has no store.
+    pub fn runs(&self) -> Result<Runs, Error> {
+        let none =
+            || Error::invalid("the swarm has no store: give its builder one with `.store(..)`");
+        Ok(self.0.runs.clone().ok_or_else(none)?.masking(self.secrets()))
     }
 
     /// The swarm's tools.
