@@ -71,6 +71,18 @@ codes! {
     Invalid = "INVALID",
 }
 
+impl ErrorCode {
+    /// The status for an HTTP service to answer with when a request fails with this code.
+    pub fn http_status(self) -> u16 {
+        match self {
+            Self::Invalid | Self::ToolInvalidArguments => 400,
+            Self::RunNotFound | Self::PauseNotFound => 404,
+            Self::RunBusy | Self::RunExists | Self::RunCancelled | Self::AlreadyDecided => 409,
+            _ => 500,
+        }
+    }
+}
+
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())

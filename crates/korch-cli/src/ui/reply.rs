@@ -13,7 +13,7 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use korch::{ErrorCode, visible};
+use korch::visible;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -89,12 +89,8 @@ impl Problem {
 
 impl From<korch::Error> for Problem {
     fn from(error: korch::Error) -> Self {
-        let status = match error.code {
-            ErrorCode::RunNotFound | ErrorCode::PauseNotFound => StatusCode::NOT_FOUND,
-            ErrorCode::RunBusy | ErrorCode::AlreadyDecided => StatusCode::CONFLICT,
-            ErrorCode::StoreFailed => StatusCode::INTERNAL_SERVER_ERROR,
-            _ => StatusCode::BAD_REQUEST,
-        };
+        let status = StatusCode::from_u16(error.code.http_status())
+            .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         Self { status, ..Self::new(error.message) }
     }
 }
