@@ -28,6 +28,7 @@ pub struct ScriptedGateway {
     state: Arc<Mutex<State>>,
     writing_for: Option<String>,
     price: Option<Price>,
+    repeats: bool,
 }
 
 #[derive(Debug, Default)]
@@ -105,6 +106,13 @@ impl ScriptedGateway {
         self
     }
 
+    /// Uses no reply up: each conversation gets the first reply, then the second, and so on, by how
+    /// many it holds already. So one script serves many runs at once, and goes on after a restart.
+    pub fn repeating(mut self) -> Self {
+        self.repeats = true;
+        self
+    }
+
     fn push(self, line: Result<Reply, ModelError>) -> Self {
         self.state.lock().scripts.entry(self.writing_for.clone()).or_default().push_back(line);
         self
@@ -171,7 +179,13 @@ impl ModelGateway for ScriptedGateway {
             state.keep(&request);
             let own = Some(request.agent.to_owned());
             let script = if state.scripts.contains_key(&own) { own } else { None };
-            state.scripts.get_mut(&script).and_then(VecDeque::pop_front)
+            state.scripts.get_mut(&script).and_then(|lines| {
+                if !self.repeats {
+                    return lines.pop_front();
+                }
+                let is_reply = |message: &&Message| matches!(message, Message::Assistant(_));
+                lines.get(request.messages.iter().filter(is_reply).count()).cloned()
+            })
         };
         let mut reply = line.unwrap_or_else(|| {
             let why =
