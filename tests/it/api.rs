@@ -31,7 +31,7 @@ const _: () = {
     const fn moves<T: Debug + Send + Sync + 'static>() {}
     const fn shared<T: Clone + Debug + Send + Sync + 'static>() {}
     const fn error<T: std::error::Error + Clone + Send + Sync + 'static>() {}
-    moves::<(Run, korch::Launch, korch::RunHandle)>();
+    moves::<(Run, korch::Launch, korch::RunHandle, korch::Events)>();
     shared::<(Swarm, SwarmBuilder, Runs, Connector, korch::Registry, CallContext, Event)>();
     shared::<(Recording, MemoryStore, SqliteStore, ScriptedGateway, McpClient, McpServerConfig)>();
     error::<korch::Error>();

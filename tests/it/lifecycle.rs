@@ -102,7 +102,7 @@ async fn dropping_a_run_stops_it_unless_it_was_detached() {
         let swarm = two_calls(&seen);
         let live = after_a_second(&swarm).await;
         if detached {
-            live.detach()
+            live.detach();
         } else {
             drop(live)
         }

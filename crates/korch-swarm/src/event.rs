@@ -1,7 +1,9 @@
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
+use futures::{Stream, StreamExt};
 use korch_core::{Notice, Reply, ToolResult};
 use serde::Serialize;
 use serde_json::Value;
@@ -93,9 +95,9 @@ pub enum EventKind {
     },
 }
 
-pub(crate) fn channel() -> (Sender, Receiver) {
+pub(crate) fn channel() -> (Sender, Events) {
     let ((sender, receiver), backlog) = (mpsc::unbounded_channel(), Arc::new(AtomicUsize::new(0)));
-    (Sender { sender, backlog: backlog.clone() }, Receiver { receiver, backlog })
+    (Sender { sender, backlog: backlog.clone() }, Events { receiver, backlog })
 }
 
 /// `None` in the channel ends the stream: the finished run still holds its sender.
@@ -125,14 +127,25 @@ impl Sender {
     }
 }
 
+/// The [`Stream`] of a run's events, which ends when the run comes to rest. Dropping it does
+/// nothing to the run, so it can be handed to a client that may hang up.
 #[derive(Debug)]
-pub(crate) struct Receiver {
+pub struct Events {
     receiver: mpsc::UnboundedReceiver<Option<Event>>,
     backlog: Arc<AtomicUsize>,
 }
 
-impl Receiver {
-    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Event>> {
+impl Events {
+    /// The next event, or `None` once the run has come to rest. It is safe to cancel in `select!`.
+    pub async fn next_event(&mut self) -> Option<Event> {
+        self.next().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
         let event = std::task::ready!(self.receiver.poll_recv(context)).flatten();
         match event {
             Some(_) => drop(self.backlog.fetch_sub(1, Relaxed)),

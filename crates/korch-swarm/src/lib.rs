@@ -26,7 +26,7 @@ pub use agent::{Agent, AgentSpec, FnAgent, Input, OnError, SwarmAgent, WorkerAge
 pub use build::{BuildError, Place, SwarmBuilder, Unmatched};
 pub use cx::Cx;
 pub use error::Error;
-pub use event::{Event, EventKind};
+pub use event::{Event, EventKind, Events};
 pub use hook::{CallView, Hook, HookResult, OutputView, Prompt, RequestView, ResultView, Verdict};
 pub use journal::{Recording, Report, Status};
 pub use limits::Limits;

@@ -14,8 +14,7 @@ use tracing::Instrument;
 
 use super::run::Order;
 use super::{Run, RunState};
-use crate::event::Receiver;
-use crate::{Decision, Error, Event, Report};
+use crate::{Decision, Error, Event, Events, Report};
 
 /// A live run: a [`Stream`] of its [`Event`]s that ends when the run comes to rest. Await the
 /// handle for the [`Run`].
@@ -25,13 +24,13 @@ use crate::{Decision, Error, Event, Report};
 #[must_use = "dropping the handle stops the run"]
 pub struct RunHandle {
     state: Arc<RunState>,
-    events: Receiver,
+    events: Events,
     order: oneshot::Sender<(Order, Duration)>,
     task: AbortOnDropHandle<Run>,
 }
 
 impl RunHandle {
-    pub(super) fn spawn(state: Arc<RunState>, events: Receiver) -> Self {
+    pub(super) fn spawn(state: Arc<RunState>, events: Events) -> Self {
         let (order, ordered) = oneshot::channel();
         let ordered = async {
             let Ok((order, grace)) = ordered.await else { return std::future::pending().await };
@@ -80,9 +79,11 @@ impl RunHandle {
         self.finish(Some((Order::Interrupt, grace))).await
     }
 
-    /// Lets the run go on by itself. With a store, [`Runs`](crate::Runs) can still reach it.
-    pub fn detach(self) {
+    /// Lets the run go on by itself, and returns the rest of its events, which may be dropped.
+    /// With a store, [`Runs`](crate::Runs) can still reach it.
+    pub fn detach(self) -> Events {
         self.task.detach();
+        self.events
     }
 
     fn finish(self, order: Option<(Order, Duration)>) -> BoxFuture<'static, Run> {
@@ -106,7 +107,7 @@ impl Stream for RunHandle {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.events.poll_next(context)
+        self.events.poll_next_unpin(context)
     }
 }
 
