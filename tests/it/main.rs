@@ -13,6 +13,7 @@ mod parity;
 mod pauses;
 mod plan;
 mod replay;
+mod services;
 mod shapes;
 mod support;
 mod tools;

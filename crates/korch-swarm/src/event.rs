@@ -101,7 +101,7 @@ pub(crate) fn channel() -> (Sender, Events) {
 }
 
 /// `None` in the channel ends the stream: the finished run still holds its sender.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Sender {
     sender: mpsc::UnboundedSender<Option<Event>>,
     backlog: Arc<AtomicUsize>,

@@ -72,6 +72,8 @@ impl fmt::Display for PauseKind {
 }
 
 /// What a person says to a [`Pause`].
+///
+/// In JSON: `"approve"`, `{"approve_with": {…}}`, `{"reject": "why"}` or `{"answer": "text"}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -37,7 +37,7 @@ pub(crate) struct RunState {
 }
 
 /// What the program gives a run, beside what is recorded.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Caller {
     pub values: RunValues,
     pub on_pause: Option<PauseHandler>,

@@ -54,6 +54,33 @@ impl Runs {
         self.store.list(query).await
     }
 
+    /// The runs to resume after a restart: those that were interrupted, and those that are paused
+    /// with a decision that came after their last start. It reads the journal of each paused run
+    /// that has had a decision.
+    pub async fn stranded(&self) -> Result<Vec<RunSummary>, Error> {
+        let all = |status| RunQuery::default().status(status).limit(usize::MAX);
+        let mut stranded = self.list(&all(Status::Interrupted)).await?;
+        for run in self.list(&all(Status::Paused)).await? {
+            match self.has_fresh_decision(&run.run_id).await {
+                Ok(true) => stranded.push(run),
+                Err(error) if error.code != ErrorCode::RunNotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(stranded)
+    }
+
+    async fn has_fresh_decision(&self, run: &str) -> Result<bool, Error> {
+        if self.store.signals(run, 0).await?.is_empty() {
+            return Ok(false);
+        }
+        // Not since the last stop: a driver can miss a decision that is written just before it.
+        let records = self.store.read(run, 0).await?;
+        let entries = records.iter().rev().map(|record| &record.entry);
+        let mut latest = entries.take_while(|entry| !matches!(entry, Entry::Opened { .. }));
+        Ok(latest.any(|entry| matches!(entry, Entry::Decided { .. })))
+    }
+
     /// A run's status and labels, without reading its journal.
     pub async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
         self.store.summary(run).await
@@ -107,7 +134,7 @@ impl Runs {
     }
 
     /// Decides a pause, given as itself or by its id. A live run goes on within a second; any other
-    /// when it is resumed.
+    /// when it is resumed. [`Launch::decide`](crate::Launch::decide) does both.
     ///
     /// # Errors
     /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, and those of [`Pause::check`].

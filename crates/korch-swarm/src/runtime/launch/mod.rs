@@ -15,6 +15,8 @@ use crate::store::{Lease, Refusal};
 use crate::swarm::Inner;
 use crate::{Decision, Error, Pause, Report, Runs, Status, event};
 
+mod decide;
+
 const LONGEST_ID: usize = 200;
 
 /// A run that is about to begin or go on. Await it for the [`Run`], or [`start`](Self::start) it.
@@ -39,6 +41,7 @@ enum Source {
 }
 
 /// A run that there is already.
+#[derive(Clone)]
 enum Earlier {
     Stored(String),
     Held(Arc<RunState>),
