@@ -9,6 +9,8 @@ macro_rules! pages {
 }
 
 pages! {
+    #[cfg(feature = "mcp-server")]
+    console: "console.md",
     durability: "durability.md",
     mcp: "mcp.md",
     models: "models.md",

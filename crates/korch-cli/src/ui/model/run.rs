@@ -262,6 +262,8 @@ impl RunView {
             Some(it) if it.pauses > 0 && !status.is_final() => AgentState::Waiting,
             Some(it) if it.running > 0 && status == Status::Running => AgentState::Running,
             Some(it) if it.failed > 0 => AgentState::Failed,
+            // It waits for the pause of a delegate, or of an agent nested in it.
+            Some(it) if it.running > 0 && status == Status::Paused => AgentState::Waiting,
             Some(it) if it.running > 0 => AgentState::Stopped,
             Some(it) if it.done > 0 || it.ending.is_some() => AgentState::Done,
             _ if status.is_final() => AgentState::Skipped,
