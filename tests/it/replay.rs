@@ -62,6 +62,7 @@ async fn each_kind_of_change_diverges_and_shows_the_difference() {
     let cases = [
         (office(aide().instructions("Be quick.")), "-Be careful.\n+Be quick."),
         (office(aide().tools(["ask_human"])), "+tools: ask_human, s_*"),
+        (office(aide()).answer("boss"), "`clerk` gave the answer in the recording"),
         (office(aide()).deny(["s_send"]), "-s_send"),
         (
             office(aide()).connector(Calls::default().tool("s_send").description("New.")),

@@ -194,10 +194,13 @@ pub(super) async fn cancel(state: &RunState) {
 /// How the run stands: as the driver left it, or with `None` interrupted.
 pub(crate) fn stop_of(state: &RunState, halt: Option<Halt>) -> Stop {
     let (status, error, answer) = match halt {
-        Some(Halt::Answered(answer)) => match unreplayed(state) {
-            None => (Status::Completed, None, answer.into_iter().map(|(agent, _)| agent).collect()),
-            divergence => (Status::Failed, divergence, Vec::new()),
-        },
+        Some(Halt::Answered(answer)) => {
+            let answer: Vec<_> = answer.into_iter().map(|(agent, _)| agent).collect();
+            match unreplayed(state, &answer).map(|how| Error::new(ErrorCode::ReplayDiverged, how)) {
+                None => (Status::Completed, None, answer),
+                divergence => (Status::Failed, divergence, Vec::new()),
+            }
+        }
         Some(Halt::Failed(error)) => (Status::Failed, Some(error), Vec::new()),
         Some(Halt::Waiting(_, error)) if !state.is_stopping() => {
             (Status::Paused, error, Vec::new())
@@ -232,17 +235,19 @@ fn note_unstored(state: &RunState, error: Error) {
     log.push(Record::of_run(entry));
 }
 
-/// In a replay that has come to its end, the first recorded agent that did not run.
-fn unreplayed(state: &RunState) -> Option<Error> {
+/// In a replay that has come to its end, what the recording has that it lacks: an agent, or the answer.
+fn unreplayed(state: &RunState, answer: &[Arc<str>]) -> Option<String> {
     let (recorded, log) = (state.recorded.as_ref()?.lock(), state.journal.log());
-    let left_out = |record: &&Record| {
-        matches!(record.entry, Entry::Ended(_)) && log.ending(&record.path).is_none()
-    };
-    let path = &recorded.records.iter().find(left_out)?.path;
-    Some(Error::new(
-        ErrorCode::ReplayDiverged,
-        format!("agent `{path}` ran in the recording, and does not run now"),
-    ))
+    recorded.records.iter().find_map(|Record { path, entry, .. }| match entry {
+        Entry::Ended(_) if log.ending(path).is_none() => {
+            Some(format!("agent `{path}` ran in the recording, and does not run now"))
+        }
+        Entry::Stopped(stop) if stop.status == Status::Completed && stop.answer != answer => {
+            let [then, now] = [&stop.answer[..], answer].map(|agents| agents.join("`, `"));
+            Some(format!("`{then}` gave the answer in the recording, and `{now}` gives it now"))
+        }
+        _ => None,
+    })
 }
 
 impl fmt::Debug for Run {
