@@ -264,6 +264,7 @@ impl Connector {
     }
 
     /// Puts the tool under a rate limit that other tools share.
+    #[doc(hidden)]
     pub fn paced_by(self, pacer: Arc<Pacer>) -> Self {
         self.edit(|parts| parts.pacer = Some(pacer))
     }
@@ -289,6 +290,7 @@ impl Connector {
     }
 
     /// The tool's rate limit.
+    #[doc(hidden)]
     pub fn pacer(&self) -> Option<&Pacer> {
         self.0.pacer.as_deref()
     }
@@ -322,6 +324,7 @@ impl Connector {
     ///
     /// # Errors
     /// The function's own error; `TOOL_EXECUTION_FAILED` if it panics; `TOOL_TIMEOUT`.
+    #[doc(hidden)]
     pub async fn invoke(&self, cx: CallContext, args: Value) -> Result<ToolOutput, ToolError> {
         let mut unfinished = CancelOnDrop(Some(&cx));
         let work = AssertUnwindSafe(async { (self.0.handler)(cx.clone(), args).await });

@@ -141,6 +141,7 @@ impl Registry {
     }
 
     /// Whether this catalog of the registry is still up to date. It takes no lock.
+    #[doc(hidden)]
     pub fn is_current(&self, catalog: &Catalog) -> bool {
         catalog.additions == self.0.additions.load(Ordering::Acquire)
             && catalog.sets.iter().all(|(set, changes)| set.changes() == *changes)
@@ -195,6 +196,7 @@ impl Catalog {
     }
 
     /// Where the tool of this name stands among [`connectors`](Self::connectors).
+    #[doc(hidden)]
     pub fn position(&self, name: &str) -> Option<usize> {
         self.positions.get(name).copied()
     }

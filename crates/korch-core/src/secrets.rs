@@ -26,6 +26,7 @@ impl Secret {
 
     /// The secrets in a header or an environment variable: the value if the name says so, the
     /// credential after `Bearer` or `Basic`, and a password in a URL. A plain word is not one.
+    #[doc(hidden)]
     pub fn in_setting(name: &str, value: &str) -> Vec<Self> {
         const TELLING: [&str; 6] =
             ["authorization", "key", "token", "secret", "password", "cookie"];
@@ -106,6 +107,7 @@ impl Secrets {
 
     /// Masks the next piece of a text that comes in pieces. An end that may be the beginning of a
     /// secret waits in `held` for the piece after it; what is left there at last can be shown.
+    #[doc(hidden)]
     pub fn mask_piece(&self, held: &mut String, piece: &str) -> String {
         let mut text = std::mem::take(held) + piece;
         self.mask_string(&mut text);
