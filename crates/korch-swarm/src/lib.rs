@@ -33,6 +33,8 @@ pub use limits::Limits;
 pub use pause::{Decision, Pause, PauseKind};
 pub use permissions::{Permissions, Rule};
 pub use runtime::{Launch, Run, RunHandle};
+#[cfg(feature = "postgres")]
+pub use store::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use store::SqliteStore;
 pub use store::{MemoryStore, Runs, Store};
