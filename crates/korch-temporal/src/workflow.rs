@@ -21,9 +21,6 @@ use temporalio_sdk::{
 use crate::activities::{Activities, Assignment, Hearing};
 use crate::explain;
 
-/// Half of what Temporal lets a workflow have pending.
-const MOST_ACTIVITIES: usize = 1000;
-
 /// An activity must have such a limit. Heartbeats, not this, show whether it is alive.
 const LONGEST_ACTIVITY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -122,9 +119,7 @@ impl Driver<'_> {
                 news.map(|news| news.map_or_else(Finished::lost, Finished::Hearing)).boxed_local(),
             );
         }
-        while self.out.len() < MOST_ACTIVITIES
-            && let Some(task) = self.job.next_task()
-        {
+        while let Some(task) = self.job.next_task() {
             let assignment = Assignment { ticket: ticket.clone(), task: task.clone() };
             let carried =
                 self.ctx.execute_activity(Activities::activate, assignment, self.options());

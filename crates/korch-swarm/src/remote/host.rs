@@ -69,6 +69,16 @@ impl Host {
             return Ok(Carried(Verdict::Void));
         };
         let records = self.records_for(ticket, &task, &round, &path).await?;
+        // Working on a failed task would resume it, and that is for a person to ask.
+        if let Some(failure) = failure_of(&records, &path)
+            && !store
+                .excerpt(&ticket.run, &[Topic::steps(&path)], ticket.since)
+                .await?
+                .iter()
+                .all(|record| record.entry.is_signal())
+        {
+            return Ok(failed(failure));
+        }
         let state = self.state(ticket, records, Some(lease))?;
         state.signals_read.store(signals, Relaxed);
         state.withdraw_stale();
@@ -92,10 +102,7 @@ impl Host {
             (_, End::Waiting(_)) if state.is_stopping() => {
                 Err(Error::new(ErrorCode::EngineFailed, "the worker was told to stop"))
             }
-            (_, End::Failed(mut error)) => {
-                error.message = error.message.chars().take(LONGEST_ERROR).collect();
-                Ok(Carried(Verdict::Ended(End::Failed(error))))
-            }
+            (_, End::Failed(error)) => Ok(failed(&error)),
             (_, end) => Ok(Carried(Verdict::Ended(end))),
         }
     }
@@ -188,8 +195,8 @@ impl Host {
         match task.part {
             Part::Item(_) => {
                 let key = (ticket.id, round.clone());
-                let mut records = self.cache.get(key, store.excerpt(run, &given)).await?;
-                records.extend(store.excerpt(run, &own).await?);
+                let mut records = self.cache.get(key, store.excerpt(run, &given, 0)).await?;
+                records.extend(store.excerpt(run, &own, 0).await?);
                 return Ok(records);
             }
             Part::Gather(items) => {
@@ -201,7 +208,7 @@ impl Host {
                 }
             }
         }
-        let mut records = store.excerpt(run, &[given, own].concat()).await?;
+        let mut records = store.excerpt(run, &[given, own].concat(), 0).await?;
         if let Some(Entry::Created(origin)) = records.first().map(|record| &record.entry)
             && let Some(earlier) = origin.after.clone()
         {
@@ -232,10 +239,26 @@ impl Host {
         for agent in self.swarm.answering(schedule) {
             topics.push(Topic::ending(&self.path_of(agent, schedule.rounds(agent))?));
         }
-        let records = shared_store(&self.swarm)?.excerpt(&job.ticket.run, &topics).await?;
+        let records = shared_store(&self.swarm)?.excerpt(&job.ticket.run, &topics, 0).await?;
         let state = self.state(&job.ticket, records, None)?;
         Ok(stop_of(&state, Some(job.progress.halt(&Scope::of_run(&state), Vec::new))))
     }
+}
+
+/// The error of an activation whose latest try has failed.
+fn failure_of<'a>(records: &'a [Record], path: &Path) -> Option<&'a Error> {
+    records.iter().rev().filter(|record| record.path == *path).find_map(|record| {
+        match &record.entry {
+            Entry::Failed(error) => Some(Some(&**error)),
+            Entry::Began(_) | Entry::Ended(_) => Some(None),
+            _ => None,
+        }
+    })?
+}
+
+fn failed(error: &Error) -> Carried {
+    let message: String = error.message.chars().take(LONGEST_ERROR).collect();
+    Carried(Verdict::Ended(End::Failed(Error::new(error.code, message))))
 }
 
 impl fmt::Debug for Host {

@@ -5,13 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::version::version_of;
 use crate::Error;
-use crate::journal::Digest;
+use crate::journal::{Digest, Entry, Record};
 use crate::runtime::{End, Key, Progress, Scope, recall};
 use crate::schedule::{Graph, Task};
 use crate::store::Handover;
 
 /// Catching up with a journal stops at so many unfinished tasks, which keeps a job small.
 const MOST_SET_ASIDE: usize = 10_000;
+
+/// Half of the activities that Temporal lets one workflow have pending.
+const MOST_OUT: usize = 1000;
 
 /// The right to act for a run, from its handover until it next comes to rest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +23,8 @@ pub struct Ticket {
     pub(super) id: Digest,
     /// The swarm that the run was handed over with.
     pub(super) version: Digest,
+    /// How many records the run had then.
+    pub(super) since: usize,
 }
 
 impl Ticket {
@@ -70,7 +75,8 @@ pub struct Job {
 impl Job {
     /// A job for what is left to do of a run.
     pub(super) fn new(scope: &Scope, queue: &str) -> Self {
-        let (graph, concurrency) = (&scope.swarm.graph, scope.swarm.limits.concurrency);
+        let (graph, concurrency) =
+            (&scope.swarm.graph, scope.swarm.limits.concurrency.min(MOST_OUT));
         let (mut progress, mut unfinished) = (Progress::new(graph, concurrency), Vec::new());
         let has_begun = scope.run.looks_back.load(std::sync::atomic::Ordering::Relaxed);
         while has_begun
@@ -84,9 +90,11 @@ impl Job {
             progress.take(graph, task, &end);
         }
         unfinished.into_iter().for_each(|key| progress.wake(key));
+        let is_stored = |record: &&Record| !matches!(record.entry, Entry::Inherited(_));
+        let since = scope.run.journal.log().records.iter().filter(is_stored).count();
         let (run, version) = (scope.run.id.clone(), version_of(&scope.swarm));
         Self {
-            ticket: Ticket { run, id: Digest::random(), version },
+            ticket: Ticket { run, id: Digest::random(), version, since },
             queue: queue.into(),
             graph: graph.clone(),
             signals: scope.run.journal.log().decided().len(),
@@ -124,7 +132,7 @@ impl Job {
         self.signals
     }
 
-    /// Takes the next task that is ready, unless `limits.concurrency` of them are out.
+    /// Takes the next task that is ready, unless `limits.concurrency` of them, or 1,000, are out.
     pub fn next_task(&mut self) -> Option<Task> {
         if self.void || self.given_up.is_some() || self.out.len() >= self.concurrency {
             return None;

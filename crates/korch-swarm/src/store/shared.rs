@@ -44,8 +44,10 @@ pub trait SharedStore: Send + Sync {
         epoch: i64,
     ) -> Result<Option<(Arc<dyn Lease>, usize)>, Error>;
 
-    /// The records on these topics, in the order written.
-    async fn excerpt(&self, run: &str, topics: &[Topic]) -> Result<Vec<Record>, Error>;
+    /// The records on these topics in the order written, but for any among the run's first `skip`.
+    /// The cost must not grow with the rest of the run.
+    async fn excerpt(&self, run: &str, topics: &[Topic], skip: usize)
+    -> Result<Vec<Record>, Error>;
 
     /// What the run has cost up to now.
     async fn usage(&self, run: &str) -> Result<Usage, Error>;

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use korch_core::{CallContext, Connector, ErrorCode, Response, ToolError};
 use korch_swarm::journal::Entry;
+use korch_swarm::remote::{Host, Job};
+use korch_swarm::store::SharedStore;
 use korch_swarm::{
     Decision, EventKind, FnAgent, Limits, MemoryStore, OnError, PauseKind, Report, Status, Swarm,
     SwarmAgent, WorkerAgent,
@@ -216,8 +218,7 @@ async fn temporal_fails_a_run_whose_workflow_is_ended_there_and_resumes_it() {
         let handle = served.run("1").id(unique()).start().await.unwrap();
         until(async || held.load(SeqCst) == 1).await;
         let job = served.runs.store().shared().unwrap().job(handle.id()).await.unwrap().unwrap();
-        let workflow =
-            serde_json::from_str::<korch_swarm::remote::Job>(&job).unwrap().ticket().name();
+        let workflow = serde_json::from_str::<Job>(&job).unwrap().ticket().name();
         let mut command =
             std::process::Command::new(variable("KORCH_TEST_SERVERS") + "/temporal/temporal");
         command.args([
@@ -255,4 +256,30 @@ async fn temporal_needs_a_store_that_workers_can_share() {
     assert!(temporal.worker(&swarm).unwrap_err().message.contains("PostgreSQL"));
     assert!(swarm.run("1").id("r").on(temporal).await.unwrap_err().message.contains("PostgreSQL"));
     assert!(swarm.runs().unwrap().summary("r").await.is_err());
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn temporal_retries_neither_repeat_a_failed_step_nor_overtake_a_later_try() {
+    let ((temporal, store), calls) = (connect().await, Arc::new(AtomicUsize::new(0)));
+    let counted = calls.clone();
+    let pay = FnAgent::new("pay", move |_| {
+        counted.fetch_add(1, SeqCst);
+        async { Err::<(), _>(ToolError::new("declined")) }
+    });
+    let swarm = Swarm::builder().add(pay).store(store.clone()).build().unwrap();
+    let (host, id) = (Host::new(&swarm).unwrap(), unique());
+    // No worker serves the queue, so the test plays the tries of one activity.
+    for (resumes, launch) in [swarm.run("go").id(&id), swarm.resume(&id)].into_iter().enumerate() {
+        let handle = launch.on(temporal.clone()).start().await.unwrap();
+        let mut job: Job = serde_json::from_str(&store.job(&id).await.unwrap().unwrap()).unwrap();
+        let (task, ticket) = (job.next_task().unwrap(), job.ticket().clone());
+        let attempt = |epoch| host.carry_out(&ticket, task.clone(), epoch, std::future::pending());
+        attempt(1).await.unwrap();
+        job.take(task.clone(), attempt(3).await.unwrap());
+        assert_eq!(attempt(2).await.unwrap_err().code, ErrorCode::RunBusy);
+        assert!(host.conclude(&job).await.unwrap());
+        assert!(handle.await.error().unwrap().message.contains("declined"));
+        assert_eq!(calls.load(SeqCst), resumes + 1);
+    }
 }

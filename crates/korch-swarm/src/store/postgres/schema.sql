@@ -90,7 +90,7 @@ begin
         from unnest(topics, bodies, are_signals, are_skippable)
             with ordinality as b (topic, body, is_signal, is_skippable, nth)
         where not b.is_skippable
-            or not exists (select from korch_records k where k.run = r.id and k.topic = b.topic)
+            or not exists (select from korch_records k where k.run = r.id and k.topic = b.topic offset 0)
         window earlier as (order by b.nth)
         returning signal
     )

@@ -82,12 +82,20 @@ impl SharedStore for PostgresStore {
         Ok(signals.map(|signals| (Claim::new(&self.0, run, part, epoch) as _, signals)))
     }
 
-    async fn excerpt(&self, run: &str, topics: &[Topic]) -> Result<Vec<Record>, Error> {
-        let sql =
-            "select body from korch_runs left join korch_records on run = id and topic = any ($2)
-            where name = $1 order by position";
+    async fn excerpt(
+        &self,
+        run: &str,
+        topics: &[Topic],
+        skip: usize,
+    ) -> Result<Vec<Record>, Error> {
+        // `offset 0` makes each topic one look-up, whatever the planner believes of the run's size.
+        let sql = "select body from korch_runs left join lateral (
+                select found.* from unnest($2::text[]) as wanted, lateral (
+                    select position, body from korch_records where run = id and topic = wanted offset 0
+                ) as found
+            ) as records on position >= $3 where name = $1 order by position";
         let topics: Vec<_> = topics.iter().map(|topic| key(topic.as_str())).collect();
-        self.of_run(run, sql, &[&topics]).await
+        self.of_run(run, sql, &[&topics, &number(skip)]).await
     }
 
     async fn usage(&self, run: &str) -> Result<Usage, Error> {
