@@ -10,7 +10,7 @@ use korch_core::Connector;
 use korch_swarm::{Decision, PauseKind, RunHandle, Status, SwarmBuilder};
 use serde_json::Value;
 
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Process};
 use crate::support::{Model, fan_out, until};
 
 const ITEMS: usize = 12;
@@ -52,7 +52,7 @@ impl Trial {
     /// Returns when every item is being charged.
     async fn begin(own_server: Option<&'static str>, timeout: u64) -> Self {
         let tune = |worker: korch_temporal::Worker| {
-            worker.slots(5).heartbeat_timeout(Duration::from_secs(timeout))
+            worker.slots(ITEMS / 2).heartbeat_timeout(Duration::from_secs(timeout))
         };
         let fleet = Fleet::start(3, own_server, shop, tune).await;
         let doubted = Arc::new(Mutex::new(BTreeSet::new()));
@@ -81,14 +81,14 @@ impl Trial {
         entries.map(|(item, worker)| (item.to_owned(), worker.parse().unwrap())).collect()
     }
 
-    fn items_of_first_worker(&self) -> BTreeSet<String> {
-        let own = self
-            .ledger("charge")
-            .into_iter()
-            .filter(|(_, worker)| *worker == self.fleet.workers[0].id());
-        let items: BTreeSet<_> = own.map(|(item, _)| item).collect();
-        assert!(!items.is_empty());
-        items
+    /// The worker that has the most items, and those items. The other two have room for them.
+    fn busiest(&self) -> (&Process, BTreeSet<String>) {
+        let charges = self.ledger("charge");
+        let shares = self.fleet.workers.iter().map(|worker| {
+            let own = charges.iter().filter(|(_, id)| *id == worker.id());
+            (worker, own.map(|(item, _)| item.clone()).collect::<BTreeSet<_>>())
+        });
+        shares.max_by_key(|(_, items)| items.len()).unwrap()
     }
 
     fn go(&self) {
@@ -114,8 +114,8 @@ impl Trial {
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn temporal_outlasts_a_killed_worker() {
     let trial = Trial::begin(None, 8).await;
-    let cut_off = trial.items_of_first_worker();
-    trial.fleet.workers[0].signal("KILL");
+    let (worker, cut_off) = trial.busiest();
+    worker.signal("KILL");
     trial.end(cut_off).await;
 }
 
@@ -123,12 +123,12 @@ async fn temporal_outlasts_a_killed_worker() {
 #[ignore = "needs Temporal and PostgreSQL"]
 async fn temporal_fences_a_worker_that_froze_and_wakes() {
     let trial = Trial::begin(None, 8).await;
-    let cut_off = trial.items_of_first_worker();
-    trial.fleet.workers[0].signal("STOP");
+    let (worker, cut_off) = trial.busiest();
+    worker.signal("STOP");
     until(async || *trial.doubted.lock().unwrap() == cut_off).await;
     // It wakes to calls that have returned, and would go on to ship.
     trial.go();
-    trial.fleet.workers[0].signal("CONT");
+    worker.signal("CONT");
     trial.end(cut_off).await;
 }
 
