@@ -16,6 +16,8 @@ pages! {
     models: "models.md",
     people: "people.md",
     shapes: "shapes.md",
+    #[cfg(feature = "file")]
+    swarm_file: "swarm-file.md",
     testing: "testing.md",
     tools: "tools.md",
     tutorial: "tutorial.md",
