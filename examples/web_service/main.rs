@@ -16,28 +16,24 @@ use korch::mcp::server::McpServer;
 use korch::prelude::*;
 use tokio::net::TcpListener;
 
-/// Look up an order by its number.
 #[derive(Deserialize, JsonSchema)]
-struct Lookup {
-    order: u32,
-}
-
-/// Refund an order.
-#[derive(Deserialize, JsonSchema)]
-struct Refund {
+struct Order {
+    /// The order's number.
     order: u32,
 }
 
 /// The swarm without its model and store. `orders` are the tools of the MCP server.
 fn support(orders: Vec<Connector>) -> SwarmBuilder {
-    let refund = Connector::new("refund", |Refund { order }| async move {
-        Ok(format!("refunded order {order}"))
-    });
+    let refund =
+        Connector::new(
+            "refund",
+            |Order { order }| async move { Ok(format!("refunded order {order}")) },
+        );
     let billing =
         WorkerAgent::new("billing").instructions("Refund only what was charged in error.");
     Swarm::builder()
         .connectors(orders)
-        .connector(refund.destructive())
+        .connector(refund.description("Refund an order.").destructive())
         .add(billing.tools(["lookup", "refund"]))
 }
 
@@ -65,10 +61,11 @@ async fn main() -> anyhow::Result<()> {
     let argument = std::env::args().nth(1).unwrap_or_else(|| "3000".into());
     // This program is also its own MCP server, so that nothing else has to be installed.
     if argument == "orders" {
-        let lookup = Connector::new("lookup", |Lookup { order }| async move {
+        let lookup = Connector::new("lookup", |Order { order }| async move {
             Ok(format!("order {order} was charged twice"))
         });
-        return Ok(McpServer::new("orders", [lookup.read_only()])?.serve_stdio().await?);
+        let lookup = lookup.description("Look up an order.").read_only();
+        return Ok(McpServer::new("orders", [lookup])?.serve_stdio().await?);
     }
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, argument.parse()?)).await?;
