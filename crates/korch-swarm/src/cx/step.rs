@@ -254,7 +254,7 @@ impl Step {
         let asked = AssertUnwindSafe(async { handler(self.context(None), pause.clone()).await });
         let Ok(Some(decision)) = asked.catch_unwind().await else { return Ok(()) };
         match run.decide(&pause.id, decision).await {
-            Err(error) if error.code == ErrorCode::AlreadyDecided => _ = run.read_signals().await,
+            Err(error) if error.code == ErrorCode::AlreadyDecided => run.read_signals().await,
             Err(error)
                 if matches!(error.code, ErrorCode::Invalid | ErrorCode::ToolInvalidArguments) =>
             {

@@ -164,9 +164,12 @@ impl Run {
 async fn until_halt(state: &Arc<RunState>) -> Halt {
     let mut driver = Driver::new(Scope::of_run(state));
     loop {
-        match driver.drive().await {
-            Halt::Waiting(..) if Box::pin(state.read_signals()).await => {}
-            halt => return halt,
+        let halt = driver.drive().await;
+        let Halt::Waiting(pauses, _) = &halt else { return halt };
+        // The regular look, or a handle, may take a decision in while this one is under way.
+        Box::pin(state.read_signals()).await;
+        if pauses.iter().all(|pause| state.decision(pause).is_none()) {
+            return halt;
         }
     }
 }

@@ -181,15 +181,15 @@ impl RunState {
         is_new
     }
 
-    /// Takes in what other processes have decided. True if there was any news.
-    pub async fn read_signals(&self) -> bool {
+    /// Takes in what other processes have decided.
+    pub async fn read_signals(&self) {
         let (Some(runs), read) = (self.runs(), self.signals_read.load(Relaxed)) else {
-            return false;
+            return;
         };
         // A store that keeps failing ends the run at its next write.
         let signals = runs.store().signals(&self.id, read).await.unwrap_or_default();
         self.signals_read.fetch_max(read + signals.len(), Relaxed);
-        signals.into_iter().filter(|signal| self.take_in(signal.clone())).count() > 0
+        signals.into_iter().for_each(|signal| _ = self.take_in(signal));
     }
 
     /// Closes the questions of calls that were cut off.
