@@ -244,3 +244,18 @@ async fn a_resume_does_not_go_on_without_an_agent_that_is_at_work() {
         on_call.resume(paused.id()).await.unwrap_err().message.contains("`helper` has started")
     );
 }
+
+#[tokio::test]
+async fn a_resume_refuses_other_edges_inside_a_nested_swarm_that_has_started() {
+    let gateway = ScriptedGateway::new()
+        .call("delegate_to_team", json!({"task": "ask"}))
+        .call("ask_human", json!({"question": "?"}));
+    let team = lone(&gateway, []).add(WorkerAgent::new("b"));
+    let boss = WorkerAgent::new("boss").delegates(["team"]);
+    let outer = Swarm::builder().gateway(gateway).store(MemoryStore::new()).add(boss);
+    let with = |from, to| outer.clone().add(SwarmAgent::new("team", team.clone().edge(from, to)));
+    let paused = run(with("a", "b")).await;
+    let resume = |from, to| with(from, to).build().unwrap().resume(paused.id());
+    assert!(resume("b", "a").await.unwrap_err().message.contains("`team` has started"));
+    assert_eq!(resume("a", "b").await.unwrap().pauses(), paused.pauses());
+}

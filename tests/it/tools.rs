@@ -265,3 +265,11 @@ async fn a_secret_in_a_tools_spec_a_form_or_a_steps_name_is_masked_too() {
     let export = String::from_utf8(export).unwrap();
     assert!(!export.contains(KEY) && export.contains(&format!("Queries with {MASK}")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_lowest_limit_on_results_leaves_a_failure_readable() {
+    let gateway = ScriptedGateway::new().call("t", json!({"seconds": 999})).say("ok");
+    let limits = Limits::default().max_result_bytes(1);
+    let run = run(lone(&gateway, [Calls::default().tool("t")]).limits(limits)).await;
+    assert!(results(&run, "a")[0].ends_with("may have taken effect"));
+}

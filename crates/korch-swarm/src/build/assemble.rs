@@ -23,7 +23,7 @@ pub(super) enum Purpose {
 impl SwarmBuilder {
     pub(super) fn assemble(mut self, purpose: Purpose) -> Result<Arc<Inner>, BuildError> {
         check_limits(&self.limits)?;
-        let Wiring { positions, graph, shape, lists, answer } = Wiring::new(&self)?;
+        let Wiring { positions, graph, mut shape, lists, answer } = Wiring::new(&self)?;
         let registry = self.register()?;
         let catalog = registry.catalog();
         let gate = Gate::new(&self.permissions).map_err(|why| Place::Permissions.has(why))?;
@@ -71,7 +71,8 @@ impl SwarmBuilder {
             let within = |error| {
                 Place::Agent(position, "id").has(format!("in the swarm `{}`: {error}", spec.id))
             };
-            let id = shape.agents[position].id.clone();
+            let (id, nested) = (shape.agents[position].id.clone(), nested.map_err(within)?);
+            shape.agents[position].swarm = nested.as_ref().map(|nested| nested.shape.clone());
             members.push(Member::new(
                 id,
                 spec.clone(),
@@ -79,7 +80,7 @@ impl SwarmBuilder {
                 model,
                 toolbox,
                 list,
-                nested.map_err(within)?,
+                nested,
             ));
         }
 

@@ -196,6 +196,7 @@ fn shape(swarm: &SwarmBuilder, graph: &Graph) -> Shape {
         for_each: spec.for_each.clone(),
         handoffs: spec.handoffs.clone(),
         delegates: spec.delegates.clone(),
+        swarm: None,
     });
     let edges = swarm.edges.iter().enumerate().map(|(edge, (from, to, condition))| EdgeShape {
         from: from.clone(),

@@ -15,6 +15,9 @@ const LARGEST_IMAGE: usize = 5 << 20;
 
 const MOST_IMAGES: usize = 20;
 
+/// However low the limit, a failure keeps its code, and its warning that the call may have run.
+const ERROR_BYTES: usize = 200;
+
 /// What came of a call.
 pub(super) struct Outcome {
     pub output: Result<ToolOutput, ToolError>,
@@ -77,7 +80,9 @@ impl Call<'_> {
         let mut result = ToolResult::ok(self.call, content);
         result.error = error;
         self.step.site.secrets().mask_string(&mut result.content.text);
-        cut(&mut result.content, self.step.site.swarm().limits.max_result_bytes, MOST_IMAGES);
+        let least = if error.is_some() { ERROR_BYTES } else { 0 };
+        let most = self.step.site.swarm().limits.max_result_bytes.max(least);
+        cut(&mut result.content, most, MOST_IMAGES);
         result.into()
     }
 

@@ -112,9 +112,22 @@ impl Recording {
         conversation.messages().to_vec()
     }
 
+    /// The agents that a schedule has started, and the nested swarms that were delegated to.
     pub(crate) fn started_agents(&self) -> HashSet<&str> {
+        let agents = self.shape().into_iter().flat_map(|shape| &shape.agents);
+        let swarms: HashSet<_> =
+            agents.filter(|agent| agent.swarm.is_some()).map(|agent| &agent.id).collect();
+        let called = self.records.iter().filter_map(|record| match &record.entry {
+            Entry::Began(agent) if swarms.contains(agent) => Some(&**agent),
+            _ => None,
+        });
         let began = |record: &&Record| matches!(record.entry, Entry::Began(_) | Entry::Ended(_));
-        self.records.iter().filter(began).map(|record| record.path.root_agent()).collect()
+        self.records
+            .iter()
+            .filter(began)
+            .map(|record| record.path.root_agent())
+            .chain(called)
+            .collect()
     }
 
     /// The conversations that a chain of runs, oldest first, leaves to a follow-up.

@@ -31,6 +31,9 @@ pub struct AgentShape {
     /// The agents that it can delegate to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub delegates: Vec<String>,
+    /// The swarm that it stands for, if it is a nested one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub swarm: Option<Arc<Shape>>,
 }
 
 /// One edge of a [`Shape`].
@@ -60,7 +63,8 @@ impl Shape {
 
     fn wiring(&self) -> HashMap<&str, Wiring<'_>> {
         let unwired = self.agents.iter().map(|agent| {
-            (&*agent.id, Wiring { for_each: agent.for_each.as_deref(), ..Wiring::default() })
+            let (for_each, swarm) = (agent.for_each.as_deref(), agent.swarm.as_deref());
+            (&*agent.id, Wiring { for_each, swarm, ..Wiring::default() })
         });
         let mut wiring: HashMap<_, _> = unwired.collect();
         for edge in &self.edges {
@@ -82,6 +86,7 @@ impl Shape {
 #[derive(Default, PartialEq)]
 struct Wiring<'a> {
     for_each: Option<&'a str>,
+    swarm: Option<&'a Shape>,
     /// It does not start by itself.
     on_call: bool,
     incoming: Vec<&'a EdgeShape>,
