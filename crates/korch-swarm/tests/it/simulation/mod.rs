@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-const USUAL_SEEDS: Range<u64> = 0..48;
+const USUAL_SEEDS: Range<u64> = 0..40;
 
 /// What the runs must have come across between them, or the simulation has lost its reach.
 const EXPECTED: &str = "completed failed round item branch nested handoff delegation went_on_without \
@@ -34,17 +34,38 @@ type Tally = BTreeMap<&'static str, usize>;
 
 #[test]
 fn a_run_that_is_cut_off_at_any_write_ends_as_the_uncut_one() {
-    let seeds = std::env::var("KORCH_SEEDS").map_or(USUAL_SEEDS, |range| {
+    let seeds = chosen_seeds();
+    let total = simulate(seeds.clone(), 1);
+    if seeds.count() >= USUAL_SEEDS.count() {
+        assert!(total["cut"] >= 10_000, "only {} cuts were made", total["cut"]);
+        for what in EXPECTED.split_whitespace() {
+            assert!(total.contains_key(what), "no run came across `{what}`");
+        }
+    }
+}
+
+/// Some faults show only in a rare swarm, but then at most cuts.
+#[test]
+fn so_do_many_more_swarms_at_a_few_writes_each() {
+    let seeds = chosen_seeds();
+    assert!(simulate(seeds.start * 5 + 100..seeds.end * 5 + 100, 100).contains_key("replay"));
+}
+
+fn chosen_seeds() -> Range<u64> {
+    std::env::var("KORCH_SEEDS").map_or(USUAL_SEEDS, |range| {
         let (first, end) = range.split_once("..").expect("KORCH_SEEDS is like 100..200");
         first.parse().unwrap()..end.parse().unwrap()
-    });
+    })
+}
+
+fn simulate(seeds: Range<u64>, one_in: u64) -> Tally {
     let next = AtomicU64::new(seeds.start);
     let (total, faults) = (Mutex::new(Tally::new()), Mutex::new(Vec::new()));
     let work = || {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+        let runtime = runtime.event_interval(1).enable_time().start_paused(true).build().unwrap();
         while let Some(seed) = Some(next.fetch_add(1, Relaxed)).filter(|seed| *seed < seeds.end) {
-            match runtime.block_on(trial::explore(seed)) {
+            match runtime.block_on(trial::explore(seed, one_in)) {
                 Ok(tally) => tally
                     .into_iter()
                     .for_each(|(what, n)| *total.lock().entry(what).or_default() += n),
@@ -60,10 +81,5 @@ fn a_run_that_is_cut_off_at_any_write_ends_as_the_uncut_one() {
     let (total, faults) = (total.into_inner(), faults.into_inner());
     println!("{total:?}");
     assert!(faults.is_empty(), "{} seeds failed:\n{}", faults.len(), faults.join("\n"));
-    if seeds.count() >= USUAL_SEEDS.count() {
-        assert!(total["cut"] >= 10_000, "only {} cuts were made", total["cut"]);
-        for what in EXPECTED.split_whitespace() {
-            assert!(total.contains_key(what), "no run came across `{what}`");
-        }
-    }
+    total
 }

@@ -23,6 +23,9 @@ impl World {
         let failing = {
             let mut state = self.state();
             let number = state.moments.len();
+            if state.stop.is_some_and(|(write, _)| write <= number) {
+                self.time_to_stop.notify_waiters();
+            }
             state.failing.take_if(|(write, _)| *write == number).map(|(_, lands)| lands)
         };
         let failure = || Error::new(ErrorCode::StoreFailed, "the disk is full");

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::StreamExt;
 use korch_core::ErrorCode;
 use korch_swarm::journal::{Entry, Path, Record, StepKind};
 use korch_swarm::{
-    Decision, Launch, PauseKind, Recording, Report, Status, Store, Swarm, SwarmBuilder,
+    Decision, Error, Launch, PauseKind, Recording, Report, Run, Status, Store, Swarm, SwarmBuilder,
 };
 
 use super::cast::Trouble;
@@ -17,13 +18,14 @@ const RUN: &str = "run";
 
 type Checked<T = ()> = Result<T, String>;
 
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 enum Cut {
     KilledBefore,
     KilledAfter,
     PowerLost,
     Failed,
     FailedButLanded,
+    ShutDown,
 }
 
 /// A run that has come to its end, and the world that it left.
@@ -40,7 +42,8 @@ struct Trial {
     tally: Tally,
 }
 
-pub async fn explore(seed: u64) -> Checked<Tally> {
+/// Tries one in so many of the cuts and forks.
+pub async fn explore(seed: u64, one_in: u64) -> Checked<Tally> {
     let world = World::new(seed);
     let builder = swarms::draw(&world);
     let swarm = builder.clone().store(world.clone()).build().unwrap();
@@ -54,13 +57,15 @@ pub async fn explore(seed: u64) -> Checked<Tally> {
     }
 
     for write in 0..uncut.world.moments.len() {
-        use Cut::{Failed, FailedButLanded, KilledAfter, KilledBefore, PowerLost};
-        for cut in [KilledBefore, KilledAfter, PowerLost, Failed, FailedButLanded] {
+        use Cut::{Failed, FailedButLanded, KilledAfter, KilledBefore, PowerLost, ShutDown};
+        let cuts = [KilledBefore, KilledAfter, PowerLost, Failed, FailedButLanded, ShutDown];
+        for cut in cuts.into_iter().filter(|cut| roll((cut, write, seed)).is_multiple_of(one_in)) {
             let checked = trial.cut(&uncut, write, cut).await;
             checked.map_err(|why| format!("{cut:?} at write {write}: {why}"))?;
         }
     }
-    for step in 0..=uncut.recording.steps().len() {
+    let steps = 0..=uncut.recording.steps().len();
+    for step in steps.filter(|step| roll((step, seed)).is_multiple_of(one_in)) {
         trial.fork(&uncut, step).await.map_err(|why| format!("fork at {step}: {why}"))?;
     }
     Ok(trial.tally)
@@ -97,12 +102,21 @@ impl Trial {
 
     async fn cut(&mut self, uncut: &Ended, write: usize, cut: Cut) -> Checked {
         let die = roll((self.world.seed, write, cut));
-        if let Cut::Failed | Cut::FailedButLanded = cut {
+        if let Cut::Failed | Cut::FailedButLanded | Cut::ShutDown = cut {
+            let grace = Duration::from_secs(die % 2);
             self.begin(0);
-            self.world.state().failing = Some((write, matches!(cut, Cut::FailedButLanded)));
+            match cut {
+                Cut::ShutDown => self.world.state().stop = Some((write, grace)),
+                _ => self.world.state().failing = Some((write, cut == Cut::FailedButLanded)),
+            }
             let ended = self.finish(None).await?;
-            if ended.world.failing.is_none() {
+            if ended.world.failing.is_none() && ended.world.stop.is_none() {
                 self.count("cut");
+            }
+            // Nobody is asked while a run stops, so a call with a question cannot finish.
+            let had_time = cut == Cut::ShutDown && !grace.is_zero() && !ended.saw("live_question");
+            if had_time && ended.saw("in_doubt") {
+                return Err("a call that had time to finish was cut off".into());
             }
             return ended.agrees_with(uncut);
         }
@@ -117,9 +131,7 @@ impl Trial {
             self.count("second_cut");
             let checked = self.finish(None).await.and_then(|again| again.agrees_with(uncut));
             checked.map_err(|why| format!("cut again at record {}: {why}", moment.before))?;
-        } else if die % 8 == 1
-            && ended.world.journal.iter().any(|record| sight(record) == Some("in_doubt"))
-        {
+        } else if die % 8 == 1 && ended.saw("in_doubt") {
             self.crash(uncut, uncut.world.moments[write], cut, die).await;
             self.world.state().cautious = true;
             self.finish(None).await.map_err(|why| format!("with a cautious person: {why}"))?;
@@ -178,6 +190,18 @@ impl Trial {
         self.replay(&ended).await.map(|()| ended)
     }
 
+    async fn launch(&self, launch: Launch) -> Result<Run, Error> {
+        let Some((_, grace)) = self.world.state().stop else { return launch.await };
+        let mut handle = launch.start().await?;
+        tokio::select! {
+            biased;
+            () = self.world.time_to_stop.notified() => {}
+            _ = handle.by_ref().count() => return Ok(handle.await),
+        }
+        self.world.state().stop = None;
+        Ok(handle.shutdown(grace).await)
+    }
+
     async fn drive(&self, mut first: Option<Launch>) -> Checked<Report> {
         let runs = self.swarm.runs().unwrap();
         for _ in 0..1000 {
@@ -186,12 +210,12 @@ impl Trial {
                 (None, Ok(_)) => self.swarm.resume(RUN),
                 (None, Err(_)) => self.swarm.run("Do the job").id(RUN),
             };
-            let run = match launch.await {
+            let run = match self.launch(launch).await {
                 Err(error) if error.code == ErrorCode::StoreFailed => continue,
                 launched => launched.map_err(|error| error.to_string())?,
             };
             match (run.status(), run.error().map(|error| error.code)) {
-                (Status::Failed, Some(ErrorCode::StoreFailed)) => {}
+                (Status::Failed, Some(ErrorCode::StoreFailed)) | (Status::Interrupted, None) => {}
                 (_, Some(ErrorCode::ResumeDiverged)) => return Err(format!("{:?}", run.error())),
                 (Status::Failed, _) if std::mem::take(&mut self.world.state().outage) => {}
                 (Status::Failed | Status::Completed, _) => return Ok(run.report().clone()),
@@ -241,6 +265,10 @@ fn same_end(found: &Report, expected: &Report) -> Checked {
 }
 
 impl Ended {
+    fn saw(&self, what: &str) -> bool {
+        self.world.journal.iter().any(|record| sight(record) == Some(what))
+    }
+
     /// The finished steps, in an order that timing cannot change.
     fn steps(&self) -> Vec<(&Path, u32, StepKind)> {
         let keyed = self.recording.steps().into_iter().map(|step| {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use korch_core::{CallContext, Message};
@@ -11,12 +12,14 @@ use korch_swarm::{Decision, MemoryStore, PauseKind};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
 
 use super::roll;
 
 #[derive(Clone)]
 pub struct World {
     pub seed: u64,
+    pub time_to_stop: Arc<Notify>,
     state: Arc<Mutex<State>>,
 }
 
@@ -35,6 +38,8 @@ pub struct State {
     pub cautious: bool,
     /// The write that is to fail, and whether it lands all the same.
     pub failing: Option<(usize, bool)>,
+    /// The write at which the run is told to stop, and how long its steps then have to finish.
+    pub stop: Option<(usize, Duration)>,
     /// How things stood at each write.
     pub moments: Vec<Moment>,
     pub faults: Vec<String>,
@@ -81,7 +86,7 @@ pub fn key_in(context: &CallContext) -> String {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        Self { seed, state: Arc::default() }
+        Self { seed, time_to_stop: Arc::default(), state: Arc::default() }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
