@@ -85,17 +85,9 @@ pub struct Secrets {
 impl Secrets {
     /// Replaces each secret, as it is or as JSON would escape it, with [`MASK`].
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let Some(finder) = self.finder.as_ref().filter(|finder| finder.is_match(text)) else {
+        let spans = self.spans(text);
+        if spans.is_empty() {
             return Cow::Borrowed(text);
-        };
-        // Secrets may overlap, and no part of either may be left. Matches come ordered by end.
-        let mut spans: Vec<(usize, usize)> = Vec::new();
-        for found in finder.find_overlapping_iter(text) {
-            let mut start = found.start();
-            while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end > start) {
-                start = start.min(earlier);
-            }
-            spans.push((start, found.end()));
         }
         let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
         for (start, end) in spans {
@@ -105,19 +97,36 @@ impl Secrets {
         Cow::Owned(masked + &text[from..])
     }
 
-    /// Masks the next piece of a text that comes in pieces. An end that may be the beginning of a
-    /// secret waits in `held` for the piece after it; what is left there at last can be shown.
+    /// Where the secrets stand. Those that overlap are one span, so that no part of either is left.
+    fn spans(&self, text: &str) -> Vec<(usize, usize)> {
+        let mut spans: Vec<(usize, usize)> = Vec::new();
+        let finder = self.finder.iter().filter(|finder| finder.is_match(text));
+        // Matches come ordered by end.
+        for found in finder.flat_map(|finder| finder.find_overlapping_iter(text)) {
+            let mut start = found.start();
+            while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end > start) {
+                start = start.min(earlier);
+            }
+            spans.push((start, found.end()));
+        }
+        spans
+    }
+
+    /// Masks the next piece of a text that comes in pieces. An end that may be part of a secret
+    /// waits in `held` for the piece after it. After the last piece, [`mask`](Self::mask) `held`.
     #[doc(hidden)]
     pub fn mask_piece(&self, held: &mut String, piece: &str) -> String {
         let mut text = std::mem::take(held) + piece;
-        self.mask_string(&mut text);
         let begins_a_secret = |start: &usize| {
-            let next = self.forms.partition_point(|form| form.as_str() < &text[*start..]);
+            let next = self.forms.partition_point(|form| form.as_str() <= &text[*start..]);
             self.forms.get(next).is_some_and(|form| form.starts_with(&text[*start..]))
         };
         if let Some(start) = text.char_indices().map(|(start, _)| start).find(begins_a_secret) {
-            *held = text.split_off(start);
+            // It may begin inside a whole one, which then has to wait as well.
+            let around = self.spans(&text).into_iter().find(|(_, end)| *end > start);
+            *held = text.split_off(around.map_or(start, |(from, _)| from.min(start)));
         }
+        self.mask_string(&mut text);
         text
     }
 
@@ -217,5 +226,17 @@ mod tests {
         assert_eq!(secrets.mask(r#"{"k":"say \"héron\""}"#), format!(r#"{{"k":"{MASK}"}}"#));
         assert_eq!(secrets.mask(r"a1\/b2\/c3"), MASK);
         assert_eq!(secrets.mask("short"), "short");
+    }
+
+    #[test]
+    fn pieces_are_masked_like_the_whole_wherever_they_are_cut() {
+        let secrets: Secrets =
+            ["aaaa-bbbb", "bbbb-cccc", "aaaa-bbbb.dddd"].into_iter().map(Secret::from).collect();
+        let text = "1 aaaa-bbbb-cccc 2 aaaa-bbbb.dddd 3 aaaa 4 aaaa-bbbb";
+        for cut in 0..text.len() {
+            let (mut held, (first, second)) = (String::new(), text.split_at(cut));
+            let shown = [first, second].map(|piece| secrets.mask_piece(&mut held, piece)).concat();
+            assert_eq!(shown + &secrets.mask(&held), secrets.mask(text), "cut at {cut}");
+        }
     }
 }

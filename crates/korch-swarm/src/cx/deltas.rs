@@ -33,7 +33,8 @@ impl<'a> Deltas<'a> {
 
     /// Lets go of what was held back, once the reply is whole.
     pub fn finish(&self) {
-        let [text, reasoning] = std::mem::take(&mut *self.held.lock());
+        let (held, secrets) = (std::mem::take(&mut *self.held.lock()), self.site.secrets());
+        let [text, reasoning] = held.map(|end| secrets.mask(&end).into_owned());
         self.emit(text, reasoning);
     }
 
