@@ -8,6 +8,7 @@ mod context;
 mod examples;
 mod hooks;
 mod lifecycle;
+mod limits;
 mod manual;
 mod parity;
 mod pauses;

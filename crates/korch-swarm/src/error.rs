@@ -26,6 +26,14 @@ impl Error {
     pub(crate) fn invalid(message: impl std::fmt::Display) -> Self {
         Self::new(ErrorCode::Invalid, message)
     }
+
+    /// Refuses what is larger than a limit of whole MiB.
+    pub(crate) fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Self> {
+        if bytes > limit {
+            return Err(Self::invalid(format!("{what} is over the limit of {} MiB", limit >> 20)));
+        }
+        Ok(())
+    }
 }
 
 impl From<ToolError> for Error {

@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 use crate::Error;
 use crate::journal::{Entry, Path, Record};
 
+const LARGEST_DECISION: usize = 16 << 20;
+
 /// Something that waits for a person. It is data: it can be decided now, or next week by another
 /// process. It takes exactly one [`Decision`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,6 +108,12 @@ impl Pause {
     /// # Errors
     /// `INVALID`, or `TOOL_INVALID_ARGUMENTS` for arguments that the tool would refuse.
     pub fn check(&self, decision: Decision) -> Result<Decision, Error> {
+        let bytes = match &decision {
+            Decision::Approve => 0,
+            Decision::ApproveWith(args) => args.to_string().len(),
+            Decision::Reject(text) | Decision::Answer(text) => text.len(),
+        };
+        Error::check_size("the decision", bytes, LARGEST_DECISION)?;
         match decision {
             Decision::Approve | Decision::ApproveWith(_) if self.kind == PauseKind::Question => {
                 Err(Error::invalid("a question cannot be approved: answer or reject it"))

@@ -13,6 +13,14 @@ fn the_starter_runs_in_an_empty_folder_and_is_never_overwritten() {
 }
 
 #[test]
+fn a_huge_image_meets_a_limit() {
+    let bench = Bench::new();
+    bench.korch("init").exits(0);
+    std::fs::File::create(bench.path("huge.png")).unwrap().set_len(64 << 30).unwrap();
+    bench.korch("run swarm.yaml --image huge.png").exits(2).says("over 32 MiB");
+}
+
+#[test]
 fn the_demo_runs_on_its_script_and_with_one_option_on_a_model() {
     let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/demo.yaml");
     let demo = std::fs::read_to_string(demo).unwrap();

@@ -16,7 +16,11 @@ async fn each_cursor_is_followed_once_and_each_tool_kept_once() {
 
 #[tokio::test]
 async fn a_list_without_end_meets_a_limit() {
-    for (habit, limit) in [("endless pages", "1000 pages"), ("too many tools", "10000 tools")] {
+    for (habit, limit) in [
+        ("endless pages", "1000 pages"),
+        ("too many tools", "10000 tools"),
+        ("heavy pages", "64 MiB"),
+    ] {
         let error = Bench::new(Way::Stdio, habit).await.try_connect().await.unwrap_err();
         assert_eq!(error.kind(), McpErrorKind::Limit);
         assert!(error.message().contains(limit), "{error}");

@@ -162,6 +162,11 @@ impl Mock {
                 let page: u32 = cursor.map_or(0, |page| page.parse().unwrap());
                 json!({"tools": [], "nextCursor": (page + 1).to_string()})
             }
+            ("heavy pages", _) => {
+                let (mut tool, next) = (tool("heavy"), format!("{}+", cursor.unwrap_or_default()));
+                tool["description"] = "x".repeat(1 << 20).into();
+                json!({"tools": [tool], "nextCursor": next})
+            }
             ("too many tools", _) => {
                 json!({"tools": (0..100_000).map(|n| json!({"name": n.to_string()})).collect::<Value>()})
             }

@@ -159,3 +159,16 @@ proptest! {
         prop_assert_eq!(run(&format!("printf '<%s>' {paths}")).0, expected);
     }
 }
+
+#[test]
+fn a_query_and_a_path_have_limits() {
+    let long = |bytes: usize| format!("grep {}", "x".repeat(bytes - 5));
+    let piped = |stages| vec!["cat"; stages].join("|");
+    let reading = |bytes| format!("cat {}", "x".repeat(bytes));
+    for query in [long(16 << 10), piped(16), reading(4096)] {
+        assert!(compile(&query).is_ok());
+    }
+    for query in [long((16 << 10) + 1), long(64 << 20), piped(17), piped(4000), reading(4097)] {
+        assert!(compile(&query).unwrap_err().message.contains("at most"));
+    }
+}

@@ -1,7 +1,8 @@
 //! The names of the hosts in an SSH config file. All else in it is left to `ssh`.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -14,6 +15,9 @@ use crate::target::one_line;
 
 /// The same as OpenSSH's.
 const DEEPEST_INCLUDE: usize = 16;
+/// All files together, each counted as often as it is included.
+const LARGEST_CONFIG: usize = 16 << 20;
+const MOST_INCLUDES: usize = 100_000;
 const HOSTS_IN_A_HINT: usize = 50;
 
 #[derive(Debug, Default)]
@@ -21,6 +25,8 @@ pub(crate) struct Config {
     pub(crate) hosts: BTreeSet<String>,
     /// The real paths of the file and of those that it includes.
     pub(crate) files: BTreeSet<PathBuf>,
+    bytes_read: usize,
+    includes: usize,
 }
 
 impl Config {
@@ -52,13 +58,20 @@ impl Config {
         if within.len() > DEEPEST_INCLUDE {
             return refuse(format!("the includes of {} go in a circle", path.display()));
         }
-        let bytes = match std::fs::read(path) {
-            Ok(bytes) => bytes,
+        let mut bytes = Vec::new();
+        let most = LARGEST_CONFIG as u64 + 1;
+        self.bytes_read += match File::open(path).and_then(|f| f.take(most).read_to_end(&mut bytes))
+        {
+            Ok(length) => length,
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => {
                 return Ok(());
             }
             Err(error) => return Err(Kind::Failed.because(format!("{}: {error}", path.display()))),
         };
+        if self.bytes_read > LARGEST_CONFIG {
+            let (limit, path) = (LARGEST_CONFIG >> 20, path.display());
+            return refuse(format!("with {path}, the SSH config is over {limit} MiB"));
+        }
         self.files.extend(path.canonicalize());
         let mut block = vec!["*".to_owned()];
         for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
@@ -82,6 +95,12 @@ impl Config {
                         };
                         let found = glob::glob_with(&pattern.to_string_lossy(), options);
                         for file in found.into_iter().flatten().flatten() {
+                            self.includes += 1;
+                            if self.includes > MOST_INCLUDES {
+                                return refuse(format!(
+                                    "the SSH config has over {MOST_INCLUDES} includes"
+                                ));
+                            }
                             self.read(&file, &within)?;
                         }
                     }
@@ -138,6 +157,17 @@ mod tests {
         assert_eq!(load(&files, |_| ()).await.unwrap(), ["web1"]);
         let circle = load(&[("main", "Include HERE/main")], |_| ()).await.unwrap_err();
         assert!(circle.message.contains("circle"));
+    }
+
+    #[tokio::test]
+    async fn includes_that_multiply_meet_a_limit() {
+        let fan = |next: &str| format!("Include HERE/{next}\n").repeat(1000);
+        let (main, more) = (fan("more"), fan("last"));
+        for (last, limit) in [("", "100000 includes"), (&*"#".repeat(1 << 20), "16 MiB")] {
+            let files = [("main", &*main), ("more", &*more), ("last", last)];
+            let refusal = load(&files, |_| ()).await.unwrap_err();
+            assert!(refusal.message.contains(limit), "{}", refusal.message);
+        }
     }
 
     #[tokio::test]

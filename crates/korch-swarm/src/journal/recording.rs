@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Entry, FORMAT, Log, Origin, Path, Record, Report, Shape};
 use crate::Error;
+
+const LARGEST_FILE: usize = 1 << 30;
 
 /// A run's whole journal. It can be read, written as JSON Lines, and replayed.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,11 +52,11 @@ impl Recording {
     /// Reads an export from a file.
     ///
     /// # Errors
-    /// `INVALID`, naming the file, if it cannot be read, is damaged, or is of a newer format.
+    /// `INVALID`, naming the file, if it cannot be read, is damaged, is over 1 GiB, or is of a
+    /// newer format.
     pub fn from_file(path: impl AsRef<std::path::Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path).map_err(Error::invalid);
-        let recording = text.and_then(|text| text.parse());
+        let recording = read_text(path).and_then(|text| text.parse());
         recording.map_err(|why| Error::invalid(format!("{}: {}", path.display(), why.message)))
     }
 
@@ -151,6 +153,17 @@ impl Recording {
         };
         conversations.into_iter().map(inherit).collect()
     }
+}
+
+fn read_text(path: &std::path::Path) -> Result<String, Error> {
+    let check = |bytes| Error::check_size("the recording", bytes, LARGEST_FILE);
+    let file = std::fs::File::open(path).map_err(Error::invalid)?;
+    let stated = file.metadata().map_err(Error::invalid)?.len().try_into().unwrap_or(usize::MAX);
+    check(stated)?;
+    // A pipe states no size.
+    let mut text = String::with_capacity(stated);
+    check(file.take(LARGEST_FILE as u64 + 1).read_to_string(&mut text).map_err(Error::invalid)?)?;
+    Ok(text)
 }
 
 impl FromStr for Recording {

@@ -18,6 +18,10 @@ use crate::{Decision, Error, Pause, Report, Runs, Status, event};
 mod decide;
 
 const LONGEST_ID: usize = 200;
+/// About four million tokens, which is more than any model takes.
+const LONGEST_OBJECTIVE: usize = 16 << 20;
+/// All images of an objective together, in bytes of Base64.
+const LARGEST_IMAGES: usize = 128 << 20;
 
 /// A run that is about to begin or go on. Await it for the [`Run`], or [`start`](Self::start) it.
 ///
@@ -252,6 +256,9 @@ fn beginning(
     if objective.text.trim().is_empty() && objective.images.is_empty() {
         return Err(Error::invalid("the objective is empty"));
     }
+    Error::check_size("the objective", objective.text.len(), LONGEST_OBJECTIVE)?;
+    let images = objective.images.iter().map(|image| image.base64().len()).sum();
+    Error::check_size("the Base64 of the objective's images", images, LARGEST_IMAGES)?;
     swarm.secrets().mask_string(&mut objective.text);
     let origin = Arc::new(Origin {
         objective: objective.into(),
