@@ -28,3 +28,6 @@ pub use connection::McpConnection;
 pub use error::{McpError, McpErrorKind};
 pub use fake::FakeSession;
 pub use session::{McpSession, PromptArgument, PromptMessage, PromptTemplate, Resource};
+#[cfg(all(fuzzing, feature = "http"))]
+#[doc(hidden)]
+pub use {http::fuzz_events, stdio::fuzz_lines};

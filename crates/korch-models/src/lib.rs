@@ -27,5 +27,8 @@ mod wrap;
 pub use build::{from_configs, from_name};
 pub use config::ModelConfig;
 pub use error::{ConfigError, ConfigErrorKind};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use http::fuzzing;
 pub use provider::Provider;
 pub use wrap::{Fallback, RateLimit, Retry};

@@ -17,6 +17,9 @@
 mod beam;
 mod fault;
 mod files;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hosts;
 mod look;
 mod pages;

@@ -41,9 +41,7 @@ impl LegacySse {
         let mut events = body::events(response);
         while let Some(Ok(event)) = events.next().await {
             if event.event.as_deref() == Some("endpoint") {
-                let messages = stream.join(event.data.unwrap_or_default().trim()).ok();
-                // The server's credentials go there.
-                return Ok(match messages.filter(|to| to.origin() == stream.origin()) {
+                return Ok(match address_for_messages(&stream, &event.data.unwrap_or_default()) {
                     Some(mut to) => {
                         _ = to.set_username(endpoint.url.username());
                         _ = to.set_password(endpoint.url.password());
@@ -55,6 +53,24 @@ impl LegacySse {
         }
         Err(unfit("ended without naming an address for messages"))
     }
+}
+
+/// The server's credentials go there, so it must be of the stream's origin.
+fn address_for_messages(stream: &Url, named: &str) -> Option<Url> {
+    stream.join(named.trim()).ok().filter(|to| to.origin() == stream.origin())
+}
+
+/// The addresses and the messages in an event stream, for the targets in `fuzz/`.
+#[cfg(fuzzing)]
+pub async fn fuzz_events(stream: &Url, response: reqwest::Response) -> (Vec<Url>, Vec<String>) {
+    let mut events = body::events(response);
+    let (mut addresses, mut messages) = (Vec::new(), Vec::new());
+    while let Some(Ok(event)) = events.next().await {
+        let data = event.data.unwrap_or_default();
+        addresses.extend(address_for_messages(stream, &data));
+        messages.extend(decode::message(data.as_bytes()).map(|message| format!("{message:?}")));
+    }
+    (addresses, messages)
 }
 
 impl Transport<RoleClient> for LegacySse {

@@ -18,6 +18,8 @@ use rmcp::model::ProtocolVersion;
 
 use self::endpoint::Endpoint;
 use self::legacy::LegacySse;
+#[cfg(fuzzing)]
+pub use self::legacy::fuzz_events;
 use self::tokens::TokenFile;
 use crate::config::Target;
 use crate::rpc::{RpcSession, no_answer, revisions};

@@ -81,3 +81,13 @@ async fn open(
         }
     }
 }
+
+/// The messages in a server's output, for the targets in `fuzz/`.
+#[cfg(fuzzing)]
+pub async fn fuzz_lines(output: impl tokio::io::AsyncRead + Send + Unpin + 'static) -> Vec<String> {
+    let (mut lines, mut messages) = (Lines::new(output, tokio::io::sink(), None), Vec::new());
+    while let Some(message) = rmcp::transport::Transport::receive(&mut lines).await {
+        messages.push(format!("{message:?}"));
+    }
+    messages
+}

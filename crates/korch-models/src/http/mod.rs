@@ -5,6 +5,8 @@ mod client;
 mod endpoint;
 mod events;
 pub(crate) mod fault;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod private;
 
 use std::marker::PhantomData;

@@ -1,0 +1,90 @@
+//! Swarm files, recordings, outputs and answers.
+
+use std::time::Duration;
+
+use korch::Schema;
+use korch::file::SwarmFile;
+use korch::prelude::*;
+
+use crate::{block_on, owned, samples};
+
+pub fn files() -> Vec<String> {
+    let examples = owned(&[
+        include_str!("../../examples/code_review.yaml"),
+        include_str!("../../examples/demo.yaml"),
+        include_str!("../../examples/support_triage.yaml"),
+        include_str!("../../examples/writer_critic.yaml"),
+    ]);
+    [examples, samples(include_str!("../../docs/swarm-file.md"), "yaml")].concat()
+}
+
+/// A file that is sound stays the same swarm when it is written out.
+pub fn file(input: &[u8]) -> Option<()> {
+    let file: SwarmFile = str::from_utf8(input).ok()?.parse().ok()?;
+    file.secrets();
+    let shape = file.check().ok()?;
+    let again: SwarmFile = file.to_yaml().unwrap().parse().unwrap();
+    assert_eq!(again.check().unwrap(), shape);
+    assert_eq!(json!(again), json!(file));
+    Some(())
+}
+
+pub fn recordings() -> Vec<String> {
+    owned(&[
+        include_str!("../../examples/recordings/order.jsonl"),
+        include_str!("../../crates/korch-swarm/tests/format_1/cancelled.jsonl"),
+        include_str!("../../crates/korch-swarm/tests/format_1/follow_up.jsonl"),
+    ])
+}
+
+/// A recording can be shown, reads back from its export, and has a replay that ends.
+pub fn recording(input: &[u8]) -> Option<()> {
+    let recording: Recording = str::from_utf8(input).ok()?.parse().ok()?;
+    let mut export = Vec::new();
+    recording.export(&mut export).unwrap();
+    let again: Recording = str::from_utf8(&export).unwrap().parse().unwrap();
+    assert_eq!(json!(again.report()), json!(recording.report()));
+    assert_eq!(again.steps().len(), recording.steps().len());
+    for record in recording.records().iter().step_by(8) {
+        let agent = record.path.root_agent();
+        assert_eq!(again.transcript(agent).len(), recording.transcript(agent).len());
+    }
+    let clerk = WorkerAgent::new("clerk").instructions("Answer from the order's record.");
+    let replay = Swarm::builder().add(clerk.tools(["lookup_order"])).replay(recording).ok()?;
+    block_on(async {
+        tokio::time::timeout(Duration::from_secs(3600), replay).await.unwrap().ok()
+    })?;
+    Some(())
+}
+
+/// A schema, and on the next lines a text.
+pub fn outputs() -> Vec<String> {
+    let form = r#"{"type":"object","properties":{"n":{"type":"integer"}},"required":["n"]}"#;
+    let texts = ["{\"n\": 1, \"m\": null}", "Here:\n```json\n{\"n\": 1}\n```", "7"];
+    let mut seeds = Vec::from(texts.map(|text| format!("{form}\n{text}")));
+    seeds.push("{\"type\":\"string\",\"enum\":[\"yes\"]}\n yes".into());
+    seeds
+}
+
+/// What is taken as an agent's output, or as a person's answer, fits its schema.
+pub fn output(input: &[u8]) -> Option<()> {
+    let (schema, text) = str::from_utf8(input).ok()?.split_once('\n')?;
+    let schema: Schema = serde_json::from_str(schema).ok()?;
+    let pause = json!({"id": "p", "kind": "question", "agent": "a", "path": "a", "step": 1,
+        "schema": schema});
+    let pause: Pause = serde_json::from_value(pause).unwrap();
+    if let Ok(Decision::Answer(form)) = pause.check(Decision::Answer(text.into())) {
+        schema.check(&mut serde_json::from_str(&form).unwrap()).unwrap();
+    }
+    let agent = WorkerAgent::new("a").output_schema(schema.clone()).max_steps(1);
+    let swarm =
+        Swarm::builder().gateway(ScriptedGateway::new().say(text)).add(agent).build().ok()?;
+    let run = block_on(swarm.run("objective").into_future()).unwrap();
+    let mut outputs =
+        run.recording().records().iter().map(|record| json!(record)).collect::<Vec<_>>();
+    let ended = outputs.iter_mut().find_map(|record| record.pointer_mut("/entry/ended/output"));
+    if run.report().status == Status::Completed {
+        schema.check(ended?).unwrap();
+    }
+    Some(())
+}
