@@ -13,6 +13,9 @@ const MOST_FAULTS: usize = 5;
 /// How deep arguments and outputs may nest. Well past this, a stored run could not be read back.
 const DEEPEST: usize = 64;
 
+/// The branches of all parts of a schema, with its references written out.
+const MOST_BRANCHES: usize = 1_000_000;
+
 /// Refuses a value that nests more than 64 levels deep.
 ///
 /// # Errors
@@ -73,15 +76,16 @@ impl Schema {
     }
 
     fn validator(&self) -> Result<&Validator, &SchemaError> {
-        let compile = || {
+        let build = || {
+            if !has_few_branches(&self.0.json) {
+                return Err(format!("its references make over {MOST_BRANCHES} branches"));
+            }
             // A format is advice to the model: servers differ too much on what each one allows.
             let options = jsonschema::options().offline().should_validate_formats(false);
-            options.build(&self.0.json).map_err(|error| {
-                let error = SchemaError(error.masked().to_string());
-                tracing::warn!("{error}; values are passed on unchecked");
-                error
-            })
+            options.build(&self.0.json).map_err(|error| error.masked().to_string())
         };
+        let warn = |error: &SchemaError| tracing::warn!("{error}; values are passed on unchecked");
+        let compile = || build().map_err(SchemaError).inspect_err(warn);
         self.0.validator.get_or_init(compile).as_ref()
     }
 
@@ -116,6 +120,37 @@ impl Schema {
         });
         Err(faults.collect::<Vec<_>>().join("; "))
     }
+}
+
+/// Each branch is tried on the same value, so forty references that each name the next one twice
+/// would make one check last for days.
+fn has_few_branches(root: &Value) -> bool {
+    let (mut parts, mut branches, mut count) = (vec![root], Vec::new(), 0);
+    while let Some(part) = parts.pop() {
+        parts.extend(part.as_array().into_iter().flatten());
+        parts.extend(part.as_object().into_iter().flat_map(|fields| fields.values()));
+        branches.extend(branches_of(part, root));
+        while let Some(branch) = branches.pop() {
+            count += 1;
+            if count + branches.len() > MOST_BRANCHES {
+                return false;
+            }
+            branches.extend(branches_of(branch, root));
+        }
+    }
+    true
+}
+
+fn branches_of<'a>(schema: &'a Value, root: &'a Value) -> impl Iterator<Item = &'a Value> {
+    schema.as_object().into_iter().flatten().flat_map(|(keyword, value)| match keyword.as_str() {
+        "allOf" | "anyOf" | "oneOf" => value.as_array().map_or(&[][..], Vec::as_slice),
+        "not" | "if" | "then" | "else" => std::slice::from_ref(value),
+        "$ref" => {
+            let target = value.as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+            target.map_or(&[][..], std::slice::from_ref)
+        }
+        _ => &[],
+    })
 }
 
 fn refused_nulls(fault: &ValidationError<'_>, pointers: &mut Vec<String>) {
@@ -176,6 +211,19 @@ mod tests {
     fn a_fault_names_its_field() {
         let why = trip().check(&mut json!({"city": "Austin", "days": "two"})).unwrap_err();
         assert_eq!(why, "`days` is not of type \"integer\"");
+    }
+
+    #[test]
+    fn references_that_multiply_meet_a_limit() {
+        let doubling = |levels: usize| {
+            let to = |level: usize| json!({"$ref": format!("#/$defs/{level}")});
+            let twice = |level: usize| json!({"anyOf": [to(level + 1), to(level + 1)]});
+            let defs = (0..levels).map(twice).chain([json!({"type": "integer"})]).enumerate();
+            let defs: Value = defs.map(|(level, schema)| (level.to_string(), schema)).collect();
+            Schema::from(json!({"properties": {"a": to(0), "b": {"$ref": "#"}}, "$defs": defs}))
+        };
+        assert!(doubling(8).check(&mut json!({"a": "x"})).is_err());
+        assert!(doubling(40).compile().unwrap_err().to_string().contains("1000000 branches"));
     }
 
     #[test]
