@@ -159,7 +159,9 @@ impl McpConfigFile {
                 let translated = foreign::translate(entry);
                 entries.push(Entry {
                     mistake: translated.as_ref().err().cloned(),
-                    config: translated.unwrap_or_default().in_file(name, project),
+                    config: translated
+                        .unwrap_or_else(|_| foreign::stand_in(entry))
+                        .in_file(name, project),
                     env_file: entry["envFile"].as_str().map(str::to_owned),
                     is_foreign: true,
                 });

@@ -58,6 +58,12 @@ pub(super) fn editor_variables(variables: &Variables, project: &Path) -> Variabl
     known.fold(variables.clone(), |all, (name, value)| all.with(name, value))
 }
 
+/// Stands for an entry that cannot be translated, which can still be disabled.
+pub(super) fn stand_in(entry: &Value) -> McpServerConfig {
+    let flags = json!({"disabled": entry["disabled"], "enabled": entry["enabled"]});
+    translate(&flags).unwrap_or_default()
+}
+
 /// Translates one entry. Keys that mean nothing here are ignored.
 pub(super) fn translate(entry: &Value) -> Result<McpServerConfig, McpError> {
     let entry = entry.as_object().ok_or_else(|| McpError::config("the entry is not an object"))?;

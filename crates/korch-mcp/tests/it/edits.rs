@@ -157,3 +157,13 @@ fn links_and_permissions_stay_and_edits_at_once_all_land() {
     assert_eq!(file.entries().unwrap().len(), 8);
     assert!(link.is_symlink() && real.metadata().unwrap().permissions().mode() & 0o777 == 0o640);
 }
+
+#[test]
+fn an_entry_with_a_mistake_can_be_disabled() {
+    let disable = |file: &McpConfigFile| {
+        file.set_enabled("a", false)?;
+        assert!(!file.entries()?[0].is_enabled());
+        Ok(())
+    };
+    edited("mcp.json", r#"{"servers": {"a": {"type": "ss", "url": "x"}}}"#, disable).unwrap();
+}
