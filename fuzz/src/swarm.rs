@@ -51,10 +51,8 @@ pub fn recording(input: &[u8]) -> Option<()> {
     }
     let clerk = WorkerAgent::new("clerk").instructions("Answer from the order's record.");
     let replay = Swarm::builder().add(clerk.tools(["lookup_order"])).replay(recording).ok()?;
-    block_on(async {
-        tokio::time::timeout(Duration::from_secs(3600), replay).await.unwrap().ok()
-    })?;
-    Some(())
+    let ended = block_on(async { tokio::time::timeout(Duration::from_secs(3600), replay).await });
+    ended.unwrap().ok().map(drop)
 }
 
 /// A schema, and on the next lines a text.
