@@ -109,7 +109,11 @@ impl Launch {
     }
 
     pub(super) fn follow_held(state: &Arc<RunState>, objective: Content) -> Self {
-        Self { after: Some(Earlier::of(state)), ..Self::like(state, Source::New(objective)) }
+        // A run that completed here cannot change, so a chat need not read its past from the store.
+        let is_whole =
+            state.caller.engine.is_none() && state.journal.log().status == Status::Completed;
+        let earlier = if is_whole { Earlier::Held(state.clone()) } else { Earlier::of(state) };
+        Self { after: Some(earlier), ..Self::like(state, Source::New(objective)) }
     }
 
     /// Sets the id of a new run or a fork, in place of a random one: up to 200 bytes, with no
