@@ -1,0 +1,126 @@
+//! One feature at a time, at any size, to show how its cost grows. Each case checks its outcome.
+//!
+//! With no argument it lists the cases. `CASE SIZE FOLDER` times one, with its files in that folder.
+
+mod graphs;
+mod journals;
+mod stage;
+mod tools;
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+// For its allocator.
+use korch_bench as _;
+use korch_workload::{cpu_seconds, memory_kib};
+use serde::Serialize;
+
+#[derive(Serialize)]
+struct Case {
+    name: &'static str,
+    /// The larger of its two sizes; the other is a tenth of it.
+    size: usize,
+    /// What is timed, with `N` for the size.
+    title: &'static str,
+    #[serde(skip)]
+    run: fn(&mut Trial) -> LocalBoxFuture<'_, Result<()>>,
+}
+
+macro_rules! cases {
+    ($($module:ident::$name:ident, $size:literal, $title:literal;)*) => {
+        const CASES: &[Case] = &[$(Case {
+            name: stringify!($name),
+            size: $size,
+            title: $title,
+            run: |trial| $module::$name(trial).boxed_local(),
+        }),*];
+    };
+}
+
+cases! {
+    tools::many_tools, 1_000, "Build a swarm of N tools, and call each";
+    tools::all_offered, 500, "The first request with N tools";
+    tools::tool_search, 500, "The same with `tool_search`";
+    tools::large_results, 1_000_000, "100 results of N bytes";
+    tools::secrets, 50, "Mask N secrets in 1,000 results of 10 kB";
+    tools::listener, 10_000, "N calls with a listener on the events";
+    tools::hooks, 10_000, "N calls through all four hooks";
+    tools::approvals, 10_000, "N calls, each approved by a handler";
+    tools::wide_reply, 10_000, "One reply of N calls";
+    tools::compaction, 10_000, "N calls in a window of 32,000 tokens";
+    tools::scripted, 1_000, "N calls from a `ScriptedGateway`";
+    graphs::chain, 10_000, "Build and run a chain of N agents";
+    graphs::join, 10_000, "Build and run N agents that feed one";
+    graphs::for_each, 100_000, "A `for_each` over N items";
+    graphs::paused_items, 10_000, "N items pause, are approved and resume";
+    graphs::rounds, 10_000, "A loop of N rounds";
+    graphs::delegations, 10_000, "N delegations";
+    journals::chat, 1_000, "A chat of N follow-ups";
+    journals::stored_chat, 1_000, "The same on SQLite";
+    journals::after_id, 1_000, "One follow-up, by id, to a stored chat of N";
+    journals::durable_runs, 1_000, "N runs of 8 side effects at once on one SQLite file";
+    journals::resume, 10_000, "Resume a stored run of N steps";
+    journals::fork, 10_000, "Fork it at its last step";
+    journals::replay, 10_000, "Export it, read that and replay it";
+    journals::list, 100_000, "List the newest of N stored runs, and search them all";
+    journals::leftovers, 100_000, "N runs of 8 calls, one after another";
+}
+
+/// One case at one size, and what it measured.
+#[derive(Default, Serialize)]
+struct Trial {
+    size: usize,
+    #[serde(skip)]
+    folder: PathBuf,
+    wall_s: f64,
+    cpu_s: f64,
+    /// Of the whole process, so with the case's preparation.
+    peak_rss_kib: u64,
+    /// A further figure, in words.
+    note: String,
+}
+
+impl Trial {
+    async fn time<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (start, cpu_start) = (Instant::now(), cpu_seconds()?);
+        let done = work.await?;
+        (self.wall_s, self.cpu_s) = (start.elapsed().as_secs_f64(), cpu_seconds()? - cpu_start);
+        self.peak_rss_kib = memory_kib("VmHWM")?;
+        Ok(done)
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let report = match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => serde_json::to_string(CASES)?,
+        [name, size, folder] => {
+            let case = CASES.iter().find(|case| case.name == name).context("no such case")?;
+            let mut trial =
+                Trial { size: size.parse()?, folder: folder.into(), ..Trial::default() };
+            (case.run)(&mut trial).await?;
+            serde_json::to_string(&trial)?
+        }
+        _ => anyhow::bail!("give no argument, or CASE SIZE FOLDER"),
+    };
+    Ok(writeln!(stdout(), "{report}")?)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn every_case_passes_its_checks_at_a_small_size() {
+        for case in CASES {
+            let folder = tempfile::tempdir().unwrap();
+            let mut trial = Trial { size: 20, folder: folder.path().into(), ..Trial::default() };
+            (case.run)(&mut trial).await.context(case.name).unwrap();
+            assert!(trial.wall_s > 0.0, "{} timed nothing", case.name);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+"""Builds and installs the programs that are timed."""
+
+import functools
+import json
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+BENCHES = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "korch-peers"
+CARGO = shlex.split(os.environ.get("CARGO", "cargo"))
+ALLOCATORS = ["mimalloc", "system"]
+
+# The program of each Rust peer and the features that it is built with, and each Python peer's file.
+RUST = {
+    "bare": ("bare", "adk,floor"),
+    "rmcp": ("mcp_client", "adk,floor"),
+    "rig": ("rig", "rig"),
+    "adk-rust": ("adk", "adk,floor"),
+}
+PYTHON = {
+    "LangGraph": "peer_langgraph.py",
+    "openai-agents": "peer_openai_agents.py",
+    "pydantic-ai": "peer_pydantic_ai.py",
+}
+PEERS = [*RUST, *PYTHON]
+
+
+def machine() -> str:
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    rust = subprocess.check_output(["rustc", "--version"], text=True).split()[1]
+    return (
+        f"{os.cpu_count()} cores of {cpu.strip().lstrip(': ') or platform.machine()}, "
+        f"{memory:.0f} GiB, Linux, Rust {rust}, Python {platform.python_version()}."
+    )
+
+
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    """Not in the system's temporary folder: on tmpfs a commit would never reach a disk."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(dir=CACHE)
+
+
+@functools.cache
+def build(folder: Path, program: str, *options: str) -> str:
+    """Build a program, and return a copy that a build with other options leaves alone."""
+    command = [*CARGO, "build", "--release", "--message-format=json-render-diagnostics"]
+    messages = subprocess.check_output([*command, "--bin", program, *options], cwd=folder)
+    [built] = filter(None, (json.loads(line).get("executable") for line in messages.splitlines()))
+    return str(shutil.copy(built, tempfile.mkdtemp(dir=copies().name)))
+
+
+@functools.cache
+def copies() -> tempfile.TemporaryDirectory[str]:
+    return scratch()
+
+
+def korch_bench(program: str, allocator: str) -> str:
+    features = "system-allocator" if allocator == "system" else ""
+    return build(BENCHES.parent, program, "--package=korch-bench", f"--features={features}")
+
+
+def korch_command() -> Path:
+    return Path(build(BENCHES.parent, "korch", "--package=korch-cli"))
+
+
+def rust_peer(program: str, features: str, allocator: str) -> str:
+    features += ",mimalloc" if allocator == "mimalloc" else ""
+    options = ["--locked", f"--features={features}", f"--target-dir={CACHE / 'target'}"]
+    return build(BENCHES / "peers/rust", program, *options)
+
+
+def server(program: str) -> str:
+    return rust_peer(program, "adk,floor", "mimalloc")
+
+
+@functools.cache
+def python() -> str:
+    folder, wanted = CACHE / "python", BENCHES / "peers/python/requirements.txt"
+    installed = folder / wanted.name
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip = [str(folder / "bin/pip"), "install", "--quiet", "--requirement", str(wanted)]
+        subprocess.run(pip, stdout=sys.stderr, check=True)
+        shutil.copy(wanted, installed)
+    return str(folder / "bin/python")
+
+
+def command(name: str, allocator: str, kind: str) -> list[str]:
+    """How to start korch or a peer. A program has an HTTP client only where it needs one."""
+    if name == "korch":
+        return [
+            korch_bench("korch-bench-wire" if kind in ("http", "mcp") else "korch-bench", allocator)
+        ]
+    if name in PYTHON:
+        return [python(), str(BENCHES / "peers/python" / PYTHON[name])]
+    program, features = RUST[name]
+    return [rust_peer(program, f"{program}-http" if kind == "http" else features, allocator)]
