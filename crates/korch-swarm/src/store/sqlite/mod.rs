@@ -4,6 +4,7 @@ mod change;
 mod claims;
 mod file;
 mod query;
+mod turns;
 mod writer;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use file::{Database, Fault, Patience};
 use korch_core::async_trait;
 use parking_lot::Mutex;
 use rusqlite::Connection;
+use turns::Turns;
 use writer::Writer;
 
 use super::{Lease, RunQuery, RunSummary, Store};
@@ -34,6 +36,7 @@ struct Shared {
     path: PathBuf,
     /// Reads have a connection of their own, so that they never wait for the disk to sync.
     reader: Mutex<Option<Database>>,
+    scans: Turns,
     writer: Writer,
     claims: Claims,
 }
@@ -48,7 +51,8 @@ impl SqliteStore {
         let open = || {
             let (path, connection) = file::open(path.as_ref())?;
             let (writer, claims) = (Writer::new(connection, &path)?, Claims::new(&path));
-            Ok(Self(Arc::new(Shared { path, reader: Mutex::default(), writer, claims })))
+            let (reader, scans) = Default::default();
+            Ok(Self(Arc::new(Shared { path, reader, scans, writer, claims })))
         };
         open().map_err(|fault: Fault| fault.at(path.as_ref()))
     }
@@ -76,7 +80,7 @@ impl SqliteStore {
         read: impl FnOnce(&Connection, &Claims) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Error> {
         let store = self.0.clone();
-        let scan = tokio::task::spawn_blocking(move || {
+        let scan = self.0.scans.take(move || {
             let mut reader = store.reader.lock();
             let connection = match &mut *reader {
                 Some(connection) => connection,
