@@ -81,7 +81,8 @@ impl Temporal {
         Self { queue: name.into(), ..self }
     }
 
-    /// A worker for this swarm on the task queue.
+    /// A worker for this swarm on the task queue. One connection serves a queue with one worker at
+    /// a time, so for more work at once give it more [slots](Worker::slots).
     ///
     /// # Errors
     /// `INVALID` unless the swarm's store is PostgreSQL.

@@ -3,6 +3,7 @@ use std::time::Duration;
 use korch_core::{
     Message, ModelError, ModelGateway, ModelRequest, Reply, ToolCall, Usage, async_trait,
 };
+use korch_swarm::remote::Engine;
 use korch_swarm::store::PostgresStore;
 use korch_swarm::{FnAgent, Input, Runs, Status, Swarm, SwarmBuilder, WorkerAgent};
 use korch_temporal::Temporal;
@@ -36,15 +37,17 @@ pub struct Served {
     pub swarm: Swarm,
     pub temporal: Temporal,
     pub runs: Runs,
-    _workers: [AbortOnDropHandle<()>; 2],
+    workers: [AbortOnDropHandle<()>; 2],
 }
 
 impl Served {
     pub async fn new(builder: SwarmBuilder) -> Self {
         let (temporal, store) = connect().await;
         let swarm = builder.store(store.clone()).build().unwrap();
-        let _workers = [(); 2].map(|()| serve(temporal.worker(&swarm).unwrap()));
-        Self { swarm, temporal, runs: store.into(), _workers }
+        // The SDK lets one connection have one worker on a queue.
+        let second = connect().await.0.task_queue(temporal.queue());
+        let workers = [&temporal, &second].map(|temporal| serve(temporal.worker(&swarm).unwrap()));
+        Self { swarm, temporal, runs: store.into(), workers }
     }
 
     pub fn run(&self, objective: &str) -> korch_swarm::Launch {
@@ -53,6 +56,13 @@ impl Served {
 
     pub async fn until(&self, run: &str, status: Status) {
         until(async || self.runs.summary(run).await.unwrap().status == status).await;
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let has_ended = self.workers.iter().any(AbortOnDropHandle::is_finished);
+        assert!(std::thread::panicking() || !has_ended, "a worker has ended");
     }
 }
 
