@@ -49,27 +49,28 @@ async fn a_transcript_of_5_mb_is_paused_and_resumed() {
 
 #[tokio::test]
 #[ignore = "needs Temporal and PostgreSQL, and minutes"]
-async fn throughput_on_a_model_that_waits() {
+async fn throughput_with_4_slots() {
     for workers in [1, 2, 4] {
-        throughput(workers, Duration::from_secs(1), 200 * workers).await;
+        throughput(workers, 4, 24 * workers).await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs Temporal and PostgreSQL, and minutes"]
-async fn throughput_on_a_model_that_does_not() {
+async fn throughput_with_20_slots() {
     for workers in [1, 2, 4] {
-        throughput(workers, Duration::ZERO, 600).await;
+        throughput(workers, 20, 200 * workers).await;
     }
 }
 
-/// Runs of one agent that makes three model calls and two tool calls, with 20 slots a worker.
-async fn throughput(workers: usize, wait: Duration, runs: usize) {
+/// Runs of one agent that makes three model calls of a second each, and two tool calls.
+async fn throughput(workers: usize, slots: usize, runs: usize) {
+    let wait = Duration::from_secs(1);
     let tools = ["a", "b"].map(|name| Connector::new(name, |_: Value| async { Ok("done") }));
     let agent = WorkerAgent::new("agent").tools(["a", "b"]);
     let swarm =
         Swarm::builder().gateway(Model { wait, on_request: None }).connectors(tools).add(agent);
-    let fleet = Fleet::start(workers, None, |_| swarm, |worker| worker.slots(20)).await;
+    let fleet = Fleet::start(workers, None, |_| swarm, |worker| worker.slots(slots)).await;
     let run = async |_| {
         let run = fleet.swarm.run("go").on(fleet.temporal.clone()).await.unwrap();
         assert_eq!(run.answer_as::<String>().unwrap(), "go:5");
@@ -78,9 +79,9 @@ async fn throughput(workers: usize, wait: Duration, runs: usize) {
     let began = Instant::now();
     run(0).await;
     let (alone, began) = (began.elapsed(), Instant::now());
-    stream::iter(0..runs).for_each_concurrent(25 * workers, run).await;
+    stream::iter(0..runs).for_each_concurrent(slots * workers * 5 / 4, run).await;
     let rate = runs as f64 / began.elapsed().as_secs_f64();
     println!(
-        "\n{workers} workers, {wait:?} a model call: {rate:.1} runs a second; one alone {alone:.2?}"
+        "\n{workers} workers of {slots} slots: {rate:.1} runs a second; one alone {alone:.2?}"
     );
 }
