@@ -43,7 +43,6 @@ fn every_page_with_rust_is_a_doctest() {
 }
 
 #[test]
-#[ignore = "WIP"]
 fn every_link_leads_somewhere() {
     for (page, text) in pages() {
         let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
