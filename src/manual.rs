@@ -18,6 +18,8 @@ pages! {
     shapes: "shapes.md",
     #[cfg(feature = "file")]
     swarm_file: "swarm-file.md",
+    #[cfg(feature = "temporal")]
+    temporal: "temporal.md",
     testing: "testing.md",
     tools: "tools.md",
     tutorial: "tutorial.md",

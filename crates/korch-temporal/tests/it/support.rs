@@ -75,12 +75,14 @@ pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
     tokio::time::timeout(Duration::from_secs(180), waiting).await.expect("it never came to hold");
 }
 
+type Listener = Box<dyn Fn(&str) + Send + Sync>;
+
 /// Calls each tool on offer once, in order, with the last word that it was told, and then says that
 /// word and how many messages it has seen. Each reply costs 10 tokens.
 #[derive(Default)]
 pub struct Model {
     pub wait: Duration,
-    pub on_request: Option<Box<dyn Fn(&str) + Send + Sync>>,
+    pub on_request: Option<Listener>,
 }
 
 #[async_trait]
@@ -95,7 +97,7 @@ impl ModelGateway for Model {
         let turn = (request.messages.len() - told) / 2;
         self.on_request.iter().for_each(|note| note(&format!("think{turn} {word}")));
         tokio::time::sleep(self.wait).await;
-        let mut reply = match request.tools.iter().nth(turn) {
+        let mut reply = match request.tools.get(turn) {
             Some(tool) => Reply::calling([ToolCall::new(&tool.name, json!({"task": word}))]),
             None => Reply::say(format!("{word}:{}", request.messages.len())),
         };
