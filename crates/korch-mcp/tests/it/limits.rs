@@ -56,3 +56,18 @@ async fn an_answer_past_the_limit_costs_one_result() {
         assert_eq!(bench.mock.seen("initialize").len(), 1);
     }
 }
+
+#[tokio::test]
+async fn a_list_of_resources_has_a_limit() {
+    let bench = Bench::new(Way::Stdio, "too many resources").await;
+    let error = bench.connect().await.resources().await.unwrap_err();
+    assert!(error.message().contains("100000 resources"), "{error}");
+}
+
+#[tokio::test]
+async fn a_call_that_always_wants_more_input_meets_a_limit() {
+    let bench = Bench::new(Way::Stdio, "modern only").await;
+    let result = json!({"resultType": "input_required", "requestState": "again"}).to_string();
+    let error = call(&bench.connect().await, "raw", json!({"result": result})).await.unwrap_err();
+    assert!(error.message().contains("more input 32 times"), "{error}");
+}

@@ -89,6 +89,9 @@ impl Mock {
                 std::future::pending().await
             }
             ("tools/list", _) => self.list(params["cursor"].as_str()),
+            ("resources/list", _) if self.habit == "too many resources" => {
+                json!({"resources": (0..100_001).map(|n| json!({"uri": n})).collect::<Value>()})
+            }
             ("resources/list", _) => json!({"resources": [{"uri": "note://a", "name": "a"}]}),
             ("resources/templates/list", _) => {
                 json!({"resourceTemplates": [{"uriTemplate": "note://{id}", "name": "any"}]})
