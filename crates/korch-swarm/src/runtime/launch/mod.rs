@@ -377,7 +377,13 @@ impl IntoFuture for Launch {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        async move { Ok(Run::drive(self.open().await?, std::future::pending()).await) }.boxed()
+        // Boxed apart, so that a live run does not keep the room that opening it took.
+        let opening = Box::pin(self.open());
+        async move {
+            let state = opening.await?;
+            Ok(Run::drive(state, std::future::pending()).await)
+        }
+        .boxed()
     }
 }
 
