@@ -27,7 +27,7 @@ pub struct Connected {
 
 impl SwarmFile {
     fn server_mistake(&self, error: &McpError) -> FileError {
-        match error.server().filter(|name| self.mcp_servers.contains_key(*name)) {
+        match error.server.as_deref().filter(|name| self.mcp_servers.contains_key(*name)) {
             Some(name) => self.source.mistake(&["mcp_servers", name], error),
             None => self.source.mistake(&["mcp_config"], error),
         }
@@ -59,7 +59,8 @@ impl SwarmFile {
         let mut taken: HashSet<String> = self.mcp_servers.keys().cloned().collect();
         for file in self.config_files() {
             let more = file.load(&variables).map_err(|error| self.server_mistake(&error))?;
-            let counts = |error: &McpError| error.server().is_none_or(|it| !taken.contains(it));
+            let counts =
+                |error: &McpError| error.server.as_deref().is_none_or(|it| !taken.contains(it));
             all.warnings.extend(more.warnings.into_iter().filter(counts));
             let mut is_new = |server: &McpServerConfig| taken.insert(server.name().into());
             all.servers.extend(more.servers.into_iter().filter(&mut is_new));
@@ -93,7 +94,7 @@ impl SwarmFile {
         for (outcome, server) in self.client.connect_all(&servers).await.into_iter().zip(servers) {
             match outcome {
                 Ok(connection) => connected.connections.push(connection),
-                Err(error) if server.is_required() || error.kind() == McpErrorKind::MissingTool => {
+                Err(error) if server.is_required() || error.kind == McpErrorKind::MissingTool => {
                     refusal.get_or_insert(error);
                 }
                 Err(error) => {

@@ -156,7 +156,10 @@ fn config_files_are_found_from_the_files_folder_and_lose_a_clash() {
     let loaded = faked(SwarmFile::load(&path).unwrap()).servers().unwrap();
     let targets: Vec<_> = loaded.servers.iter().map(|server| server.listing().target).collect();
     assert_eq!(targets, ["a", "b"]);
-    assert_eq!(loaded.warnings.iter().map(McpError::server).collect::<Vec<_>>(), [Some("unset")]);
+    assert_eq!(
+        loaded.warnings.iter().map(|it| it.server.as_deref()).collect::<Vec<_>>(),
+        [Some("unset")]
+    );
 }
 
 #[tokio::test]

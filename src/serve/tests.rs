@@ -119,7 +119,7 @@ async fn resume_takes_only_the_runs_of_its_own_service() {
     let own = bank.service.clone();
     for other in [SwarmService::new("shop", bank.swarm.clone()), own.label("file", "other.yaml")] {
         bank.service = other;
-        assert!(bank.resume(&run).await.unwrap_err().message().contains("RUN_NOT_FOUND"));
+        assert!(bank.resume(&run).await.unwrap_err().message.contains("RUN_NOT_FOUND"));
     }
 }
 
@@ -147,7 +147,7 @@ async fn a_dropped_call_cancels_its_run_and_a_shutdown_only_interrupts() {
         tokio::time::sleep(minute).await;
         bank.service.shutdown().await;
     });
-    assert!(result.unwrap_err().message().ends_with("was interrupted"));
+    assert!(result.unwrap_err().message.ends_with("was interrupted"));
     assert_eq!(bank.status().await, Status::Interrupted);
 }
 

@@ -390,7 +390,7 @@ mod tests {
         });
         let cx = CallContext::default();
         let error = nap.call_with(cx.clone(), json!({"seconds": 301})).await.unwrap_err();
-        assert_eq!(error.code(), ErrorCode::ToolTimeout);
+        assert_eq!(error.code, ErrorCode::ToolTimeout);
         assert!(cx.cancellation().is_cancelled());
         assert_eq!(nap.call(json!({"seconds": 299})).await, Ok("rested".into()));
     }
@@ -423,6 +423,6 @@ mod tests {
         let error = tool.call(json!({})).await.unwrap_err();
         assert_eq!(error.to_string(), "TOOL_EXECUTION_FAILED: the tool panicked: out of ink");
         let error = tool.call(json!({"lines": [format!("KEY={MASK}")]})).await.unwrap_err();
-        assert_eq!(error.code(), ErrorCode::ToolInvalidArguments);
+        assert_eq!(error.code, ErrorCode::ToolInvalidArguments);
     }
 }

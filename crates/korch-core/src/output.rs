@@ -111,9 +111,12 @@ impl<T: Serialize> From<Json<T>> for ToolOutput {
 ///
 /// It does not implement [`std::error::Error`], which is what allows that conversion.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ToolError {
-    code: ErrorCode,
-    message: String,
+    /// The kind of failure.
+    pub code: ErrorCode,
+    /// What happened, without the code.
+    pub message: String,
 }
 
 impl ToolError {
@@ -125,16 +128,6 @@ impl ToolError {
     /// A failure under another code, such as [`ErrorCode::ToolInvalidArguments`].
     pub fn with_code(code: ErrorCode, message: impl fmt::Display) -> Self {
         Self { code, message: format!("{message:#}") }
-    }
-
-    /// The code.
-    pub fn code(&self) -> ErrorCode {
-        self.code
-    }
-
-    /// The message, without the code.
-    pub fn message(&self) -> &str {
-        &self.message
     }
 }
 

@@ -64,7 +64,7 @@ impl McpClient {
                 }
                 return connection.connectors();
             }
-            Err(error) if error.kind() == McpErrorKind::Disabled => tracing::debug!("{error}"),
+            Err(error) if error.kind == McpErrorKind::Disabled => tracing::debug!("{error}"),
             Err(error) => tracing::warn!("going on without {error}"),
         }
         Vec::new()

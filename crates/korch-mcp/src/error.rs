@@ -35,31 +35,20 @@ pub enum McpErrorKind {
 /// Why a server could not be configured, reached or used. It says what to fix, holds no known
 /// secret, and is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct McpError {
-    kind: McpErrorKind,
-    server: Option<String>,
-    message: String,
+    /// What kind of thing went wrong.
+    pub kind: McpErrorKind,
+    /// The name of the server that it is about.
+    pub server: Option<String>,
+    /// The cause, without the server's name.
+    pub message: String,
 }
 
 impl McpError {
     /// An error for an [`McpSession`](crate::McpSession) or a session factory to return.
     pub fn new(kind: McpErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, server: None, message: message.to_string() }
-    }
-
-    /// The kind.
-    pub fn kind(&self) -> McpErrorKind {
-        self.kind
-    }
-
-    /// The name of the server that it is about.
-    pub fn server(&self) -> Option<&str> {
-        self.server.as_deref()
-    }
-
-    /// The cause, without the server's name.
-    pub fn message(&self) -> &str {
-        &self.message
     }
 
     pub(crate) fn config(message: impl fmt::Display) -> Self {

@@ -109,7 +109,7 @@ impl McpSession for FakeSession {
             state.tools.iter().find(|tool| tool.name() == name).cloned()
         };
         let tool = tool.ok_or_else(|| failed(&format!("there is no tool `{name}`")))?;
-        tool.invoke(cx.clone(), args.clone()).await.map_err(|error| failed(error.message()))
+        tool.invoke(cx.clone(), args.clone()).await.map_err(|error| failed(&error.message))
     }
 
     async fn close(&self) {

@@ -95,7 +95,7 @@ impl Link {
             let unsent = |error: McpError| error.with_kind(McpErrorKind::NotSent);
             let live = self.live().await.map_err(|error| self.server.explain(unsent(error)))?;
             let mut end = request(live.clone()).await;
-            match end.as_ref().map_err(McpError::kind).err() {
+            match end.as_ref().err().map(|error| error.kind) {
                 Some(McpErrorKind::NotSent) => {
                     live.refused.store(true, Ordering::Release);
                     if std::mem::take(&mut may_retry) {

@@ -66,8 +66,10 @@ pub struct HttpSettings {
 pub struct SettingsError {
     /// The variable.
     pub name: &'static str,
-    value: String,
-    expected: &'static str,
+    /// What it is set to.
+    pub value: String,
+    /// What it must be.
+    pub expected: &'static str,
 }
 
 impl Default for Settings {

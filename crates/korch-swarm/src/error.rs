@@ -38,7 +38,7 @@ impl Error {
 
 impl From<ToolError> for Error {
     fn from(error: ToolError) -> Self {
-        Self::agent(error.message())
+        Self::agent(error.message)
     }
 }
 

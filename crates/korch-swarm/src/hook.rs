@@ -189,7 +189,7 @@ pub(crate) async fn screen<V: View>(
             }
             Ok(Ok(Verdict::Pause(reason))) => drop(screened.pause.get_or_insert(reason)),
             Ok(Ok(Verdict::Reject(reason))) => return Err(reason),
-            Ok(Err(error)) => return Err(format!("a hook failed: {}", error.message())),
+            Ok(Err(error)) => return Err(format!("a hook failed: {}", error.message)),
             Err(panic) => return Err(format!("a hook panicked: {}", panic_message(&*panic))),
         }
     }

@@ -124,8 +124,7 @@ impl Pause {
             Decision::ApproveWith(mut args) => {
                 let schema = self.schema.clone().unwrap_or_else(|| Value::Bool(true).into());
                 let checked = ToolSpec::new("", "", schema).check(&mut args);
-                checked
-                    .map_err(|why| Error::new(ErrorCode::ToolInvalidArguments, why.message()))?;
+                checked.map_err(|why| Error::new(ErrorCode::ToolInvalidArguments, why.message))?;
                 Ok(Decision::ApproveWith(args))
             }
             Decision::Answer(text) => {

@@ -27,7 +27,7 @@ impl Call {
             .with_server(&self.name, async |server, config| {
                 let tool = self.find(server.connectors(), config.tool_prefix())?;
                 let result = tool.call_with(CallContext::new(Onlooker), args).await;
-                let result = result.map_err(|error| match error.code() {
+                let result = result.map_err(|error| match error.code {
                     ErrorCode::ToolInvalidArguments => Failure::refused(error),
                     _ => Failure::failed(error),
                 })?;

@@ -34,7 +34,7 @@ impl Login {
         let login =
             interrupt::unless_stopped(tokio::time::timeout(PATIENCE, client.login(&config)));
         let late = |_| Failure::failed("nobody logged in within 10 minutes");
-        login.await?.map_err(late)?.map_err(|error| match error.kind() {
+        login.await?.map_err(late)?.map_err(|error| match error.kind {
             McpErrorKind::Config => Failure::refused(error),
             _ => Failure::failed(error),
         })?;

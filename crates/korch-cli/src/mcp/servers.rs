@@ -74,7 +74,9 @@ impl Servers {
             }
             Err(_) => self.file.load(&swarm::variables())?,
         };
-        if let Some(cause) = loaded.warnings.into_iter().find(|it| it.server() == Some(name)) {
+        if let Some(cause) =
+            loaded.warnings.into_iter().find(|it| it.server.as_deref() == Some(name))
+        {
             return Err(cause.into());
         }
         let mut all = loaded.servers.into_iter().chain(loaded.skipped);

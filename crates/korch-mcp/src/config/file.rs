@@ -73,7 +73,7 @@ impl McpConfigFile {
                 Ok(config) if config.is_enabled() => loaded.servers.push(config),
                 Ok(config) => loaded.skipped.push(config),
                 Err(error) => {
-                    let why = format!("skipped: {} ({})", error.message(), self.path.display());
+                    let why = format!("skipped: {} ({})", error.message, self.path.display());
                     loaded.warnings.push(McpError::config(why).of_server(entry.config.name()));
                     loaded.skipped.push(entry.config);
                 }

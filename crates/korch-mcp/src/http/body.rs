@@ -56,5 +56,5 @@ pub(super) fn events(response: Response) -> Events {
 
 pub(super) fn is_too_large(error: &Error) -> bool {
     let Error::Body(cause) = error else { return false };
-    cause.downcast_ref::<McpError>().is_some_and(|cause| cause.kind() == McpErrorKind::Limit)
+    cause.downcast_ref::<McpError>().is_some_and(|cause| cause.kind == McpErrorKind::Limit)
 }

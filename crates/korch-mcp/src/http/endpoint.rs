@@ -137,7 +137,7 @@ impl Endpoint {
         let mut headers = self.headers.clone();
         let Some(provider) = &self.provider else { return Ok(headers) };
         let provided = provider().await.map_err(|error| {
-            let why = format!("its header provider failed: {}", error.message());
+            let why = format!("its header provider failed: {}", error.message);
             self.masks.error(McpError::new(McpErrorKind::Unauthorized, why))
         })?;
         for (name, value) in provided {
@@ -235,5 +235,5 @@ pub(super) fn shown(url: &Url) -> String {
 }
 
 pub(super) fn cause(error: reqwest::Error) -> String {
-    ToolError::from(error.without_url()).message().to_owned()
+    ToolError::from(error.without_url()).message
 }

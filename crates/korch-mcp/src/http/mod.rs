@@ -89,7 +89,7 @@ async fn log_in(config: &McpServerConfig, logins: &Logins) -> Result<(), McpErro
         listed.map(drop)
     };
     match listing.await {
-        Err(error) if error.kind() == McpErrorKind::NotSent => Err(error),
+        Err(error) if error.kind == McpErrorKind::NotSent => Err(error),
         listed if oauth.has_begun_a_login() => listed,
         // Some servers refuse nothing but calls.
         _ => oauth.log_in_now().await.map_err(|error| endpoint.masks.error(error)),
@@ -136,7 +136,7 @@ async fn try_each_way(
             },
         };
         if matches!(
-            error.kind(),
+            error.kind,
             McpErrorKind::Config
                 | McpErrorKind::NotSent
                 | McpErrorKind::Unauthorized

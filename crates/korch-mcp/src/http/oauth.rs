@@ -48,7 +48,7 @@ struct Authority {
 }
 
 fn failed(error: AuthError) -> McpError {
-    let why = format!("OAuth failed: {}", ToolError::from(error).message());
+    let why = format!("OAuth failed: {}", ToolError::from(error).message);
     McpError::new(McpErrorKind::Unauthorized, why)
 }
 

@@ -202,7 +202,7 @@ impl StreamableHttpClient for Streamable {
             Ok(response) if response.status().is_server_error() => {
                 Err(Error::Client(self.0.refusal(response).await))
             }
-            Err(error) if error.kind() == McpErrorKind::ConnectionLost => Err(Error::Client(error)),
+            Err(error) if error.kind == McpErrorKind::ConnectionLost => Err(Error::Client(error)),
             // This is the error after which rmcp gives up, so that a waiting call fails at once.
             _ => Err(Error::ServerDoesNotSupportSse),
         }

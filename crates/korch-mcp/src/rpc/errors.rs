@@ -50,5 +50,5 @@ fn of_transport(error: DynamicTransportError) -> McpError {
 /// Marks a span as failed, by the kind alone: a message may hold what was said.
 pub(super) fn record(span: &Span, error: &McpError) {
     span.record("otel.status_code", "ERROR");
-    span.record("error.type", tracing::field::debug(error.kind()));
+    span.record("error.type", tracing::field::debug(error.kind));
 }

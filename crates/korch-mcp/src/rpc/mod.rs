@@ -126,8 +126,7 @@ impl McpSession for RpcSession {
         let tools = match self.list("tools/list", ["tools", "name"], limits::TOOLS).await {
             // Asked even so, since some servers have tools without declaring them.
             Err(error)
-                if error.kind() == McpErrorKind::Failed
-                    && self.info.capabilities.tools.is_none() =>
+                if error.kind == McpErrorKind::Failed && self.info.capabilities.tools.is_none() =>
             {
                 Vec::new()
             }
@@ -187,7 +186,7 @@ impl McpSession for RpcSession {
         }
         let mut all = self.list_as("resources/list", ["resources", "uri"]).await?;
         match self.list_as("resources/templates/list", ["resourceTemplates", "uriTemplate"]).await {
-            Err(error) if error.kind() == McpErrorKind::Failed => {}
+            Err(error) if error.kind == McpErrorKind::Failed => {}
             templates => all.extend(templates?),
         }
         Ok(all)

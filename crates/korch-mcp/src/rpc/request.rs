@@ -110,7 +110,7 @@ impl RpcSession {
             let params = Box::pin(self.with_answers(params(), result, cx)).await?;
             // The first round may have had effects, so a later one is never "not sent".
             result = self.exchange(method, params, Some(cx), span).await.map_err(|error| {
-                let unsent = error.kind() == McpErrorKind::NotSent;
+                let unsent = error.kind == McpErrorKind::NotSent;
                 if unsent { error.with_kind(McpErrorKind::ConnectionLost) } else { error }
             })?;
         }

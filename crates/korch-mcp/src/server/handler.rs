@@ -118,8 +118,8 @@ fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallTool
         Ok(output) => output,
         Err(error) => {
             // `isError` already says that the tool failed; the other codes say more.
-            let plain = error.code() == korch_core::ErrorCode::ToolExecutionFailed;
-            let text = if plain { error.message().to_owned() } else { error.to_string() };
+            let plain = error.code == korch_core::ErrorCode::ToolExecutionFailed;
+            let text = if plain { error.message } else { error.to_string() };
             return CallToolResult::error(vec![ContentBlock::text(secrets.mask(&text))]);
         }
     };

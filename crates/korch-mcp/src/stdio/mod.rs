@@ -49,7 +49,7 @@ async fn with_each_revision(
     for revision in revisions(config) {
         match open(config, revision, &masks, began, start()?).await {
             Ok(session) => return Ok(session),
-            Err(error) if error.kind() == McpErrorKind::Failed => _ = first.get_or_insert(error),
+            Err(error) if error.kind == McpErrorKind::Failed => _ = first.get_or_insert(error),
             Err(error) => return Err(first.unwrap_or(error)),
         }
     }
@@ -76,7 +76,7 @@ async fn open(
             // Only of a server that went away does the way that it ended say anything.
             let so_far = process.last_words(masks);
             process.end().await;
-            let went_away = error.kind() == McpErrorKind::ConnectionLost;
+            let went_away = error.kind == McpErrorKind::ConnectionLost;
             Err(error.and(if went_away { process.last_words(masks) } else { so_far }))
         }
     }

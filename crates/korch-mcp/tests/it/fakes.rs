@@ -34,10 +34,10 @@ async fn a_missing_pick_fails_only_the_strict_ways() {
     let (client, config) = (fake().client(), config().tools(["wether", "storm"]));
     assert_eq!(names(&client.discover(&config).await), ["storm"]);
     let error = client.try_discover(&config).await.unwrap_err();
-    assert_eq!(error.kind(), McpErrorKind::MissingTool);
-    assert!(error.message().contains("`wether`") && error.message().contains("weather"), "{error}");
+    assert_eq!(error.kind, McpErrorKind::MissingTool);
+    assert!(error.message.contains("`wether`") && error.message.contains("weather"), "{error}");
     let disabled = client.connect(&config.enabled(false)).await;
-    assert_eq!(disabled.unwrap_err().kind(), McpErrorKind::Disabled);
+    assert_eq!(disabled.unwrap_err().kind, McpErrorKind::Disabled);
 }
 
 #[tokio::test(start_paused = true)]

@@ -124,15 +124,11 @@ fn mistakes_are_named() {
     ] {
         assert!(cause(entry).contains(named) && !cause(entry).contains("sk-"), "{}", cause(entry));
     }
-    assert!(read("mcp.json", "{\n\"servers\": {").unwrap_err().message().contains("line 2"));
+    assert!(read("mcp.json", "{\n\"servers\": {").unwrap_err().message.contains("line 2"));
     assert!(read("mcp.json", &"[".repeat(100_000)).is_err());
-    assert!(read("mcp.json", "").unwrap().warnings[0].message().contains("no MCP servers"));
+    assert!(read("mcp.json", "").unwrap().warnings[0].message.contains("no MCP servers"));
     assert!(
-        McpConfigFile::new("no such.json")
-            .entries()
-            .unwrap_err()
-            .message()
-            .contains("no such.json")
+        McpConfigFile::new("no such.json").entries().unwrap_err().message.contains("no such.json")
     );
 }
 

@@ -38,8 +38,8 @@ async fn a_call_that_ran_is_not_sent_again_whatever_its_status() {
         assert_eq!(error.to_string(), "TOOL_EXECUTION_FAILED: the session on Monday is full");
     }
     let error = call(&server, "echo", json!({"status": 502})).await.unwrap_err();
-    assert_eq!(error.code(), ErrorCode::ToolConnectionLost);
-    assert!(error.message().contains("502 Bad Gateway"), "{error}");
+    assert_eq!(error.code, ErrorCode::ToolConnectionLost);
+    assert!(error.message.contains("502 Bad Gateway"), "{error}");
     assert_eq!(bench.mock.called().len(), 3);
 }
 
@@ -50,21 +50,21 @@ async fn errors_name_the_status_and_the_address_without_its_key() {
     let base = serve(|_| bench.web.routes().merge(page)).await;
     bench.config = McpServerConfig::http("s", format!("{base}/wrong?k=0123456789"));
     let error = bench.try_connect().await.unwrap_err();
-    assert_eq!(error.kind(), McpErrorKind::Http(404));
-    assert_eq!(error.message(), format!("HTTP 404 Not Found from {base}/wrong"));
+    assert_eq!(error.kind, McpErrorKind::Http(404));
+    assert_eq!(error.message, format!("HTTP 404 Not Found from {base}/wrong"));
 
     bench.config = McpServerConfig::http("s", format!("{base}/page"));
-    assert_eq!(bench.try_connect().await.unwrap_err().kind(), McpErrorKind::Protocol);
+    assert_eq!(bench.try_connect().await.unwrap_err().kind, McpErrorKind::Protocol);
     bench.config =
         McpServerConfig::http("s", format!("{base}/old/sse")).transport(McpTransport::Http);
-    assert_eq!(bench.try_connect().await.unwrap_err().kind(), McpErrorKind::Http(405));
+    assert_eq!(bench.try_connect().await.unwrap_err().kind, McpErrorKind::Http(405));
     bench.config = McpServerConfig::http("s", "localhost:8000/mcp");
-    assert_eq!(bench.try_connect().await.unwrap_err().kind(), McpErrorKind::Config);
+    assert_eq!(bench.try_connect().await.unwrap_err().kind, McpErrorKind::Config);
     bench.config = McpServerConfig::http("s", format!("{base}/mcp")).header("A", "Bearer\u{a0}x");
-    assert!(bench.try_connect().await.unwrap_err().message().contains("illegal character"));
+    assert!(bench.try_connect().await.unwrap_err().message.contains("illegal character"));
 
     let error = Bench::new(Way::Sse, "posts to /nowhere").await.try_connect().await.unwrap_err();
-    assert!(error.message().contains("404") && error.message().ends_with("/nowhere"), "{error}");
+    assert!(error.message.contains("404") && error.message.ends_with("/nowhere"), "{error}");
 }
 
 #[tokio::test]
@@ -75,7 +75,7 @@ async fn a_credential_never_leaves_its_origin() {
     let stranger = serve(|_| Router::new().fallback(count)).await;
 
     let mut bench = Bench::new(Way::Sse, &format!("posts to {stranger}/messages")).await;
-    assert!(bench.try_connect().await.unwrap_err().message().contains("another origin"));
+    assert!(bench.try_connect().await.unwrap_err().message.contains("another origin"));
 
     let away = Redirect::temporary(&format!("{stranger}/mcp"));
     let routes = bench.web.routes().route("/away", any(away));
@@ -83,7 +83,7 @@ async fn a_credential_never_leaves_its_origin() {
     let at =
         |path| McpServerConfig::http("s", format!("{base}{path}")).header("X-Key", "k-12345678");
     bench.config = at("/away");
-    assert!(bench.try_connect().await.unwrap_err().message().contains(&stranger));
+    assert!(bench.try_connect().await.unwrap_err().message.contains(&stranger));
     bench.config = at("/moved");
     assert_eq!(call(&bench.connect().await, "echo", json!({})).await.unwrap(), "fine");
     assert_eq!(visits.load(Ordering::SeqCst), 0);

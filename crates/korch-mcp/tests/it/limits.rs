@@ -22,15 +22,15 @@ async fn a_list_without_end_meets_a_limit() {
         ("heavy pages", "64 MiB"),
     ] {
         let error = Bench::new(Way::Stdio, habit).await.try_connect().await.unwrap_err();
-        assert_eq!(error.kind(), McpErrorKind::Limit);
-        assert!(error.message().contains(limit), "{error}");
+        assert_eq!(error.kind, McpErrorKind::Limit);
+        assert!(error.message.contains(limit), "{error}");
     }
 }
 
 #[tokio::test]
 async fn a_line_without_end_meets_a_limit() {
     let error = Bench::new(Way::Stdio, "endless line").await.try_connect().await.unwrap_err();
-    assert!(error.message().contains("a line of more than 32 MiB"), "{error}");
+    assert!(error.message.contains("a line of more than 32 MiB"), "{error}");
 }
 
 #[tokio::test]
@@ -50,8 +50,8 @@ async fn an_answer_past_the_limit_costs_one_result() {
         let bench = Bench::new(way, habit).await;
         let server = bench.connect().await;
         let error = call(&server, "big", json!({})).await.unwrap_err();
-        assert_eq!(error.code(), ErrorCode::ToolExecutionFailed);
-        assert!(error.message().contains("larger than 32 MiB"), "{error}");
+        assert_eq!(error.code, ErrorCode::ToolExecutionFailed);
+        assert!(error.message.contains("larger than 32 MiB"), "{error}");
         assert_eq!(call(&server, "echo", json!({})).await.unwrap(), "fine");
         assert_eq!(bench.mock.seen("initialize").len(), 1);
     }
@@ -61,7 +61,7 @@ async fn an_answer_past_the_limit_costs_one_result() {
 async fn a_list_of_resources_has_a_limit() {
     let bench = Bench::new(Way::Stdio, "too many resources").await;
     let error = bench.connect().await.resources().await.unwrap_err();
-    assert!(error.message().contains("100000 resources"), "{error}");
+    assert!(error.message.contains("100000 resources"), "{error}");
 }
 
 #[tokio::test]
@@ -69,5 +69,5 @@ async fn a_call_that_always_wants_more_input_meets_a_limit() {
     let bench = Bench::new(Way::Stdio, "modern only").await;
     let result = json!({"resultType": "input_required", "requestState": "again"}).to_string();
     let error = call(&bench.connect().await, "raw", json!({"result": result})).await.unwrap_err();
-    assert!(error.message().contains("more input 32 times"), "{error}");
+    assert!(error.message.contains("more input 32 times"), "{error}");
 }

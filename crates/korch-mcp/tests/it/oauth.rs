@@ -104,8 +104,8 @@ fn token_files(bench: &Bench) -> Vec<std::path::PathBuf> {
 async fn a_login_is_kept_privately_until_the_logout() {
     let (bench, authority, client) = protected().await;
     let error = bench.try_connect().await.unwrap_err();
-    assert_eq!(error.kind(), McpErrorKind::Unauthorized);
-    assert!(error.message().contains("`korch mcp login s`"), "{error}");
+    assert_eq!(error.kind, McpErrorKind::Unauthorized);
+    assert!(error.message.contains("`korch mcp login s`"), "{error}");
 
     client.login(&bench.config).await.unwrap();
     #[cfg(unix)]
@@ -114,12 +114,12 @@ async fn a_login_is_kept_privately_until_the_logout() {
         assert_eq!(token_files(&bench)[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
     authority.lock().refuses_logins = true;
-    assert!(client.login(&bench.config).await.unwrap_err().message().contains("access_denied"));
+    assert!(client.login(&bench.config).await.unwrap_err().message.contains("access_denied"));
     let server = bench.connect().await;
     assert_eq!(call(&server, "echo", json!({"text": "access-1"})).await.unwrap(), MASK);
 
     assert_eq!([(); 2].map(|()| client.logout(&bench.config).unwrap()), [true, false]);
-    assert_eq!(bench.try_connect().await.unwrap_err().kind(), McpErrorKind::Unauthorized);
+    assert_eq!(bench.try_connect().await.unwrap_err().kind, McpErrorKind::Unauthorized);
 }
 
 #[tokio::test]

@@ -62,15 +62,15 @@ async fn a_child_gets_its_own_variables_and_none_of_ours() {
 async fn errors_say_what_to_fix() {
     let fails = async |config| McpClient::new().try_discover(&config).await.unwrap_err();
     let error = fails(McpServerConfig::stdio("s", "korch-no-such-program")).await;
-    assert_eq!((error.kind(), error.server()), (McpErrorKind::CommandNotFound, Some("s")));
-    assert!(fails(McpServerConfig::stdio("s", "npx -y pkg")).await.message().contains("`args`"));
+    assert_eq!((error.kind, error.server.as_deref()), (McpErrorKind::CommandNotFound, Some("s")));
+    assert!(fails(McpServerConfig::stdio("s", "npx -y pkg")).await.message.contains("`args`"));
     let error = fails(McpServerConfig::stdio("s", "sh").cwd("no such folder")).await;
-    assert!(error.message().contains("no such folder does not exist"), "{error}");
+    assert!(error.message.contains("no such folder does not exist"), "{error}");
 
     let silent = Bench::new(Way::Stdio, "silent").await;
     let error = fails(silent.config.startup_timeout(Duration::from_millis(300))).await;
-    assert_eq!(error.kind(), McpErrorKind::Timeout);
-    assert!(error.message().contains("`startup_timeout`"), "{error}");
+    assert_eq!(error.kind, McpErrorKind::Timeout);
+    assert!(error.message.contains("`startup_timeout`"), "{error}");
 }
 
 #[cfg(unix)]

@@ -156,7 +156,7 @@ async fn a_question_reaches_the_person_behind_its_call_or_is_declined() {
 async fn a_call_that_times_out_is_cancelled_and_the_connection_goes_on() {
     on_each(async |server, mock| {
         let hang = tool(server, "hang").timeout(Duration::from_secs(1));
-        assert_eq!(hang.call(json!({})).await.unwrap_err().code(), ErrorCode::ToolTimeout);
+        assert_eq!(hang.call(json!({})).await.unwrap_err().code, ErrorCode::ToolTimeout);
         until(|| !mock.seen("notifications/cancelled").is_empty()).await;
         let cancelled = &mock.seen("notifications/cancelled")[0]["params"]["requestId"];
         assert_eq!(*cancelled, mock.seen("tools/call")[0]["id"]);
@@ -170,8 +170,8 @@ async fn a_call_that_times_out_is_cancelled_and_the_connection_goes_on() {
 async fn a_lost_call_is_not_repeated_and_the_next_one_works() {
     on_each(async |server, mock| {
         let error = call(server, "die", json!({})).await.unwrap_err();
-        assert_eq!(error.code(), ErrorCode::ToolConnectionLost);
-        assert!(error.message().contains("may have taken effect"), "{error}");
+        assert_eq!(error.code, ErrorCode::ToolConnectionLost);
+        assert!(error.message.contains("may have taken effect"), "{error}");
         let next = (0..8).map(|_| call(server, "echo", json!({})));
         futures::future::try_join_all(next).await.unwrap();
         assert_eq!(mock.called().iter().filter(|name| *name == "die").count(), 1);
@@ -208,7 +208,7 @@ async fn a_closed_connection_stays_closed() {
     on_each(async |server, mock| {
         server.close().await;
         let error = call(server, "echo", json!({})).await.unwrap_err();
-        assert!(error.message().starts_with("the call was not sent"), "{error}");
+        assert!(error.message.starts_with("the call was not sent"), "{error}");
         assert_eq!((mock.seen("initialize").len(), mock.called().len()), (1, 0));
     })
     .await;

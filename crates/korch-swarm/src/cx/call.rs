@@ -228,8 +228,8 @@ impl<'a> Call<'a> {
             Ok(args) => args,
             Err(error) => {
                 return Ok(Outcome::unrun(Err(ToolError::with_code(
-                    error.code(),
-                    error.message().to_owned() + doubt,
+                    error.code,
+                    error.message + doubt,
                 ))));
             }
         };
@@ -299,7 +299,7 @@ impl<'a> Call<'a> {
         let _working = self.step.site.frame.activity().work();
         let context = self.step.context(Some(connector.spec().clone()));
         let output = connector.invoke(context, args).instrument(span.clone()).await;
-        Ok(output.inspect_err(|error| mark_failed(&span, error.code())))
+        Ok(output.inspect_err(|error| mark_failed(&span, error.code)))
     }
 
     /// Runs one of the runtime's own tools.

@@ -210,7 +210,7 @@ impl Step {
             Err(error) => {
                 let error = self.record_fault(Error::agent(format!(
                     "agent `{agent}`: step `{name}` failed: {}",
-                    error.message()
+                    error.message
                 )));
                 self.commit().await.and(Err(error))
             }

@@ -102,7 +102,7 @@ impl Call<'_> {
         let Outcome { output, effect, review, ms } = outcome;
         let result = match output {
             Ok(output) => self.result(output.into_content(), None),
-            Err(error) => self.result(error.to_string().into(), Some(error.code())),
+            Err(error) => self.result(error.to_string().into(), Some(error.code)),
         };
         let settled = Settled { result, ms, effect: effect.map(Arc::from) };
         if review || !self.step.site.swarm().hooks.is_empty() {
