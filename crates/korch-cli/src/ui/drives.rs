@@ -16,7 +16,7 @@ use super::reply::Problem;
 use crate::swarm::{self, FILE_LABEL, MODEL_LABEL};
 
 const GRACE: Duration = Duration::from_secs(3);
-/// How often a run is looked at while another process has it.
+/// How long a process that has just claimed a run gets to show as its driver.
 const RETRY: Duration = Duration::from_millis(200);
 
 /// What a run's swarm is made from.
@@ -114,33 +114,26 @@ impl Drives {
     }
 
     async fn resume_when_free(&self, run: &str, source: &Source) -> Result<(), Problem> {
-        let mut was_driven = false;
-        while !self.closing.is_cancelled() {
-            match self.runs.summary(run).await?.status {
-                Status::Running => was_driven = true,
-                // Its driver may have paused just before the decision came, so a pause is always
-                // resumed. If the driver failed or was stopped, going on is the person's choice.
-                status if status.is_final() || (was_driven && status != Status::Paused) => break,
-                // Its workers hear of every decision, and a resume here would take it from them.
-                _ if self.runs.is_on_engine(run).await? => break,
-                _ => {
-                    self.pending.lock().insert(run.into(), Pending::Starting);
-                    let (swarm, servers) = self.connect(&source.load()?).await?;
-                    // The journal is read after this, so any later decision gets its own resume.
-                    self.pending.lock().remove(run);
-                    match self.drive(swarm.resume(run), servers).await {
-                        Err(error) if error.code == ErrorCode::RunBusy => {}
-                        Err(error) if error.code != ErrorCode::RunCancelled => {
-                            return Err(error.into());
-                        }
-                        _ => return Ok(()),
-                    }
-                }
+        // The person has chosen that a run which has failed or was stopped is to go on.
+        let status = self.runs.summary(run).await?.status;
+        let mut is_due = matches!(status, Status::Failed | Status::Interrupted);
+        while std::mem::take(&mut is_due) || self.outwait_driver(run).await? {
+            self.pending.lock().insert(run.into(), Pending::Starting);
+            let (swarm, servers) = self.connect(&source.load()?).await?;
+            // The journal is read after this, so any later decision gets its own resume.
+            self.pending.lock().remove(run);
+            match self.drive(swarm.resume(run), servers).await {
+                Err(error) if error.code == ErrorCode::RunBusy => tokio::time::sleep(RETRY).await,
+                Err(error) if error.code != ErrorCode::RunCancelled => return Err(error.into()),
+                _ => return Ok(()),
             }
-            tokio::time::sleep(RETRY).await;
         }
         self.pending.lock().remove(run);
         Ok(())
+    }
+
+    async fn outwait_driver(&self, run: &str) -> Result<bool, korch::Error> {
+        self.closing.run_until_cancelled(self.runs.outwait_driver(run)).await.unwrap_or(Ok(false))
     }
 
     pub fn pending(&self, run: &RunSummary) -> Option<Pending> {

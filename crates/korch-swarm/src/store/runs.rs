@@ -7,6 +7,7 @@ use korch_core::{ErrorCode, Secrets};
 
 use super::{RunQuery, RunSummary, Store};
 use crate::journal::{Entry, Record, Recording, now};
+use crate::runtime::SIGNAL_INTERVAL;
 use crate::{Decision, Error, Pause, Report, Status};
 
 /// The runs in a store: list them, read them, decide their pauses, end and delete them.
@@ -86,12 +87,28 @@ impl Runs {
         self.store.summary(run).await
     }
 
-    /// Whether an [engine](crate::remote::Engine) has the run, so that a decision wakes it without
-    /// a resume.
+    /// Whether an engine, such as Temporal, has the run, so that a decision wakes it without a
+    /// resume.
     pub async fn is_on_engine(&self, run: &str) -> Result<bool, Error> {
         match self.store.shared() {
             Some(shared) => Ok(shared.job(run).await?.is_some()),
             None => Ok(false),
+        }
+    }
+
+    /// Waits while a run is being driven, and says whether it has to be resumed then for a decision
+    /// to take effect. [`Launch::decide`](crate::Launch::decide) does so for a caller with a swarm.
+    ///
+    /// That is true of a paused run, whose driver may have paused just before the decision came,
+    /// unless it is [on an engine](Self::is_on_engine). It is false of one whose driver failed or
+    /// was stopped: to go on with that is somebody's choice.
+    pub async fn outwait_driver(&self, run: &str) -> Result<bool, Error> {
+        loop {
+            match self.summary(run).await?.status {
+                Status::Running => tokio::time::sleep(SIGNAL_INTERVAL).await,
+                Status::Paused => return Ok(!self.is_on_engine(run).await?),
+                _ => return Ok(false),
+            }
         }
     }
 

@@ -100,6 +100,20 @@ async fn temporal_wakes_a_paused_run_that_holds_no_slot() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Temporal and PostgreSQL"]
+async fn temporal_keeps_a_run_that_is_decided_by_a_plain_resume() {
+    let (pay, paid, _) = gated("pay", 1000);
+    let builder = fan_out(Model::default(), &["pay"]).connector(pay.destructive());
+    let served = Served::new(builder).await;
+    let run = served.run("2").await.unwrap();
+    let decided = served.swarm.resume(run.id()).decide(&run.pauses()[0], Decision::Approve);
+    let mut events = decided.await.unwrap();
+    while events.next_event().await.is_some() {}
+    assert_eq!(paid.load(SeqCst), 1);
+    assert!(served.runs.is_on_engine(run.id()).await.unwrap());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal and PostgreSQL"]
 async fn temporal_loses_no_decision_that_races_with_a_pause() {
     let ((pay, paid, _), (ship, shipped, _)) = (gated("pay", 1000), gated("ship", 1000));
     let builder = fan_out(Model::default(), &["pay", "ship"]).connectors([pay, ship]).ask(["*"]);

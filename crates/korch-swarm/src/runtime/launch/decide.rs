@@ -6,10 +6,10 @@ use std::sync::Arc;
 use korch_core::ErrorCode;
 use tracing::Instrument;
 
-use super::{Earlier, Launch, Source, store_of};
+use super::{Earlier, Launch, Source};
 use crate::runtime::{Caller, Run, SIGNAL_INTERVAL};
 use crate::swarm::Inner;
-use crate::{Decision, Error, Events, Status, event};
+use crate::{Decision, Error, Events, Runs, event};
 
 impl Launch {
     /// Decides a pause of the run that is to be resumed, and sees to it that the run goes on, in
@@ -17,7 +17,8 @@ impl Launch {
     ///
     /// If the run is still live, here or in another process, its driver takes the decision and
     /// keeps its events. Should that driver pause without having seen it, the run is resumed here.
-    /// Either way the stream ends when the run is at rest. Dropping the stream stops nothing, and
+    /// A run that is on an engine stays there, and has events only with [`on`](Self::on). In each
+    /// case the stream ends when the run is at rest. Dropping the stream stops nothing, and
     /// dropping this future never leaves a decision without its resume.
     ///
     /// # Errors
@@ -58,9 +59,11 @@ impl Resume {
         };
         let runs = crate::Swarm(self.swarm.clone()).runs()?;
         runs.decide(&run, pause, decision).await?;
-        if !self.try_start().await? {
+        // An engine's workers hear of every decision, and a resume here would take the run from them.
+        let is_elsewhere = self.caller.engine.is_none() && runs.is_on_engine(&run).await?;
+        if is_elsewhere || !self.try_start().await? {
             let watch = async move {
-                if let Err(error) = self.outwait_driver(&run).await {
+                if let Err(error) = self.start_when_free(&runs, &run).await {
                     tracing::warn!(run, %error, "a decided run could not be resumed");
                 }
             };
@@ -83,19 +86,10 @@ impl Resume {
         }
     }
 
-    /// A driver that pauses may have missed the decision. One that fails or is stopped leaves the
-    /// run to whoever resumes such runs.
-    async fn outwait_driver(&self, run: &str) -> Result<(), Error> {
-        loop {
+    async fn start_when_free(&self, runs: &Runs, run: &str) -> Result<(), Error> {
+        while runs.outwait_driver(run).await? && !self.try_start().await? {
             tokio::time::sleep(SIGNAL_INTERVAL).await;
-            let is_settled = match store_of(&self.swarm, run)?.summary(run).await?.status {
-                Status::Running => false,
-                Status::Paused => self.try_start().await?,
-                _ => true,
-            };
-            if is_settled {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 }
