@@ -31,7 +31,11 @@ impl SwarmService {
         let unknown = || Refusal::NotFound.of(run);
         let runs = self.swarm.runs().map_err(|_| unknown())?;
         let labels = runs.summary(run).await?.labels;
-        if self.labels.iter().any(|(name, value)| labels.get(name) != Some(value)) {
+        let secrets = self.swarm.secrets();
+        let has = |(name, value): (&String, &String)| {
+            labels.get(&*secrets.mask(name)).is_some_and(|stored| *stored == secrets.mask(value))
+        };
+        if !self.labels.iter().all(has) {
             return Err(unknown().into());
         }
         let (mut read, mut questions) = (0, BTreeMap::new());

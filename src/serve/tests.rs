@@ -124,6 +124,15 @@ async fn resume_takes_only_the_runs_of_its_own_service() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn resume_knows_its_runs_by_a_label_that_was_masked() {
+    let mut bank = calling("pay");
+    let swarm = SwarmBuilder::from(bank.swarm.clone()).secret("tenant-0123").build().unwrap();
+    bank.service = SwarmService::new("bank", swarm).label("for", "tenant-0123");
+    let run = bank.run_until_paused().await;
+    assert_eq!(bank.resume(&run).await.unwrap().structured.unwrap()["status"], "paused");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_tools_own_question_waits_in_the_store_while_the_call_returns() {
     let bank = calling("ask");
     let run = bank.run_until_paused().await;

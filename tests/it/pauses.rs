@@ -241,3 +241,46 @@ async fn a_call_that_was_asking_when_its_process_ended_is_in_doubt() {
     );
     assert_eq!(swarm.runs().unwrap().open_pauses(10).await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn a_secret_in_a_label_or_from_a_decider_that_does_not_know_it_is_masked() {
+    const KEY: &str = "sk-live-0123456789";
+    let (store, heard) = (MemoryStore::new(), Calls::default());
+    let ask = Connector::with_context("ask", {
+        let heard = heard.clone();
+        move |cx, _: Value| {
+            let heard = heard.clone();
+            async move {
+                heard.note(&format!("{:?}", cx.ask("Which key?").await), Value::Null);
+                Ok(())
+            }
+        }
+    });
+    let script = ScriptedGateway::new().call("pay", json!({})).call("ask", json!({})).say("Done.");
+    let swarm = lone(&script, [heard.tool("pay").destructive(), ask]).secret(KEY);
+    let (swarm, stranger) = (swarm.store(store.clone()).build().unwrap(), Runs::new(store));
+    let run = swarm.run("Pay").id("r").label(KEY, format!("by {KEY}")).await.unwrap();
+    assert!(!format!("{:?}", stranger.summary("r").await.unwrap()).contains(KEY));
+
+    stranger.decide("r", &run.pauses()[0], Decision::Reject(KEY.into())).await.unwrap();
+    let (mut run, mut seen) = (run.resume().start().await.unwrap(), String::new());
+    while let Some(event) = run.next_event().await {
+        seen += &format!("{event:?}");
+        if let EventKind::Paused { pause } = event.kind {
+            stranger.decide("r", &pause.id, Decision::Answer(KEY.into())).await.unwrap();
+        }
+    }
+    let run = run.await;
+    assert_eq!(run.status(), Status::Completed);
+    let fork = swarm.fork("r", run.recording().steps().len()).await.unwrap();
+    for (place, text) in [
+        ("events", seen),
+        ("model", format!("{:?}", script.requests())),
+        ("tool", heard.names().concat()),
+        ("run", format!("{:?}", run.recording())),
+        ("export", format!("{:?}", swarm.runs().unwrap().recording("r").await.unwrap())),
+        ("fork", format!("{:?}", stranger.recording(fork.id()).await.unwrap())),
+    ] {
+        assert!(!text.contains(KEY) && text.contains("[korch:masked]"), "{place}: {text}");
+    }
+}

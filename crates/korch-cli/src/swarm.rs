@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use korch::file::{Connected, SwarmFile};
 use korch::mcp::Variables;
 use korch::store::RunSummary;
-use korch::{Launch, Runs, Secrets, Swarm};
+use korch::{Launch, Recording, Runs, Secrets, Swarm};
 
 use crate::exit::{Failure, Outcome};
 use crate::{interrupt, output};
@@ -62,6 +62,9 @@ impl Again {
 fn file_of(run: &RunSummary) -> Result<&Path, Failure> {
     let why = match run.labels.get(FILE_LABEL).map(Path::new) {
         Some(path) if path.is_file() => return Ok(path),
+        Some(path) if path.to_string_lossy().contains(korch::MASK) => {
+            "the path of its swarm file holds a secret, so it was not stored".into()
+        }
         Some(path) => format!("its swarm file {} is gone", path.display()),
         None => "it was not started from a swarm file".into(),
     };
@@ -73,6 +76,11 @@ pub fn secrets_of(run: &RunSummary) -> Secrets {
     let Ok(mut file) = file_of(run).and_then(read) else { return Secrets::default() };
     file.model = run.labels.get(MODEL_LABEL).cloned().or(file.model);
     file.secrets()
+}
+
+/// A run's journal, with its file's secrets masked also in decisions that were taken without them.
+pub async fn recording(runs: &Runs, run: &str) -> Result<Recording, korch::Error> {
+    runs.clone().masking(secrets_of(&runs.summary(run).await?)).recording(run).await
 }
 
 /// Starts the file's servers, does the work with its swarm, and ends them again whatever happens.

@@ -90,6 +90,26 @@ pub enum Decision {
     Answer(String),
 }
 
+impl Decision {
+    pub(crate) fn masked(mut self, secrets: &Secrets) -> Self {
+        match &mut self {
+            Self::Approve => {}
+            Self::ApproveWith(args) => secrets.mask_value(args),
+            Self::Reject(text) | Self::Answer(text) => secrets.mask_string(text),
+        }
+        self
+    }
+}
+
+impl Record {
+    /// A decision is masked again when it is read: whoever took it may not have known the secrets.
+    pub(crate) fn mask_decision(&mut self, secrets: &Secrets) {
+        if let Entry::Decided { decision, .. } = &mut self.entry {
+            *decision = Decision::clone(decision).masked(secrets).into();
+        }
+    }
+}
+
 impl AsRef<str> for Pause {
     fn as_ref(&self) -> &str {
         &self.id
@@ -140,12 +160,7 @@ impl Pause {
     }
 
     pub(crate) fn record_of(&self, decision: Decision, secrets: &Secrets) -> Result<Record, Error> {
-        let mut decision = decision;
-        match &mut decision {
-            Decision::Approve => {}
-            Decision::ApproveWith(args) => secrets.mask_value(args),
-            Decision::Reject(text) | Decision::Answer(text) => secrets.mask_string(text),
-        }
+        let decision = decision.masked(secrets);
         let entry =
             Entry::Decided { pause: self.id.clone(), decision: self.check(decision)?.into() };
         Ok(Record::new(self.path.clone(), self.step, entry))

@@ -1,6 +1,6 @@
 use crate::exit::{Exit, Outcome};
-use crate::output;
 use crate::store::StoreChoice;
+use crate::{output, swarm};
 
 /// Write a run as JSON Lines, for `korch replay` or a test
 #[derive(clap::Args)]
@@ -12,7 +12,7 @@ pub struct Export {
 impl Export {
     pub async fn execute(self, store: &StoreChoice) -> Outcome {
         let mut lines = Vec::new();
-        store.open().await?.recording(&self.run).await?.export(&mut lines)?;
+        swarm::recording(&store.open().await?, &self.run).await?.export(&mut lines)?;
         output::json_text(str::from_utf8(&lines)?)?;
         Ok(Exit::Done)
     }

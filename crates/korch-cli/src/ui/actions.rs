@@ -112,7 +112,8 @@ pub async fn export(
     Query(run): Query<Target>,
 ) -> Result<impl IntoResponse, Problem> {
     let mut lines = Vec::new();
-    console.runs.recording(&run.id).await?.export(&mut lines).map_err(Problem::new)?;
+    let recording = crate::swarm::recording(&console.runs, &run.id).await?;
+    recording.export(&mut lines).map_err(Problem::new)?;
     Ok(([(CONTENT_TYPE, "application/jsonl")], lines))
 }
 

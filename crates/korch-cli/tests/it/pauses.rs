@@ -57,12 +57,18 @@ fn other_arguments_are_checked_before_they_use_up_the_decision() {
 
 #[test]
 fn a_secret_of_the_file_is_masked_in_an_answer() {
-    let mut bench = booking("a table", "  spare: {provider: openai, name: m, api_key: '${KEY}'}");
-    bench.env.push(("KEY", "sk-0123456789".into()));
-    bench.korch(&format!("answer r {} 'use sk-0123456789'", pause_of(&bench))).exits(0);
-    bench.korch("resume r").exits(0);
-    let export = bench.korch("export r").prints("use [korch:masked]");
-    assert!(!export.stdout.contains("0123456789") && bench.read("bookings.txt").is_empty());
+    let key = vec![("KEY", "sk-0123456789".to_owned())];
+    for (at_answer, at_export) in [(key.clone(), Vec::new()), (Vec::new(), key.clone())] {
+        let mut bench =
+            booking("a table", "  spare: {provider: openai, name: m, api_key: '${KEY}'}");
+        bench.env = at_answer;
+        bench.korch(&format!("answer r {} 'use sk-0123456789'", pause_of(&bench))).exits(0);
+        bench.env = key.clone();
+        bench.korch("resume r").exits(0);
+        bench.env = at_export;
+        let export = bench.korch("export r").prints("use [korch:masked]");
+        assert!(!export.stdout.contains("0123456789") && bench.read("bookings.txt").is_empty());
+    }
 }
 
 #[test]

@@ -52,8 +52,11 @@ impl RunState {
         lease: Option<Arc<dyn Lease>>,
         caller: Caller,
     ) -> Self {
-        let (id, origin, records) = recording.into_parts();
+        let (id, origin, mut records) = recording.into_parts();
         let looks_back = records.iter().any(|record| !record.path.is_run()).into();
+        for signal in records.iter_mut().filter(|record| record.entry.is_signal()) {
+            signal.mask_decision(&swarm.secrets());
+        }
         let log = Log::new(records);
         Self {
             model_calls: Semaphore::new(swarm.limits.concurrency.min(Semaphore::MAX_PERMITS)),
@@ -168,7 +171,8 @@ impl RunState {
     }
 
     /// Adds a decision or a cancellation that needs no storing. False if it is known already.
-    pub fn take_in(&self, signal: Record) -> bool {
+    pub fn take_in(&self, mut signal: Record) -> bool {
+        signal.mask_decision(&self.swarm.secrets());
         let mut log = self.journal.log();
         let is_new = match &signal.entry {
             Entry::Decided { pause, .. } => log.decision(pause).is_none(),

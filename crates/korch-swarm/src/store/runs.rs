@@ -39,7 +39,8 @@ impl Runs {
         store.into()
     }
 
-    /// Masks these secrets in what people answer. [`Swarm::runs`](crate::Swarm::runs) sets the swarm's.
+    /// Masks these secrets in what people answer, as it is stored and as it is read for a recording.
+    /// [`Swarm::runs`](crate::Swarm::runs) sets the swarm's.
     #[must_use]
     pub fn masking(self, secrets: Secrets) -> Self {
         Self { secrets, ..self }
@@ -124,6 +125,7 @@ impl Runs {
     /// A run's whole journal, with the conversations that it inherited.
     pub async fn recording(&self, run: &str) -> Result<Recording, Error> {
         let mut recording = self.own_records(run).await?;
+        recording.records.iter_mut().for_each(|record| record.mask_decision(&self.secrets));
         if let Some(earlier) = recording.origin().after.clone() {
             recording.records.splice(1..1, self.bequest(earlier).await?);
         }

@@ -125,7 +125,9 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
                         ))))
                     }
                 }
-                @if let Some(Decision::ApproveWith(args)) = decision.as_deref() { (block("block call", &args.to_string())) }
+                @if let Some(Decision::ApproveWith(args)) = decision.as_deref() {
+                    (block("block call", &crate::swarm::secrets_of(&view.summary).mask(&args.to_string())))
+                }
                 @match &step.kind {
                     StepKind::Told(content) => (block("prose", &content.text)),
                     StepKind::Replied(reply) => {

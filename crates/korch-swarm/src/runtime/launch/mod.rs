@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use korch_core::{CallContext, Content};
+use korch_core::{CallContext, Content, Secrets};
 
 use super::state::Caller;
 use super::{Run, RunHandle, RunState, pause_handler};
@@ -135,7 +135,8 @@ impl Launch {
         self
     }
 
-    /// Stores a label with the run, which its [summary](crate::store::RunSummary) shows.
+    /// Stores a label with the run, which its [summary](crate::store::RunSummary) shows. Secrets
+    /// are masked in it.
     pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.insert(name.into(), value.into());
         self
@@ -276,7 +277,10 @@ fn beginning(
 
 async fn read(swarm: &Inner, earlier: &Earlier) -> Result<Recording, Error> {
     match earlier {
-        Earlier::Stored(run) => store_of(swarm, run)?.recording(run).await,
+        Earlier::Stored(run) => {
+            let secrets = Secrets::clone(&swarm.secrets());
+            store_of(swarm, run)?.clone().masking(secrets).recording(run).await
+        }
         Earlier::Held(state) => Ok(state.recording()),
     }
 }
@@ -336,8 +340,9 @@ fn opening(
             "agent `{agent}` has started in this run, so it must stay, start as it did, and have the same edges and `for_each`: undo that change, or start a new run"
         )));
     }
-    let warnings =
-        swarm.warnings.iter().map(|warning| Entry::Warning(swarm.secrets().mask(warning).into()));
+    let masked = |text: &String| swarm.secrets().mask(text).into_owned();
+    let labels = labels.iter().map(|(name, value)| (masked(name), masked(value))).collect();
+    let warnings = swarm.warnings.iter().map(masked).map(Entry::Warning);
     Ok(std::iter::once(Entry::Opened { shape, labels })
         .chain(warnings)
         .map(Record::of_run)
