@@ -15,6 +15,8 @@ use crate::{interrupt, output};
 pub const FILE_LABEL: &str = "file";
 /// The label of a run that holds its `--model`.
 pub const MODEL_LABEL: &str = "model";
+/// The label, with its value, of a run whose objective is its swarm file's own.
+pub const FILE_OBJECTIVE: (&str, &str) = ("objective_from", "file");
 
 /// The environment, and `KORCH_BIN`, by which a file can start this very program as a server.
 pub fn variables() -> Variables {
@@ -136,4 +138,9 @@ pub fn labels<'a>(
 /// Stores the [`labels`] with the run.
 pub fn labelled(launch: Launch, file: &SwarmFile, model: Option<&str>) -> Launch {
     labels(file, model).fold(launch, |launch, (name, value)| launch.label(name, value))
+}
+
+/// Notes for `korch replay` that a new run's objective is the file's, if it is.
+pub fn noting_objective(launch: Launch, is_from_file: bool) -> Launch {
+    if is_from_file { launch.label(FILE_OBJECTIVE.0, FILE_OBJECTIVE.1) } else { launch }
 }

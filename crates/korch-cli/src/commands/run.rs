@@ -51,6 +51,7 @@ impl Run {
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             swarm::announce(swarm, connected);
             let launch = swarm::labelled(swarm.run(objective), &file, self.model.as_deref());
+            let launch = swarm::noting_objective(launch, self.objective.is_none());
             let launch = self.run_id.iter().fold(launch, Launch::id);
             let launch = self.after.iter().fold(launch, Launch::after);
             self.follow.follow(place(launch), Some(store)).await

@@ -7,7 +7,7 @@ use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use korch::{Decision, Pause};
+use korch::{Decision, Pause, Swarm};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -38,7 +38,11 @@ pub struct NewRun {
 
 pub async fn start(State(console): Shared, Form(new): Form<NewRun>) -> Acted {
     let source = Source { file: console.file.clone(), model: None };
-    let run = console.drives.start(&source, |swarm| swarm.run(new.objective)).await?;
+    // The form offers the file's objective, and a browser sends its lines back with CRLF.
+    let objective = new.objective.replace("\r\n", "\n");
+    let is_from_file = source.load()?.objective.as_ref() == Some(&objective);
+    let launch = |swarm: &Swarm| crate::swarm::noting_objective(swarm.run(objective), is_from_file);
+    let run = console.drives.start(&source, launch).await?;
     Ok(Done::new("Started").go(run_link(&run)))
 }
 

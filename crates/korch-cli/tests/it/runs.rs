@@ -115,3 +115,18 @@ mcp_servers: {s: {command: '${KORCH_BIN}', args: [demo-server], env: {TOKEN: 'ko
     let logged = bench.korch("run swarm.yaml go").exits(0).says("[korch:masked]");
     assert!(!logged.stderr.contains("korch-demo"));
 }
+
+#[test]
+fn a_replay_takes_its_objective_from_where_the_run_did() {
+    let bench = one_agent(&Model::new(|_| say("ok")), "");
+    for (run, objective) in [("filed", ""), ("typed", "other")] {
+        bench.korch(&format!("run swarm.yaml {objective} --run-id {run}")).exits(0);
+        bench.write(run, bench.korch(&format!("export {run}")).stdout);
+    }
+    bench.write("new.yaml", bench.read("swarm.yaml").replace("objective: go", "objective: stop"));
+    bench.write("none.yaml", bench.read("swarm.yaml").replace("objective: go", ""));
+    bench.korch("replay filed --file swarm.yaml").exits(0);
+    bench.korch("replay filed --file none.yaml").exits(0);
+    bench.korch("replay typed --file new.yaml").exits(0);
+    bench.korch("replay filed --file new.yaml").exits(1).says("REPLAY_DIVERGED").says("+stop");
+}
