@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::{SwarmService, ask};
 use crate::journal::Entry;
@@ -16,6 +15,8 @@ use crate::{
 };
 
 const GRACE: Duration = Duration::from_secs(3);
+/// Shorter, since a client that has closed a server's input kills it about two seconds later.
+const GRACE_AT_HANG_UP: Duration = Duration::from_secs(1);
 /// How often `resume` looks at a run that another process drives.
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -62,7 +63,8 @@ impl SwarmService {
             if !questions.is_empty() {
                 return Ok(waiting(run, questions.values().map(|pause| &**pause)));
             }
-            tokio::time::sleep(WATCH_INTERVAL).await;
+            let waited = self.hung_up.run_until_cancelled(tokio::time::sleep(WATCH_INTERVAL)).await;
+            waited.ok_or_else(|| ToolError::new(format!("run {run} goes on elsewhere")))?;
         }
     }
 
@@ -87,7 +89,7 @@ impl SwarmService {
         let handle = launch.start().await?;
         let id = handle.id().to_owned();
         cx.progress(format!("run {id} is under way"));
-        let driver = self.drivers.spawn(relay(handle, cx.clone(), self.closing.clone()));
+        let driver = self.drivers.spawn(relay(handle, cx.clone(), self.clone()));
         Ok(tokio::select! {
             ended = driver => ended.map_err(ToolError::new).and_then(|run| outcome(&run, is_stored)),
             Some(pause) = left.recv() => Ok(waiting(&id, [&pause])),
@@ -96,11 +98,12 @@ impl SwarmService {
 }
 
 /// Runs on a task of its own, so that the run is ended properly after its call has been dropped.
-async fn relay(mut handle: RunHandle, cx: CallContext, closing: CancellationToken) -> Run {
+async fn relay(mut handle: RunHandle, cx: CallContext, service: SwarmService) -> Run {
     loop {
         tokio::select! {
             biased;
-            () = closing.cancelled() => return handle.shutdown(GRACE).await,
+            () = service.closing.cancelled() => return handle.shutdown(GRACE).await,
+            () = service.hung_up.cancelled() => return handle.shutdown(GRACE_AT_HANG_UP).await,
             () = cx.cancellation().cancelled() => return handle.cancel().await,
             event = handle.next_event() => match event {
                 Some(event) => progress(&event).into_iter().for_each(|line| cx.progress(line)),

@@ -47,6 +47,8 @@ pub struct SwarmService {
     labels: BTreeMap<String, String>,
     drivers: TaskTracker,
     closing: CancellationToken,
+    /// Set when the client of one server has gone.
+    hung_up: CancellationToken,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,8 +71,8 @@ impl SwarmService {
     pub fn new(name: impl Into<String>, swarm: Swarm) -> Self {
         let name = name.into();
         let labels = [(SERVED_AS.into(), name.clone())].into();
-        let (drivers, closing) = Default::default();
-        Self { name, swarm, description: None, labels, drivers, closing }
+        let (drivers, closing, hung_up) = Default::default();
+        Self { name, swarm, description: None, labels, drivers, closing, hung_up }
     }
 
     /// Tells the calling model what the swarm is for.
@@ -102,12 +104,14 @@ impl SwarmService {
         tools.into_iter().flatten().map(|tool| tool.timeout(Duration::MAX)).collect()
     }
 
-    /// The tools as an MCP server.
+    /// The tools as an MCP server. When its client closes standard input, that client's runs stop
+    /// within a second, and can be resumed.
     pub fn server(&self) -> McpServer {
-        let tools = Registry::new();
+        let (tools, service) =
+            (Registry::new(), Self { hung_up: CancellationToken::new(), ..self.clone() });
         // Their names differ, so neither is refused.
-        self.connectors().into_iter().for_each(|tool| _ = tools.add(tool));
-        McpServer::from_registry(&self.name, tools)
+        service.connectors().into_iter().for_each(|tool| _ = tools.add(tool));
+        McpServer::from_registry(&self.name, tools).on_hang_up(move || service.hung_up.cancel())
     }
 
     /// Stops the live runs so that they can be resumed. Steps in flight get a few seconds to end.

@@ -1,4 +1,5 @@
 use std::path::PathBuf;
+use std::pin::pin;
 
 use korch::mcp::server::{Guard, McpServer};
 use korch::serve::SwarmService;
@@ -44,7 +45,9 @@ impl Serve {
             let service = self.description.iter().fold(service, SwarmService::description);
             let labels = swarm::labels(&file, model);
             let service = labels.fold(service, |service, (name, value)| service.label(name, value));
-            let served = interrupt::unless_stopped(self.serve(service.server())).await;
+            // Kept until after the shutdown, since a call that is dropped cancels its run.
+            let mut serving = pin!(self.serve(service.server()));
+            let served = interrupt::unless_stopped(&mut serving).await;
             service.shutdown().await;
             served?.map(|()| Exit::Done)
         })

@@ -1,3 +1,6 @@
+use std::io::Write;
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::bench::{Bench, Outcome, wait_for};
@@ -129,4 +132,23 @@ fn a_replay_takes_its_objective_from_where_the_run_did() {
     bench.korch("replay filed --file none.yaml").exits(0);
     bench.korch("replay typed --file new.yaml").exits(0);
     bench.korch("replay filed --file new.yaml").exits(1).says("REPLAY_DIVERGED").says("+stop");
+}
+
+#[test]
+fn a_served_run_is_left_to_be_resumed_when_its_client_hangs_up() {
+    let model = Model::new(|_| None);
+    let bench = one_agent(&model, "");
+    let mut server = bench.command("serve swarm.yaml").stdin(Stdio::piped()).spawn().unwrap();
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({"name": "run", "arguments": {"objective": "go"}, "_meta": meta});
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    writeln!(server.stdin.as_ref().unwrap(), "{request}").unwrap();
+    wait_for(|| model.count() == 1);
+    drop(server.stdin.take());
+    // The call is answered, so it was not waited out and dropped.
+    Outcome::from(server.wait_with_output().unwrap()).exits(0).prints("was interrupted");
+    bench.korch("runs").prints("interrupted");
 }

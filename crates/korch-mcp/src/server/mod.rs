@@ -30,6 +30,7 @@ use rmcp::ServiceExt;
 pub use rmcp::model::{Resource, ResourceContents, ResourceTemplate};
 use rmcp::service::ServerInitializeError;
 use serde_json::Value;
+use tokio_util::io::InspectReader;
 
 /// An MCP server whose tools are connectors. It is an [`rmcp::ServerHandler`], so it also runs on
 /// any other rmcp transport. A clone shares the tools.
@@ -45,6 +46,7 @@ pub struct McpServer {
     instructions: Option<String>,
     tools: Registry,
     resources: Option<Arc<dyn Resources>>,
+    on_hang_up: Option<Arc<dyn Fn() + Send + Sync>>,
     waiting: call::Waiting,
 }
 
@@ -91,6 +93,7 @@ impl McpServer {
             instructions: None,
             tools,
             resources: None,
+            on_hang_up: None,
             waiting: call::Waiting::default(),
         }
     }
@@ -113,12 +116,25 @@ impl McpServer {
         self
     }
 
-    /// Serves one client on standard input and output, until it closes the input.
+    /// Calls this when the client of [`serve_stdio`](Self::serve_stdio) closes the input, so that
+    /// long calls can be wound up before they are dropped.
+    pub fn on_hang_up(mut self, wind_up: impl Fn() + Send + Sync + 'static) -> Self {
+        self.on_hang_up = Some(Arc::new(wind_up));
+        self
+    }
+
+    /// Serves one client on standard input and output, until it closes the input. Calls in flight
+    /// then have five seconds to end.
     ///
     /// # Errors
     /// When the client does not speak MCP.
     pub async fn serve_stdio(self) -> io::Result<()> {
-        match self.serve(rmcp::transport::io::stdio_pipes()).await {
+        let (input, output) = rmcp::transport::io::stdio_pipes();
+        let mut on_hang_up = self.on_hang_up.clone();
+        let input = InspectReader::new(input, move |read| {
+            on_hang_up.take_if(|_| read.is_empty()).inspect(|wind_up| wind_up());
+        });
+        match self.serve((input, output)).await {
             Ok(running) => running.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),
