@@ -316,6 +316,20 @@ async fn a_budget_holds_across_resumes_and_cannot_be_continued_past() {
 }
 
 #[tokio::test]
+async fn a_budget_counts_the_tries_that_failed() {
+    let gateway = brain(|request| {
+        request.count_failed_try(korch::Usage::new(100, 0));
+        Err(ModelError::new(ModelErrorKind::Passing, "the stream broke off"))
+    });
+    let swarm = lone(&gateway, []).limits(Limits::default().max_tokens(100));
+    let run = run(swarm.clone()).await;
+    assert_eq!((failure(&run).0, run.usage().input_tokens), (ErrorCode::ModelFailed, 100));
+    let run = run.resume().await.unwrap();
+    assert_eq!(failure(&run).0, ErrorCode::BudgetExceeded);
+    assert_eq!(swarm.replay(run.recording()).unwrap().await.unwrap().error(), run.error());
+}
+
+#[tokio::test]
 async fn a_nested_swarm_pauses_under_the_outer_rules_as_a_node_and_as_a_tool() {
     for as_tool in [false, true] {
         let seen = Calls::default();

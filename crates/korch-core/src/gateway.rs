@@ -116,6 +116,9 @@ pub enum Delta<'a> {
 /// Where the pieces of a reply go.
 pub type DeltaSink<'a> = &'a (dyn Fn(Delta<'_>) + Sync + 'a);
 
+/// Where the usage of failed tries goes.
+pub type UsageSink<'a> = &'a (dyn Fn(Usage) + Sync + 'a);
+
 /// One request to a model. It borrows everything, so making or copying one costs nothing.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
@@ -132,18 +135,35 @@ pub struct ModelRequest<'a> {
     pub output: Option<&'a Schema>,
     /// Takes the pieces of the reply; `None` when nobody listens.
     pub deltas: Option<DeltaSink<'a>>,
+    /// Takes the usage of each try that gave no reply; `None` when nobody counts.
+    pub failed_tries: Option<UsageSink<'a>>,
 }
 
 impl<'a> ModelRequest<'a> {
     /// A request with no agent, instructions, output schema or listener.
     pub fn new(messages: &'a [Message], tools: &'a ToolList) -> Self {
-        Self { agent: "", instructions: "", messages, tools, output: None, deltas: None }
+        Self {
+            agent: "",
+            instructions: "",
+            messages,
+            tools,
+            output: None,
+            deltas: None,
+            failed_tries: None,
+        }
     }
 
     /// Passes a piece of the reply to the listener, if there is one.
     pub fn emit(&self, delta: Delta<'_>) {
         if let Some(sink) = self.deltas {
             sink(delta);
+        }
+    }
+
+    /// Reports what a try used although it gave no reply, so that a budget counts it.
+    pub fn count_failed_try(&self, usage: Usage) {
+        if let Some(sink) = self.failed_tries.filter(|_| usage != Usage::default()) {
+            sink(usage);
         }
     }
 }

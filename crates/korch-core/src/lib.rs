@@ -27,6 +27,7 @@ pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, R
 pub use duration::{HumanDuration, InvalidDuration};
 pub use gateway::{
     Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
+    UsageSink,
 };
 pub use message::{
     Arguments, Content, Finish, Image, Message, Reasoning, Reply, ToolCall, ToolResult, Usage,

@@ -102,26 +102,35 @@ impl<W: Wire> HttpModel<W> {
     ) -> Result<Reply, Fault> {
         let client = self.client.get(&self.endpoint.url)?;
         let request = self.endpoint.post(self.settings.body::<W>(turn, tools, format));
-        let mut response = self.unless_silent(client.execute(request)).await?;
+        let response = self.unless_silent(client.execute(request)).await?;
         if !response.status().is_success() {
             return Err(self.refusal(response).await);
         }
-        let (mut reader, mut draft) = (W::Reader::default(), Draft::new(turn));
-        let mut events = Events::new(W::FRAMING);
+        let mut draft = Draft::new(turn);
+        let read = self.read(response, &mut draft).await;
+        let mut usage = draft.usage;
+        read.and_then(|()| draft.into_reply()).inspect_err(|_| {
+            usage.cost_usd = self.config.price.map_or(0.0, |price| price.cost(&usage));
+            turn.request.count_failed_try(usage);
+        })
+    }
+
+    async fn read(&self, mut response: Response, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        let (mut reader, mut events) = (W::Reader::default(), Events::new(W::FRAMING));
         let mut open = true;
         while open && !draft.closed {
             let chunk = self.unless_silent(response.chunk()).await?;
             open = chunk.is_some();
             events.feed(chunk.as_deref(), |event| {
-                if draft.closed { Ok(()) } else { reader.read(event, &mut draft) }
+                if draft.closed { Ok(()) } else { reader.read(event, draft) }
             })?;
         }
         if open {
             let end = async { while let Ok(Some(_)) = response.chunk().await {} };
             timeout(LINGER, end).await.ok();
         }
-        reader.end(&mut draft);
-        draft.into_reply()
+        reader.end(draft);
+        Ok(())
     }
 
     async fn unless_silent<T>(

@@ -14,7 +14,7 @@ pub(crate) struct Draft<'a> {
     /// What has to go back with the reply, in a form that the wire format chooses.
     pub(super) keepsake: Value,
     pub(super) calls: Vec<DraftCall>,
-    pub(super) usage: Usage,
+    pub usage: Usage,
     pub(super) warnings: Vec<String>,
     /// Why the model stopped. Until this is known, the reply is not whole.
     pub(super) finish: Option<Finish>,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use korch_core::{
     Delta, Finish, Message, ModelErrorKind, ModelRequest, Price, Reply, Schema, ToolCall, ToolList,
+    Usage,
 };
 use korch_models::Provider::{self, Anthropic, Gemini, Ollama, OpenAi, OpenAiResponses};
 use parking_lot::Mutex;
@@ -241,6 +242,27 @@ async fn a_broken_stream_is_a_passing_fault() {
         let model = server.config(wire).idle_timeout(Duration::from_millis(50)).build().unwrap();
         let error = greet(&*model).await.unwrap_err();
         assert!(error.kind == ModelErrorKind::Passing && error.message.contains("idle_timeout"));
+    }
+}
+
+#[tokio::test]
+async fn the_usage_of_a_try_that_fails_is_reported_once_with_its_cost() {
+    let counts = json!({"input_tokens": 100, "prompt_tokens": 100});
+    for (wire, counted) in [
+        (Anthropic, json!({"type": "message_start", "message": {"usage": counts}})),
+        (OpenAi, json!({"choices": [], "usage": counts})),
+        (OpenAiResponses, json!({"type": "response.failed", "response": {"usage": counts}})),
+        (Gemini, json!({"usageMetadata": {"promptTokenCount": 100}})),
+    ] {
+        let server = Server::start([stream(wire, [vec![counted]]), sunny(wire)]).await;
+        let model = server.config(wire).price(Price::new(1e4, 0.0)).build().unwrap();
+        let (messages, tools) = ([Message::user("Hi")], ToolList::default());
+        let spent = Mutex::new(Vec::new());
+        let count = |usage: Usage| spent.lock().push((usage.input_tokens, usage.cost_usd));
+        let mut request = ModelRequest::new(&messages, &tools);
+        request.failed_tries = Some(&count);
+        assert!(model.complete(request).await.is_err() && model.complete(request).await.is_ok());
+        assert_eq!(*spent.lock(), [(100, 1.0)], "{wire}");
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use korch_core::{
     Delta, ErrorCode, Finish, Message, ModelError, ModelErrorKind, ModelRequest, Reply, Secrets,
+    Usage,
 };
 use tracing::field::Empty;
 use tracing::{Instrument, info_span};
@@ -314,8 +315,10 @@ pub(super) async fn send(
 
     let deltas = (streamed && run.is_heard()).then(|| Box::new(Deltas::new(site)));
     let forward = |delta: Delta<'_>| deltas.iter().for_each(|deltas| deltas.forward(delta));
+    let spend = |usage: Usage| step.record(Entry::Spent(usage.into()));
     let mut request = request;
     request.agent = agent;
+    request.failed_tries = Some(&spend);
     request.deltas = deltas.is_some().then_some(&forward);
     let span = info_span!(
         "chat",

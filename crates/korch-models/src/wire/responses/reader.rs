@@ -29,6 +29,15 @@ struct Outcome<'a> {
     error: Value,
 }
 
+impl Outcome<'_> {
+    fn count(&self, draft: &mut Draft<'_>) {
+        let count = |at| self.usage.pointer(at).and_then(Value::as_u64).unwrap_or_default();
+        let cached = count("/input_tokens_details/cached_tokens");
+        let written = count("/input_tokens_details/cache_write_tokens");
+        draft.count(count("/input_tokens"), [cached, written], count("/output_tokens"));
+    }
+}
+
 /// Deltas are for the listener. The reply is made of the whole items, which need no index.
 #[derive(Default)]
 pub(crate) struct ResponseReader {
@@ -52,7 +61,10 @@ impl Reader for ResponseReader {
             }
             "response.output_item.done" => self.items.push(event.item),
             "response.completed" | "response.incomplete" => self.settle(event.response, draft)?,
-            "response.failed" => return Err(Fault::in_stream(&event.response.error)),
+            "response.failed" => {
+                event.response.count(draft);
+                return Err(Fault::in_stream(&event.response.error));
+            }
             "error" => return Err(Fault::in_stream(&parse(text)?)),
             _ => {}
         }
@@ -81,10 +93,7 @@ impl ResponseReader {
         if let Some(output) = outcome.output.filter(|_| self.items.is_empty()) {
             self.items = parse(output.get())?;
         }
-        let count = |at| outcome.usage.pointer(at).and_then(Value::as_u64).unwrap_or_default();
-        let cached = count("/input_tokens_details/cached_tokens");
-        let written = count("/input_tokens_details/cache_write_tokens");
-        draft.count(count("/input_tokens"), [cached, written], count("/output_tokens"));
+        outcome.count(draft);
         draft.finish = match (outcome.incomplete_details["reason"].as_str(), &*outcome.status) {
             (Some(reason @ "content_filter"), _) => Some(Finish::Refused(reason.into())),
             (Some(_), _) | (_, "incomplete") => Some(Finish::Length),
