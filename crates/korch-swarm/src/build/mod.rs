@@ -18,7 +18,7 @@ use crate::hook::Single;
 use crate::runtime::{PauseHandler, pause_handler};
 use crate::{
     Agent, AgentSpec, CallView, Decision, Error, Hook, HookResult, Launch, Limits, OutputView,
-    Pause, Permissions, Prompt, Recording, RequestView, ResultView, Rule, Run, Runs, Swarm,
+    Pause, Permissions, Prompt, Recording, Report, RequestView, ResultView, Rule, Run, Runs, Swarm,
 };
 
 /// Describes a [`Swarm`]. Nothing is checked until [`build`](Self::build).
@@ -237,17 +237,18 @@ impl SwarmBuilder {
         let recording = Recording::from_file(export)?;
         let recorded = recording.report();
         let run = self.replay(recording)?.await?;
-        let end = |report: &crate::Report| {
-            let detail = report.error.as_ref().map(|error| error.code.to_string());
-            let detail = detail.or(report.answer.as_ref().map(Value::to_string));
-            format!("{} {}", report.status, detail.unwrap_or_default())
+        // The replay itself fails on another step, output or answer, but not on another way to stop.
+        let end = |report: &Report| (report.status, report.error.as_ref().map(|error| error.code));
+        let show = |report: &Report| match &report.error {
+            Some(error) => format!("{} ({error})", report.status),
+            None => report.status.to_string(),
         };
-        match (end(&recorded), end(run.report()), run.error()) {
-            (_, _, Some(error)) if error.code == ErrorCode::ReplayDiverged => Err(error.clone()),
-            (then, now, _) if then == now => Ok(run),
-            (then, now, error) => {
-                let cause = error.map(|error| format!(" ({})", error.message)).unwrap_or_default();
-                let why = format!("the run ends otherwise than recorded:\n-{then}\n+{now}{cause}");
+        match run.error() {
+            Some(error) if error.code == ErrorCode::ReplayDiverged => Err(error.clone()),
+            _ if end(&recorded) == end(run.report()) => Ok(run),
+            _ => {
+                let (then, now) = (show(&recorded), show(run.report()));
+                let why = format!("the run ends otherwise than recorded:\n-{then}\n+{now}");
                 Err(Error::new(ErrorCode::ReplayDiverged, why))
             }
         }
