@@ -194,8 +194,8 @@ pub struct ModelError {
 
 impl ModelError {
     /// An error of this kind.
-    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+    pub fn new(kind: ModelErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: format!("{message:#}"), retry_after: None }
     }
 }
 

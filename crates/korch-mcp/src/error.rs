@@ -48,7 +48,7 @@ pub struct McpError {
 impl McpError {
     /// An error for an [`McpSession`](crate::McpSession) or a session factory to return.
     pub fn new(kind: McpErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, server: None, message: message.to_string() }
+        Self { kind, server: None, message: format!("{message:#}") }
     }
 
     pub(crate) fn config(message: impl fmt::Display) -> Self {

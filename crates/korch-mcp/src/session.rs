@@ -110,7 +110,8 @@ pub struct PromptArgument {
 }
 
 /// One message of a prompt that was filled in.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PromptMessage {
     /// `user` or `assistant`.
     pub role: String,

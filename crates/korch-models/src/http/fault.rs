@@ -71,7 +71,7 @@ pub(super) enum Refusal {
 
 impl Fault {
     fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { error: ModelError::new(kind, message), status: None }
+        Self { error: ModelError::new(kind, message.into()), status: None }
     }
 
     pub fn passing(message: impl Into<String>) -> Self {

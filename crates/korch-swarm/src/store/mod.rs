@@ -19,6 +19,8 @@ pub use memory::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
 pub use runs::Runs;
+// For the store that engines share a run through, and like `remote` no part of the API.
+#[doc(hidden)]
 pub use shared::{Handover, SharedStore, Topic};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
@@ -98,6 +100,7 @@ pub trait Store: Send + Sync + 'static {
     async fn delete(&self, run: &str) -> Result<(), Error>;
 
     /// The same store, if workers on many machines can share a run through it.
+    #[doc(hidden)]
     fn shared(&self) -> Option<&dyn SharedStore> {
         None
     }
