@@ -71,10 +71,11 @@ pub(crate) async fn follow(state: &Arc<RunState>, engine: &dyn Engine) -> Result
                     } else if known > 0 {
                         known -= 1;
                     } else {
-                        if let Entry::Paused(pause) = &record.entry {
-                            asking.spawn(ask(state.clone(), Pause::clone(pause)));
+                        // First, since a pause that is not in the log cannot be decided.
+                        take_in(state, record.clone());
+                        if let Entry::Paused(pause) = record.entry {
+                            asking.spawn(ask(state.clone(), Arc::unwrap_or_clone(pause)));
                         }
-                        take_in(state, record);
                     }
                 }
                 let status = state.journal.log().status;
