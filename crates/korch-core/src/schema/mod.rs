@@ -1,3 +1,5 @@
+mod branches;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -7,14 +9,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::branches::{Branches, MOST_BRANCHES};
+
 /// How many faults of one value are explained.
 const MOST_FAULTS: usize = 5;
 
 /// How deep arguments and outputs may nest. Well past this, a stored run could not be read back.
 const DEEPEST: usize = 64;
-
-/// The branches of all parts of a schema, with its references written out.
-const MOST_BRANCHES: usize = 1_000_000;
 
 /// Refuses a value that nests more than 64 levels deep.
 ///
@@ -42,7 +43,12 @@ pub struct Schema(Arc<Inner>);
 
 struct Inner {
     json: Value,
-    validator: OnceLock<Result<Validator, SchemaError>>,
+    compiled: OnceLock<Result<Compiled, SchemaError>>,
+}
+
+struct Compiled {
+    validator: Validator,
+    branches: Option<Branches>,
 }
 
 /// A schema that does not compile.
@@ -72,21 +78,23 @@ impl Schema {
     /// # Errors
     /// When it is not a schema, a `$ref` dangles, or a pattern is in a foreign dialect.
     pub fn compile(&self) -> Result<(), SchemaError> {
-        self.validator().map(drop).map_err(Clone::clone)
+        self.compiled().map(drop).map_err(Clone::clone)
     }
 
-    fn validator(&self) -> Result<&Validator, &SchemaError> {
+    fn compiled(&self) -> Result<&Compiled, &SchemaError> {
         let build = || {
-            if !has_few_branches(&self.0.json) {
+            let branches = Branches::of(&self.0.json).map_err(|error| error.to_string())?;
+            if !branches.as_ref().is_none_or(Branches::are_few) {
                 return Err(format!("its references make over {MOST_BRANCHES} branches"));
             }
             // A format is advice to the model: servers differ too much on what each one allows.
             let options = jsonschema::options().offline().should_validate_formats(false);
-            options.build(&self.0.json).map_err(|error| error.masked().to_string())
+            let validator = options.build(&self.0.json).map_err(|error| error.masked().to_string());
+            Ok(Compiled { validator: validator?, branches })
         };
         let warn = |error: &SchemaError| tracing::warn!("{error}; values are passed on unchecked");
         let compile = || build().map_err(SchemaError).inspect_err(warn);
-        self.0.validator.get_or_init(compile).as_ref()
+        self.0.compiled.get_or_init(compile).as_ref()
     }
 
     /// Checks a value, after removing each `null` that stands for an absent optional field.
@@ -96,10 +104,15 @@ impl Schema {
     /// Says what is wrong and where, in words for a model.
     pub fn check(&self, value: &mut Value) -> Result<(), String> {
         check_depth(value)?;
-        let Some(validator) = self.validator().ok().filter(|checker| !checker.is_valid(value))
-        else {
+        let Ok(Compiled { validator, branches }) = self.compiled() else { return Ok(()) };
+        if validator.is_valid(value) {
             return Ok(());
-        };
+        }
+        if !branches.as_ref().is_none_or(|branches| branches.are_few_for(value)) {
+            return Err("the value does not fit the schema, which has too many branches to say \
+                where; leave out each optional field that is null"
+                .into());
+        }
         let mut nulls = Vec::new();
         validator.iter_errors(value).for_each(|fault| refused_nulls(&fault, &mut nulls));
         let mut without = value.clone();
@@ -122,37 +135,6 @@ impl Schema {
     }
 }
 
-/// Each branch is tried on the same value, so forty references that each name the next one twice
-/// would make one check last for days.
-fn has_few_branches(root: &Value) -> bool {
-    let (mut parts, mut branches, mut count) = (vec![root], Vec::new(), 0);
-    while let Some(part) = parts.pop() {
-        parts.extend(part.as_array().into_iter().flatten());
-        parts.extend(part.as_object().into_iter().flat_map(|fields| fields.values()));
-        branches.extend(branches_of(part, root));
-        while let Some(branch) = branches.pop() {
-            count += 1;
-            if count + branches.len() > MOST_BRANCHES {
-                return false;
-            }
-            branches.extend(branches_of(branch, root));
-        }
-    }
-    true
-}
-
-fn branches_of<'a>(schema: &'a Value, root: &'a Value) -> impl Iterator<Item = &'a Value> {
-    schema.as_object().into_iter().flatten().flat_map(|(keyword, value)| match keyword.as_str() {
-        "allOf" | "anyOf" | "oneOf" => value.as_array().map_or(&[][..], Vec::as_slice),
-        "not" | "if" | "then" | "else" => std::slice::from_ref(value),
-        "$ref" => {
-            let target = value.as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
-            target.map_or(&[][..], std::slice::from_ref)
-        }
-        _ => &[],
-    })
-}
-
 fn refused_nulls(fault: &ValidationError<'_>, pointers: &mut Vec<String>) {
     if fault.instance().is_null() {
         pointers.push(fault.instance_path().as_str().to_owned());
@@ -165,7 +147,7 @@ fn refused_nulls(fault: &ValidationError<'_>, pointers: &mut Vec<String>) {
 
 impl From<Value> for Schema {
     fn from(json: Value) -> Self {
-        Self(Arc::new(Inner { json, validator: OnceLock::new() }))
+        Self(Arc::new(Inner { json, compiled: OnceLock::new() }))
     }
 }
 
@@ -211,19 +193,6 @@ mod tests {
     fn a_fault_names_its_field() {
         let why = trip().check(&mut json!({"city": "Austin", "days": "two"})).unwrap_err();
         assert_eq!(why, "`days` is not of type \"integer\"");
-    }
-
-    #[test]
-    fn references_that_multiply_meet_a_limit() {
-        let doubling = |levels: usize| {
-            let to = |level: usize| json!({"$ref": format!("#/$defs/{level}")});
-            let twice = |level: usize| json!({"anyOf": [to(level + 1), to(level + 1)]});
-            let defs = (0..levels).map(twice).chain([json!({"type": "integer"})]).enumerate();
-            let defs: Value = defs.map(|(level, schema)| (level.to_string(), schema)).collect();
-            Schema::from(json!({"properties": {"a": to(0), "b": {"$ref": "#"}}, "$defs": defs}))
-        };
-        assert!(doubling(8).check(&mut json!({"a": "x"})).is_err());
-        assert!(doubling(40).compile().unwrap_err().to_string().contains("1000000 branches"));
     }
 
     #[test]
