@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ use super::{Conversation, Entry, FORMAT, Log, Origin, Path, Record, Report, Shap
 use crate::Error;
 
 const LARGEST_FILE: usize = 1 << 30;
+/// So much of a line is enough to tell that it is no heading or record.
+const GLANCE: u64 = 64 << 10;
 
 /// A run's whole journal. It can be read, written as JSON Lines, and replayed.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,8 +58,8 @@ impl Recording {
     /// newer format.
     pub fn from_file(path: impl AsRef<std::path::Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let recording = read_text(path).and_then(|text| text.parse());
-        recording.map_err(|why| Error::invalid(format!("{}: {}", path.display(), why.message)))
+        read_file(path)
+            .map_err(|why| Error::invalid(format!("{}: {}", path.display(), why.message)))
     }
 
     /// Writes the run as JSON Lines: a heading with the format's version, then a record a line.
@@ -155,15 +157,58 @@ impl Recording {
     }
 }
 
-fn read_text(path: &std::path::Path) -> Result<String, Error> {
-    let check = |bytes| Error::check_size("the recording", bytes, LARGEST_FILE);
+fn read_file(path: &std::path::Path) -> Result<Recording, Error> {
     let file = std::fs::File::open(path).map_err(Error::invalid)?;
     let stated = file.metadata().map_err(Error::invalid)?.len().try_into().unwrap_or(usize::MAX);
-    check(stated)?;
-    // A pipe states no size.
-    let mut text = String::with_capacity(stated);
-    check(file.take(LARGEST_FILE as u64 + 1).read_to_string(&mut text).map_err(Error::invalid)?)?;
-    Ok(text)
+    Error::check_size("the recording", stated, LARGEST_FILE)?;
+    read(io::BufReader::new(file), LARGEST_FILE)
+}
+
+/// A pipe states no size and may have no end, so each line is judged as it comes.
+fn read(source: impl BufRead, largest: usize) -> Result<Recording, Error> {
+    let (mut source, mut line) = (source.take(largest as u64 + 1), Vec::new());
+    let (mut run_id, mut records, mut bytes) = (None, Vec::new(), 0);
+    for number in 1_u64.. {
+        line.clear();
+        source.by_ref().take(GLANCE).read_until(b'\n', &mut line).map_err(Error::invalid)?;
+        let may_go_on = || match serde_json::from_slice::<Record>(&line) {
+            Ok(_) => true,
+            Err(why) => why.is_eof(),
+        };
+        if run_id.is_some() && !line.ends_with(b"\n") && may_go_on() {
+            source.read_until(b'\n', &mut line).map_err(Error::invalid)?;
+        }
+        bytes += line.len();
+        Error::check_size("the recording", bytes, largest)?;
+        let is_blank = line.trim_ascii().is_empty();
+        if run_id.is_none() {
+            let heading = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            if !heading.is_empty() || line.is_empty() || bytes as u64 > GLANCE {
+                run_id = Some(read_heading(heading)?);
+            }
+        } else if line.is_empty() {
+            break;
+        } else if !is_blank {
+            records.push(serde_json::from_slice(line.trim_ascii_end()).map_err(|why| {
+                Error::invalid(format!("line {number} of the recording is damaged: {why}"))
+            })?);
+        }
+    }
+    Recording::new(run_id.unwrap_or_default(), records)
+}
+
+/// The run's id.
+fn read_heading(line: &[u8]) -> Result<String, Error> {
+    let Heading { korch_recording: found, run_id } =
+        serde_json::from_slice(line).map_err(|_| {
+            Error::invalid("this is not a korch recording: its first line lacks `korch_recording`")
+        })?;
+    if found > FORMAT {
+        return Err(Error::invalid(format!(
+            "the recording has format {found}, and this korch reads up to {FORMAT}: upgrade korch"
+        )));
+    }
+    Ok(run_id)
 }
 
 impl FromStr for Recording {
@@ -171,24 +216,43 @@ impl FromStr for Recording {
 
     /// Reads an export.
     fn from_str(text: &str) -> Result<Self, Error> {
-        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
-        let mut lines = lines.filter(|(line, _)| !line.trim().is_empty());
-        let heading = lines.next().and_then(|(line, _)| serde_json::from_str::<Heading>(line).ok());
-        let heading = heading.ok_or_else(|| {
-            Error::invalid("this is not a korch recording: its first line lacks `korch_recording`")
-        })?;
-        if heading.korch_recording > FORMAT {
-            let found = heading.korch_recording;
-            let why = format!(
-                "the recording has format {found}, and this korch reads up to {FORMAT}: upgrade korch"
-            );
-            return Err(Error::invalid(why));
+        read(text.as_bytes(), LARGEST_FILE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEADING: &str = "{\"korch_recording\":1}\n";
+
+    /// Why a pipe that goes on with one byte for ever is refused, and how much of it was read.
+    fn refusal(start: &str, byte: u8, largest: usize) -> (String, u64) {
+        let mut pipe = start.as_bytes().chain(io::repeat(byte)).take(u64::MAX);
+        let error = read(io::BufReader::new(&mut pipe), largest).unwrap_err();
+        assert_eq!(error.code, korch_core::ErrorCode::Invalid);
+        (error.message, u64::MAX - pipe.limit())
+    }
+
+    #[test]
+    fn an_endless_pipe_is_refused_at_its_first_wrong_line_long_before_the_limit() {
+        for (start, byte, expected) in [
+            ("", 0, "not a korch recording"),
+            ("", b'\n', "not a korch recording"),
+            ("", b' ', "not a korch recording"),
+            ("{\"run_id\":\"", b'x', "not a korch recording"),
+            (HEADING, 0, "line 2"),
+            (&format!("\u{feff}\n{HEADING}\r\ny\n"), b'\n', "line 4"),
+        ] {
+            let (why, read) = refusal(start, byte, LARGEST_FILE);
+            assert!(why.contains(expected) && read < 1 << 20, "{why}, after {read} bytes");
         }
-        let read = |(line, number): (&str, usize)| {
-            serde_json::from_str(line).map_err(|why| {
-                Error::invalid(format!("line {number} of the recording is damaged: {why}"))
-            })
-        };
-        Self::new(heading.run_id, lines.map(read).collect::<Result<_, _>>()?)
+    }
+
+    #[test]
+    fn an_endless_pipe_that_could_be_a_recording_meets_the_limit() {
+        for (start, byte) in [(HEADING, b'\n'), (&format!("{HEADING}{{\"path\":\""), b'x')] {
+            assert!(refusal(start, byte, 1 << 20).0.contains("limit of 1 MiB"));
+        }
     }
 }
