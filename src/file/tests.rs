@@ -181,7 +181,7 @@ agents:\n- id: a\n  tools:\n  role:\n";
 }
 
 #[test]
-fn bombs_are_refused() {
+fn bombs_meet_a_limit() {
     let refusal = |text: String| text.parse::<SwarmFile>().unwrap_err().message;
     let in_output = |value: String| refusal(format!("agents:\n- id: a\n  output:\n{value}"));
     let level = |n: usize| format!("    k{n}: &k{n} [{}]\n", format!("*k{},", n - 1).repeat(10));

@@ -81,7 +81,7 @@ async fn a_secret_that_comes_in_pieces_reaches_no_listener() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_slow_listener_loses_deltas_and_nothing_else() {
+async fn a_listener_that_lags_past_the_limit_loses_deltas_and_nothing_else() {
     let gateway = brain(|request| {
         (0..100_000).for_each(|_| request.emit(Delta::Text("x")));
         Ok(Reply::say("done"))
@@ -89,9 +89,11 @@ async fn a_slow_listener_loses_deltas_and_nothing_else() {
     let live = after_a_second(&lone(&gateway, []).build().unwrap()).await;
     assert_eq!(live.report().status, Status::Completed);
     let events: Vec<_> = live.collect().await;
-    assert!(
-        events.len() < 5000 && matches!(events.last().unwrap().kind, EventKind::AgentEnded { .. })
-    );
+    let [.., kept, replied, ended] = &events[..] else { panic!("{events:?}") };
+    assert_eq!(events.len(), 4096 + 2);
+    assert!(matches!(kept.kind, EventKind::TextDelta { .. }));
+    assert!(matches!(replied.kind, EventKind::Replied { .. }));
+    assert!(matches!(ended.kind, EventKind::AgentEnded { .. }));
 }
 
 #[tokio::test(start_paused = true)]

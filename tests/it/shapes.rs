@@ -295,7 +295,7 @@ async fn a_run_with_only_a_failure_to_show_has_failed() {
 }
 
 #[tokio::test]
-async fn a_budget_holds_across_resumes_and_cannot_be_continued_past() {
+async fn a_limit_on_tokens_or_dollars_holds_across_resumes_and_cannot_be_continued_past() {
     let price = Price::new(1000.0, 0.0);
     for limits in [Limits::default().max_tokens(220), Limits::default().max_cost_usd(0.2)] {
         let gateway = (0..5).fold(ScriptedGateway::new().price(price), |script, _| {

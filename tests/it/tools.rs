@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
-async fn a_tool_that_panics_hangs_or_floods_costs_one_result() {
+async fn a_tool_that_panics_or_goes_far_past_a_limit_costs_one_result() {
     let panics = Connector::new("panics", |args: Value| async move {
         assert!(args.is_null(), "out of ink");
         Ok(())

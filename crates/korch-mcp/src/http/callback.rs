@@ -69,3 +69,24 @@ impl Callback {
 fn query(url: &Url) -> HashMap<String, String> {
     url.query_pairs().into_owned().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_endless_request_is_read_up_to_the_limit() {
+        let callback = Callback::listen(None).await.unwrap();
+        let mut browser =
+            TcpStream::connect(callback.listener.local_addr().unwrap()).await.unwrap();
+        // One byte more or less, and the state would be another.
+        let (start, end) = ("GET /callback?pad=", "&state=ours");
+        let padding = "x".repeat((256 << 10) - start.len() - end.len());
+        let talk = async {
+            browser.write_all(format!("{start}{padding}{end}").as_bytes()).await.unwrap();
+            while browser.write_all(&[b'x'; 4096]).await.is_ok() {}
+        };
+        let (back, ()) = tokio::join!(callback.wait("http://localhost/?state=ours"), talk);
+        assert!(back.unwrap().ends_with(end));
+    }
+}

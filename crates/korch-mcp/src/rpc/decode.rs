@@ -151,4 +151,18 @@ mod tests {
             prop_assert_eq!(repair(&valid), valid.as_str());
         }
     }
+
+    #[test]
+    fn a_message_too_deep_to_parse_is_kept_down_to_the_limit() {
+        let nested = |depth, inner| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+        let read = |depth| {
+            let text = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, nested(depth, "7"));
+            serde_json::to_string(&message(text.as_bytes()).unwrap()).unwrap()
+        };
+        assert!(read(126).contains(&format!(":{}", nested(126, "7"))));
+        for depth in [200, 100_000] {
+            // The message itself is the first level.
+            assert!(read(depth).contains(&format!(":{}", nested(99, "\"(nested too deeply)\""))));
+        }
+    }
 }

@@ -310,7 +310,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_body_is_bounded_with_or_without_a_length() {
+    async fn a_body_has_a_limit_with_or_without_a_length() {
+        for (bytes, status) in [(4 << 20, 200), ((4 << 20) + 1, 413)] {
+            assert_eq!(send(&guard(), "/", &[KEY], vec![0; bytes].into()).await.status(), status);
+        }
         let guard = guard().max_body(4);
         let chunks = futures::stream::iter(["123", "45"].map(Ok::<_, std::io::Error>));
         assert_eq!(send(&guard, "/", &[KEY], "1234".into()).await.status(), 200);
@@ -319,7 +322,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn each_token_has_its_own_rate() {
+    async fn each_token_has_its_own_rate_limit() {
         let guard = guard().rate_limit(1);
         assert_eq!((status(&guard, &[]).await, status(&guard, &[KEY]).await), (401, 200));
         tokio::time::advance(Duration::from_secs(20)).await;

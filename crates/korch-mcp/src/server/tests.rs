@@ -86,6 +86,22 @@ async fn hints_results_and_errors_are_translated() {
 }
 
 #[tokio::test]
+async fn progress_past_the_limit_is_dropped_and_the_result_comes() {
+    let tool = Connector::with_context("tool", |cx: CallContext, _: Value| async move {
+        (0..100_000).for_each(|n| cx.progress(n.to_string()));
+        Ok("done")
+    });
+    let mut client = Client::initialized(tool, json!({})).await;
+    let call = json!({"name": "tool", "_meta": {"progressToken": 7}});
+    let mut message = client.request("tools/call", call).await;
+    for n in 0..256 {
+        assert_eq!(message["params"]["message"], n.to_string());
+        message = client.next().await;
+    }
+    assert_eq!(message["result"]["content"][0]["text"], "done");
+}
+
+#[tokio::test]
 async fn progress_rises_and_cancelling_ends_the_handler() {
     let (started, mut contexts) = tokio::sync::mpsc::unbounded_channel();
     let tool = Connector::with_context("tool", move |cx: CallContext, _: Value| {

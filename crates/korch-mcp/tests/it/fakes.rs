@@ -41,7 +41,7 @@ async fn a_missing_pick_fails_only_the_strict_ways() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn servers_connect_side_by_side_and_a_late_one_is_skipped() {
+async fn servers_connect_side_by_side_and_one_past_the_time_limit_is_skipped() {
     let client = McpClient::with_session_factory(|config| async move {
         sleep(Duration::from_secs(config.name().parse().unwrap())).await;
         Ok(FakeSession::new().tool(config.name(), ()))

@@ -171,7 +171,7 @@ impl Mock {
                 json!({"tools": [tool], "nextCursor": next})
             }
             ("too many tools", _) => {
-                json!({"tools": (0..100_000).map(|n| json!({"name": n.to_string()})).collect::<Value>()})
+                json!({"tools": (0..10_001).map(|n| json!({"name": n.to_string()})).collect::<Value>()})
             }
             ("bad schemas", _) => {
                 let deep = (0..150).fold(json!({}), |inner, _| json!({"not": inner}));

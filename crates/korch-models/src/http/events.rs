@@ -134,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn an_endless_line_is_refused() {
+    fn a_line_past_the_limit_is_refused() {
         let error = events(Framing::Sse, &vec![b'x'; LONGEST_EVENT + 1], 1 << 20).unwrap_err();
         assert_eq!(error, "a line of the reply is over the limit of 32 MiB");
     }

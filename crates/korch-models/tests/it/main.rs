@@ -5,6 +5,7 @@ mod chat;
 mod config;
 mod every_wire;
 mod faults;
+mod limits;
 mod live;
 mod providers;
 mod server;

@@ -118,3 +118,34 @@ fn document(heading: &Heading, tools: Markup, body: Markup) -> String {
     };
     page.into_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn page(path: &str, text: &str) -> String {
+        file(&Heading { host: "h".into(), path: path.into(), note: None }, text)
+    }
+
+    #[test]
+    fn lines_past_the_limit_are_cut() {
+        for path in ["a.txt", "a.log"] {
+            for lines in [50_000, 50_001] {
+                let page = page(path, &"\n".repeat(lines));
+                assert_eq!(page.matches("<p data-n=").count(), 50_000);
+                assert_eq!(page.contains("The first 50000 lines"), lines > 50_000);
+            }
+        }
+    }
+
+    #[test]
+    fn a_text_past_the_limit_is_shown_plain() {
+        for (path, start, styled) in
+            [("a.rs", "// ", "<span class=\"comment\">"), ("a.md", "## ", "<h2")]
+        {
+            let text = start.to_owned() + &"x".repeat((256 << 10) - start.len());
+            assert!(page(path, &text).contains(styled), "{path}");
+            assert!(!page(path, &(text + "x")).contains(styled), "{path}");
+        }
+    }
+}

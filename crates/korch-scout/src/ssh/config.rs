@@ -56,7 +56,10 @@ impl Config {
     /// the file only for hosts that match them all.
     fn read(&mut self, path: &Path, within: &[Vec<String>]) -> Result<()> {
         if within.len() > DEEPEST_INCLUDE {
-            return refuse(format!("the includes of {} go in a circle", path.display()));
+            let path = path.display();
+            return refuse(format!(
+                "at {path}, includes go in a circle or over {DEEPEST_INCLUDE} deep"
+            ));
         }
         let mut bytes = Vec::new();
         let most = LARGEST_CONFIG as u64 + 1;
@@ -168,6 +171,20 @@ mod tests {
             let refusal = load(&files, |_| ()).await.unwrap_err();
             assert!(refusal.message.contains(limit), "{}", refusal.message);
         }
+    }
+
+    #[tokio::test]
+    async fn includes_that_nest_meet_a_limit() {
+        let chain = async |depth: usize| {
+            let link = |n: usize| (n.to_string(), format!("Include HERE/{}", n + 1));
+            let mut files: Vec<_> = (0..depth).map(link).collect();
+            files[0].0 = "main".into();
+            files.push((depth.to_string(), "Host deep".into()));
+            let files: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
+            load(&files, |_| ()).await
+        };
+        assert_eq!(chain(16).await.unwrap(), ["deep"]);
+        assert!(chain(17).await.unwrap_err().message.contains("over 16 deep"));
     }
 
     #[tokio::test]

@@ -40,12 +40,13 @@ async fn a_bad_setting_is_named() {
 }
 
 #[tokio::test]
-async fn http_needs_the_printed_key_and_keeps_to_its_rate() {
-    let variables = [
-        ("SCOUT_TRANSPORT", "http"),
-        ("SCOUT_HTTP_PORT", "0"),
-        ("SCOUT_RATE_LIMIT_PER_MINUTE", "2"),
-    ];
+async fn http_needs_the_printed_key_and_keeps_to_its_rate_limit() {
+    serves_http(&[], 60).await;
+    serves_http(&[("SCOUT_RATE_LIMIT_PER_MINUTE", "2")], 2).await;
+}
+
+async fn serves_http(rate: &[(&str, &str)], per_minute: usize) {
+    let variables = [&[("SCOUT_TRANSPORT", "http"), ("SCOUT_HTTP_PORT", "0")], rate].concat();
     let mut server = command(&variables).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(server.stderr.take().unwrap()).lines();
     let mut last_word =
@@ -64,6 +65,10 @@ async fn http_needs_the_printed_key_and_keeps_to_its_rate() {
     let end = client.delete(&url).header("mcp-session-id", &greeted.headers()["mcp-session-id"]);
     assert_has(greeted.text().await.unwrap(), r#""name":"scout""#);
     assert_eq!(status(end.bearer_auth(&key)).await, 204);
-    assert_eq!(status(post().bearer_auth(&key)).await, 429);
+    for _ in 2..per_minute {
+        assert_eq!(status(post().bearer_auth(&key)).await, 200);
+    }
+    let refused = post().bearer_auth(&key).send().await.unwrap();
+    assert!(refused.status() == 429 && refused.headers().contains_key("retry-after"));
     assert_eq!(status(client.get(url.replace("/mcp", "/health"))).await, 200);
 }

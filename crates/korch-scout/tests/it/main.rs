@@ -8,6 +8,7 @@ mod fleet;
 mod process;
 mod scout_beam;
 mod scout_connections;
+mod scout_limits;
 mod scout_pages;
 mod scout_queries;
 mod scout_reads;

@@ -1,7 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
-use std::time::Duration;
 
-use crate::fleet::{Fleet, assert_fails, assert_has, eventually, processes_with};
+use crate::fleet::{Fleet, assert_fails, assert_has};
 
 #[tokio::test]
 #[ignore = "needs sshd"]
@@ -44,28 +43,6 @@ async fn nothing_in_the_folder_can_turn_a_query_into_a_write() {
     assert_has(fleet.query("w", "find *").await.unwrap(), "./-delete");
     assert_eq!(fleet.names_in("w").len(), 6);
     assert!(!fleet.names_in("").contains(&"sprung".into()));
-}
-
-#[tokio::test]
-#[ignore = "needs sshd"]
-async fn a_timeout_ends_every_remote_stage() {
-    let fleet = Fleet::with("", |settings| settings.command_timeout = Duration::from_secs(5));
-    let log = fleet.write("quiet.log", "last words\n");
-    let query = format!("tail -f {log} | grep --line-buffered -v {log}");
-    let running = eventually("both stages start", || processes_with(&log).len() == 2);
-    let (result, ()) = tokio::join!(fleet.query("", &query), running);
-    assert_fails(result, "TOOL_TIMEOUT: the command timed out after 5s and was ended\nlast words");
-    eventually("both stages end", || processes_with(&log).is_empty()).await;
-}
-
-#[tokio::test]
-#[ignore = "needs sshd"]
-async fn endless_output_is_cut_and_its_source_ended() {
-    let fleet = Fleet::with("", |settings| settings.max_file_size = 1000);
-    let marker = fleet.write("marker", "");
-    let text = fleet.query("", &format!("cat /dev/zero {marker}")).await.unwrap();
-    assert_eq!(text, "\0".repeat(1000) + "\n[truncated at 1000 bytes]");
-    eventually("cat ends", || processes_with(&marker).is_empty()).await;
 }
 
 #[tokio::test]

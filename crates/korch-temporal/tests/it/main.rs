@@ -5,5 +5,6 @@
 mod at_scale;
 mod faults;
 mod fleet;
+mod limits;
 mod runs;
 mod support;
