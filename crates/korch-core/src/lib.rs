@@ -3,6 +3,7 @@
 //!
 //! Programs depend on the `korch` crate, which re-exports all of this.
 
+mod arguments;
 mod code;
 mod connector;
 mod context;
@@ -20,6 +21,7 @@ mod secrets;
 mod text;
 mod tool_list;
 
+pub use arguments::Arguments;
 pub use async_trait::async_trait;
 pub use code::ErrorCode;
 pub use connector::{Connector, Hints, ToolSpec};
@@ -29,9 +31,7 @@ pub use gateway::{
     Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
     UsageSink,
 };
-pub use message::{
-    Arguments, Content, Finish, Image, Message, Reasoning, Reply, ToolCall, ToolResult, Usage,
-};
+pub use message::{Content, Finish, Image, Message, Reasoning, Reply, ToolCall, ToolResult, Usage};
 pub use output::{Json, ToolError, ToolOutput};
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
 pub use schema::{Schema, SchemaError};

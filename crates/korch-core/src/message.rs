@@ -1,12 +1,11 @@
 use std::ops::AddAssign;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use crate::ErrorCode;
+use crate::{Arguments, ErrorCode};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -210,78 +209,6 @@ impl ToolCall {
     }
 }
 
-/// A call's arguments as text, which may be anything that a model wrote.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "String")]
-pub struct Arguments(Result<Box<RawValue>, Box<str>>);
-
-impl Arguments {
-    /// The text as it was written.
-    pub fn as_str(&self) -> &str {
-        match &self.0 {
-            Ok(object) => object.get(),
-            Err(other) => other,
-        }
-    }
-
-    /// The text if it is a JSON object, else `{}`: what can go back to a provider.
-    pub fn as_object(&self) -> &RawValue {
-        static EMPTY: LazyLock<Box<RawValue>> =
-            LazyLock::new(|| RawValue::from_string("{}".into()).unwrap_or_default());
-        self.0.as_deref().unwrap_or_else(|_| &EMPTY)
-    }
-
-    /// Parses the text. Empty text means `{}`.
-    ///
-    /// # Errors
-    /// Says what is wrong, in words for the model, when the text is not JSON.
-    pub fn parse(&self) -> Result<Value, String> {
-        match self.as_str().trim() {
-            "" => Ok(Value::Object(serde_json::Map::new())),
-            text => serde_json::from_str(text)
-                .map_err(|error| format!("the arguments are not valid JSON: {error}")),
-        }
-    }
-}
-
-impl From<String> for Arguments {
-    fn from(text: String) -> Self {
-        // Raw JSON may hold half a surrogate pair, for which a provider refuses the whole request.
-        let is_text = || !text.contains("\\u") || serde_json::from_str::<Value>(&text).is_ok();
-        match serde_json::from_str::<&RawValue>(&text) {
-            Ok(raw) if raw.get().starts_with('{') && is_text() => Self(Ok(raw.to_owned())),
-            _ => Self(Err(text.into())),
-        }
-    }
-}
-
-impl From<&str> for Arguments {
-    fn from(text: &str) -> Self {
-        text.to_owned().into()
-    }
-}
-
-impl From<Value> for Arguments {
-    fn from(value: Value) -> Self {
-        match serde_json::value::to_raw_value(&value) {
-            Ok(raw) if value.is_object() => Self(Ok(raw)),
-            _ => Self(Err(value.to_string().into())),
-        }
-    }
-}
-
-impl PartialEq for Arguments {
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
-    }
-}
-
-impl Serialize for Arguments {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.as_str())
-    }
-}
-
 /// What the model reads about one of its calls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -349,26 +276,16 @@ impl AddAssign for Usage {
         self.cached_input_tokens =
             self.cached_input_tokens.saturating_add(more.cached_input_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
-        // Whole nanodollars, so that the sum does not depend on the order of the replies.
-        self.cost_usd = ((self.cost_usd * 1e9).round() + (more.cost_usd * 1e9).round()) / 1e9;
+        if more.cost_usd != 0.0 {
+            // Whole nanodollars, so that the sum does not depend on the order of the replies.
+            self.cost_usd = ((self.cost_usd * 1e9).round() + (more.cost_usd * 1e9).round()) / 1e9;
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    #[test]
-    fn only_an_object_goes_back_to_a_provider() {
-        for text in ["", "[1]", "{\"city\": ", "7", r#"{"a":"\ud83d"}"#] {
-            let arguments = Arguments::from(text);
-            assert_eq!((arguments.as_str(), arguments.as_object().get()), (text, "{}"));
-        }
-        assert_eq!(Arguments::from(" {\"a\": 1}").as_object().get(), "{\"a\": 1}");
-        assert_eq!(Arguments::from(" ").parse(), Ok(json!({})));
-    }
 
     #[test]
     fn an_image_is_known_by_its_bytes() {

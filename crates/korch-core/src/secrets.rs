@@ -80,29 +80,37 @@ pub struct Secrets {
     finder: Option<AhoCorasick>,
     /// What the finder finds, sorted.
     forms: Arc<[String]>,
+    /// The bytes of the shortest form. Names and ids are shorter, and need no search.
+    shortest: usize,
 }
 
 impl Secrets {
     /// Replaces each secret, as it is or as JSON would escape it, with [`MASK`].
+    #[inline]
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let spans = self.spans(text);
-        if spans.is_empty() {
-            return Cow::Borrowed(text);
-        }
+        if self.are_in_text(text) { self.masked(text).into() } else { text.into() }
+    }
+
+    #[inline]
+    fn are_in_text(&self, text: &str) -> bool {
+        text.len() >= self.shortest
+            && self.finder.as_ref().is_some_and(|finder| finder.is_match(text))
+    }
+
+    fn masked(&self, text: &str) -> String {
         let (mut masked, mut from) = (String::with_capacity(text.len()), 0);
-        for (start, end) in spans {
+        for (start, end) in self.spans(text) {
             masked.extend([&text[from..start], MASK]);
             from = end;
         }
-        Cow::Owned(masked + &text[from..])
+        masked + &text[from..]
     }
 
     /// Where the secrets stand. Those that overlap are one span, so that no part of either is left.
     fn spans(&self, text: &str) -> Vec<(usize, usize)> {
         let mut spans: Vec<(usize, usize)> = Vec::new();
-        let finder = self.finder.iter().filter(|finder| finder.is_match(text));
         // Matches come ordered by end.
-        for found in finder.flat_map(|finder| finder.find_overlapping_iter(text)) {
+        for found in self.finder.iter().flat_map(|finder| finder.find_overlapping_iter(text)) {
             let mut start = found.start();
             while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end > start) {
                 start = start.min(earlier);
@@ -131,9 +139,10 @@ impl Secrets {
     }
 
     /// Masks a string in place.
+    #[inline]
     pub fn mask_string(&self, text: &mut String) {
-        if let Cow::Owned(masked) = self.mask(text) {
-            *text = masked;
+        if self.are_in_text(text) {
+            *text = self.masked(text);
         }
     }
 
@@ -143,6 +152,9 @@ impl Secrets {
             _ if self.finder.is_none() => {}
             Value::String(text) => self.mask_string(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(fields) if !fields.keys().any(|key| self.are_in_text(key)) => {
+                fields.values_mut().for_each(|field| self.mask_value(field));
+            }
             Value::Object(fields) => {
                 for (mut key, mut field) in std::mem::take(fields) {
                     self.mask_string(&mut key);
@@ -165,14 +177,14 @@ impl Secrets {
     }
 
     fn are_in(&self, value: &Value) -> bool {
-        self.finder.as_ref().is_some_and(|finder| match value {
-            Value::String(text) => finder.is_match(text),
+        match value {
+            Value::String(text) => self.are_in_text(text),
             Value::Array(items) => items.iter().any(|item| self.are_in(item)),
             Value::Object(fields) => {
-                fields.iter().any(|(key, field)| finder.is_match(key) || self.are_in(field))
+                fields.iter().any(|(key, field)| self.are_in_text(key) || self.are_in(field))
             }
             _ => false,
-        })
+        }
     }
 }
 
@@ -187,7 +199,8 @@ impl FromIterator<Secret> for Secrets {
         }
         // Building fails only past two billion states, which is gigabytes of secrets.
         let finder = (!forms.is_empty()).then(|| AhoCorasick::new(&forms).ok()).flatten();
-        Self { finder, forms: forms.into_iter().collect() }
+        let shortest = forms.iter().map(String::len).min().unwrap_or(usize::MAX);
+        Self { finder, shortest, forms: forms.into_iter().collect() }
     }
 }
 

@@ -162,7 +162,7 @@ impl Swarm {
         let mounted = catalog
             .connectors()
             .iter()
-            .filter(|tool| kits.iter().any(|kit| kit.find(tool.name()).is_ok()));
+            .filter(|tool| kits.iter().any(|kit| kit.get(tool.name()).is_some()));
         mounted.map(|tool| tool.spec().clone()).collect()
     }
 

@@ -111,7 +111,7 @@ fn assistant(turn: &Turn<'_>, Said { reply, thought, .. }: Said<'_>, json: &mut 
                     json.object(|json| {
                         json.key("id").text(&call.id).key("function").object(|json| {
                             json.key("name").text(&turn.names.on_wire(&call.name));
-                            json.key("arguments").raw(call.arguments.as_object().get());
+                            json.key("arguments").raw(call.arguments.as_object());
                         });
                     });
                 }

@@ -9,7 +9,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use super::host::response;
-use super::offer::{Action, Tool};
+use super::offer::{Action, Tool, Tools};
 use super::result::Outcome;
 use super::search;
 use super::step::{Standing, Step, refusal};
@@ -23,6 +23,7 @@ const GATES: [PauseKind; 2] = [PauseKind::Approval, PauseKind::InDoubt];
 pub(super) struct Call<'a> {
     pub step: Step,
     pub call: &'a ToolCall,
+    tool: Option<&'a Tool>,
     plan: Plan,
 }
 
@@ -42,22 +43,31 @@ fn rejected(why: impl std::fmt::Display) -> ToolError {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(step: Step, call: &'a ToolCall, refused: Option<ToolError>) -> Self {
-        Self { step, call, plan: refused.map_or(Plan::Recorded, Plan::Refused) }
+    pub fn new(step: Step, call: &'a ToolCall, tools: &'a Tools) -> Self {
+        Self { step, call, tool: tools.get(&call.name), plan: Plan::Recorded }
     }
 
-    fn tool(&self) -> Result<&Tool, ToolError> {
-        self.step.site.offer.tools.find(&self.call.name)
+    /// Has the call answered with this error, unless the journal says that it has come further.
+    pub fn refuse(&mut self, code: ErrorCode, why: &str) {
+        self.plan = Plan::Refused(ToolError::with_code(code, why));
+    }
+
+    fn tool(&self) -> Result<&'a Tool, ToolError> {
+        self.tool.ok_or_else(|| self.step.site.offer.tools.refusal(&self.call.name))
+    }
+
+    pub fn is_transfer(&self) -> bool {
+        matches!(self.tool, Some(Tool { action: Action::Transfer(_), .. }))
     }
 
     pub fn spec(&self) -> Option<Arc<ToolSpec>> {
-        self.tool().ok().map(|tool| tool.spec.clone())
+        self.tool.map(|tool| tool.spec.clone())
     }
 
     /// Whether it may run beside its neighbours. A call to a tool that is gone keeps its place,
     /// since it may have been one that changes something.
     pub fn overlaps(&self) -> bool {
-        self.tool().is_ok_and(Tool::overlaps)
+        self.tool.is_some_and(Tool::overlaps)
     }
 
     /// The arguments that the call has by now: the model's, the hooks', or a person's.
@@ -95,7 +105,7 @@ impl<'a> Call<'a> {
                 self.after_cut_off()
             }
             Standing::Fresh => {
-                if self.tool().is_err() && self.step.has_delegated() {
+                if self.tool.is_none() && self.step.has_delegated() {
                     self.require_tool()?;
                 }
                 match std::mem::take(&mut self.plan) {
@@ -124,7 +134,7 @@ impl<'a> Call<'a> {
 
     fn after_cut_off(&mut self) -> Result<Plan, ToolError> {
         let args = self.arguments()?;
-        if !self.tool().is_ok_and(|tool| tool.spec.hints.is_repeatable()) {
+        if !self.tool.is_some_and(|tool| tool.spec.hints.is_repeatable()) {
             return Ok(self.gate(PauseKind::InDoubt, args, None));
         }
         match self.step.pause_of(&GATES) {
@@ -253,8 +263,8 @@ impl<'a> Call<'a> {
     }
 
     async fn run(&mut self, args: Value) -> Result<Outcome, Error> {
-        let site = self.step.site.clone();
-        let tool = match site.offer.tools.find(&self.call.name) {
+        let site = &self.step.site;
+        let tool = match self.tool() {
             Ok(tool) => tool,
             Err(error) => return Ok(Outcome::unrun(Err(error))),
         };
@@ -272,19 +282,20 @@ impl<'a> Call<'a> {
         });
         let (review, began) = (site.swarm().gate.reviews(&self.call.name, &args), now());
         let (output, effect) = match &tool.action {
-            Action::Connector(connector) => (self.invoke(connector, args).await?, None),
+            Action::Connector(connector) => (self.invoke(connector, args, began).await?, None),
             own => Box::pin(self.run_own(own, args)).await?,
         };
-        Ok(Outcome { output, effect, review, ms: now().saturating_sub(began) })
+        Ok(Outcome { output, effect, review, began, ended: now() })
     }
 
     async fn invoke(
         &self,
         connector: &Connector,
         args: Value,
+        began: u64,
     ) -> Result<Result<ToolOutput, ToolError>, Error> {
         if !connector.spec().hints.is_read_only() {
-            self.step.record(Entry::Started);
+            self.step.record_at(began, Entry::Started);
         }
         self.step.commit().await?;
         let span = info_span!(
@@ -349,8 +360,8 @@ impl<'a> Call<'a> {
 
     /// The call's recorded result, if it has one. A delegate is replayed too.
     pub async fn replay(&mut self) -> Result<Option<Settled>, Error> {
-        let delegate = match self.tool() {
-            Ok(Tool { action: Action::Delegate(agent), .. }) => Some(*agent),
+        let delegate = match self.tool {
+            Some(Tool { action: Action::Delegate(agent), .. }) => Some(*agent),
             _ => None,
         };
         if let Some(agent) = delegate.filter(|_| self.step.has_delegated()) {

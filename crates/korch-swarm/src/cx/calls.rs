@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use korch_core::{Arguments, ErrorCode, Finish, Message, ToolCall, ToolError, ToolResult};
+use korch_core::{Arguments, ErrorCode, Finish, Message, ToolCall, ToolResult};
 
 use super::Cx;
 use super::call::Call;
-use super::offer::Action;
 use super::step::{Step, Want};
 use crate::Error;
 use crate::journal::Settled;
@@ -23,24 +22,18 @@ impl Cx {
     /// When the run cannot go on: the store or a delegate has failed, or an approved call's tool is gone.
     pub async fn call_tools(&mut self) -> Result<Vec<Arc<ToolResult>>, Error> {
         let Some(reply) = self.conversation.unanswered().cloned() else { return Ok(Vec::new()) };
+        let tools = self.site.offer.tools.clone();
         let (mut calls, mut transfers) = (Vec::with_capacity(reply.calls.len()), 0);
         for call in &reply.calls {
-            let tool = self.site.offer.tools.find(&call.name);
-            let is_transfer = tool.is_ok_and(|tool| matches!(tool.action, Action::Transfer(_)));
-            transfers += usize::from(is_transfer);
-            let refused = if reply.finish == Finish::Length {
-                Some((
-                    ErrorCode::ToolInvalidArguments,
-                    "your reply was cut off by the token limit, so the call was not made",
-                ))
-            } else {
-                (is_transfer && transfers > 1).then_some((
-                    ErrorCode::ToolRejected,
-                    "only the first transfer of a reply counts",
-                ))
-            };
-            let refused = refused.map(|(code, why)| ToolError::with_code(code, why));
-            calls.push(Call::new(self.next_step(Want::Call)?, call, refused));
+            let mut call = Call::new(self.next_step(Want::Call)?, call, &tools);
+            transfers += usize::from(call.is_transfer());
+            if reply.finish == Finish::Length {
+                let why = "your reply was cut off by the token limit, so the call was not made";
+                call.refuse(ErrorCode::ToolInvalidArguments, why);
+            } else if call.is_transfer() && transfers > 1 {
+                call.refuse(ErrorCode::ToolRejected, "only the first transfer of a reply counts");
+            }
+            calls.push(call);
         }
         let settled = make(&mut calls, self.site.member().spec.parallel_tools).await?;
         for settled in &settled {
@@ -69,7 +62,8 @@ impl Cx {
         let args = self.site.secrets().mask(args.into().as_str()).into_owned();
         let step = self.next_step(Want::Named(&format!("a call of `{tool}` with {args}")))?;
         let call = ToolCall::new(tool, args).with_id(format!("step_{}", step.number));
-        let settled = make(&mut [Call::new(step, &call, None)], false).await?.remove(0);
+        let tools = self.site.offer.tools.clone();
+        let settled = make(&mut [Call::new(step, &call, &tools)], false).await?.remove(0);
         self.take_effect(&settled)?;
         Ok(settled.result)
     }

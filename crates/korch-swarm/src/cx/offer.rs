@@ -199,8 +199,14 @@ impl Tools {
             || self.own_names.iter().any(|own| own == name)
     }
 
-    pub fn find(&self, name: &str) -> Result<&Tool, ToolError> {
-        self.by_name.get(name).ok_or_else(|| match self.exists(name) {
+    /// The tool, if the agent may use it.
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.by_name.get(name)
+    }
+
+    /// Why [`get`](Self::get) has no such tool.
+    pub fn refusal(&self, name: &str) -> ToolError {
+        match self.exists(name) {
             true => ToolError::with_code(
                 ErrorCode::ToolAccessDenied,
                 format_args!("you may not use the tool `{name}`"),
@@ -209,7 +215,7 @@ impl Tools {
                 ErrorCode::ToolNotFound,
                 format_args!("there is no tool `{name}`"),
             ),
-        })
+        }
     }
 }
 
@@ -257,7 +263,7 @@ impl Header {
         output: Option<&Schema>,
         found: &[String],
     ) -> Arc<Self> {
-        let found = found.iter().filter_map(|name| tools.find(name).ok()).map(|tool| &tool.spec);
+        let found = found.iter().filter_map(|name| tools.get(name)).map(|tool| &tool.spec);
         let listed = match found.clone().next() {
             Some(_) => Listed::new(tools.offered.list.iter().chain(found).cloned().collect()),
             None => tools.offered.clone(),

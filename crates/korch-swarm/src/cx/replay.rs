@@ -80,7 +80,7 @@ impl Cx {
             if self.site.swarm().gate.hides(&recorded.name) {
                 return Err(step.differs("list of tools", &recorded.name, ""));
             }
-            let present = self.site.offer.tools.find(&recorded.name).ok().map(|tool| &tool.spec);
+            let present = self.site.offer.tools.get(&recorded.name).map(|tool| &tool.spec);
             if let Some(present) = present.filter(|present| *present != recorded) {
                 let [then, now] = [recorded, present]
                     .map(|spec| serde_json::to_string_pretty(spec).unwrap_or_default());

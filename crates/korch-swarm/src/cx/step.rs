@@ -8,7 +8,7 @@ use korch_core::{CallContext, ErrorCode};
 
 use super::host::Host;
 use super::site::Site;
-use crate::journal::{Digest, Entry};
+use crate::journal::{Digest, Entry, Record, now};
 use crate::{Decision, Error, EventKind, Pause, PauseKind};
 
 /// The kind of step that an agent's code takes.
@@ -134,7 +134,13 @@ impl Step {
     }
 
     pub fn record(&self, entry: Entry) {
-        self.site.run().record(&self.site.path, self.number, entry);
+        self.record_at(now(), entry);
+    }
+
+    /// As `record`, for a caller that has just read the clock, which costs more than the record.
+    pub fn record_at(&self, at: u64, entry: Entry) {
+        let path = self.site.path.clone();
+        self.site.run().journal.push(Record { at, path, step: self.number, entry });
     }
 
     /// Records something that the rest of the step looks back on.

@@ -15,7 +15,7 @@ use super::deltas::Deltas;
 use super::offer::Header;
 use super::step::{Step, Want, refusal};
 use crate::hook::screen;
-use crate::journal::{Conversation, Entry, Record, now, weight};
+use crate::journal::{Conversation, Entry, Path, Record, now, weight};
 use crate::{Decision, Error, EventKind, PauseKind, Prompt, RequestView};
 
 /// How often one request may make room before it fails. Each time frees a fifth at least.
@@ -103,16 +103,15 @@ impl Cx {
         }
         let [has_tools, has_setup] =
             [setup.tools, setup.digest].map(|digest| journal.log().defines(digest));
+        let at = now();
+        let define = |entry| journal.push(Record { at, path: Path::default(), step: 0, entry });
         if !has_tools {
-            journal.push(Record::of_run(Entry::Tools {
-                digest: setup.tools,
-                tools: header.tools.clone(),
-            }));
+            define(Entry::Tools { digest: setup.tools, tools: header.tools.clone() });
         }
         if !has_setup {
-            journal.push(Record::of_run(Entry::Setup(setup.clone())));
+            define(Entry::Setup(setup.clone()));
         }
-        step.record(Entry::Uses(setup.digest));
+        step.record_at(at, Entry::Uses(setup.digest));
     }
 
     async fn ask_model(&mut self, step: &mut Step) -> Result<Arc<Reply>, Error> {
@@ -137,7 +136,9 @@ impl Cx {
         self.conversation.name_calls(&mut reply.calls);
         std::mem::take(&mut reply.warnings).into_iter().for_each(|warning| self.warn(warning));
         let reply = Arc::new(reply);
-        step.record(Entry::Replied { reply: reply.clone(), ms: now().saturating_sub(began) });
+        let ended = now();
+        let ms = ended.saturating_sub(began);
+        step.record_at(ended, Entry::Replied { reply: reply.clone(), ms });
         step.commit().await?;
         self.site.emit(|| EventKind::Replied { reply: reply.clone() });
         Ok(reply)
@@ -296,11 +297,14 @@ pub(super) async fn send(
     let (site, run) = (&step.site, step.site.run());
     let agent = &site.member().id;
     step.commit().await?;
-    let permit = {
-        let _working = site.frame.activity().work();
-        run.model_calls.acquire().await
+    let permit = match run.model_calls.try_acquire() {
+        Ok(permit) => Some(permit),
+        Err(_) => {
+            let _working = site.frame.activity().work();
+            Box::pin(run.model_calls.acquire()).await.ok()
+        }
     };
-    let permit = permit.ok().filter(|_| !run.is_stopping());
+    let permit = permit.filter(|_| !run.is_stopping());
     step.go_live().await?;
     let _working = site.frame.activity().work();
     if let Some(spent) = run.spent_budget().await? {

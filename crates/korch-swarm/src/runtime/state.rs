@@ -129,7 +129,10 @@ impl RunState {
     /// Says which of the run's budgets is spent, if any.
     pub async fn spent_budget(&self) -> Result<Option<String>, Error> {
         let limits = &self.swarm.limits;
-        if !self.is_part || !limits.has_budget() {
+        if !limits.has_budget() {
+            return Ok(None);
+        }
+        if !self.is_part {
             return Ok(limits.spent_by(&self.journal.log().usage));
         }
         let usage = crate::remote::shared_store(&self.swarm)?.usage(&self.id).await;

@@ -212,7 +212,7 @@ fn assistant(turn: &Turn<'_>, Said { reply, kept, .. }: Said<'_>, json: &mut Jso
         json.object(|json| {
             json.raw(r#""type":"tool_use""#).key("id").text(&call_id(&call.id, is_plain));
             json.key("name").text(&turn.names.on_wire(&call.name));
-            json.key("input").raw(call.arguments.as_object().get());
+            json.key("input").raw(call.arguments.as_object());
         });
         thinking_at(at + 2, json);
     }

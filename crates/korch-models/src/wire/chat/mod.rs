@@ -208,7 +208,7 @@ fn calls(turn: &Turn<'_>, reply: &Reply, signatures: &Value, json: &mut Json) {
             json.key("id").text(&id(turn, &call.id)).raw(r#""type":"function""#);
             json.key("function").object(|json| {
                 json.key("name").text(&turn.names.on_wire(&call.name));
-                json.key("arguments").text(call.arguments.as_object().get());
+                json.key("arguments").text(call.arguments.as_object());
             });
             if !signatures[at].is_null() {
                 json.key("extra_content").value(&signatures[at]);

@@ -152,7 +152,7 @@ fn assistant(turn: &Turn<'_>, Said { reply, kept, .. }: Said<'_>, json: &mut Jso
             json.key("functionCall").object(|json| {
                 optional("id", kept["id"].as_str(), json);
                 json.key("name").text(&turn.names.on_wire(&call.name));
-                json.key("args").raw(call.arguments.as_object().get());
+                json.key("args").raw(call.arguments.as_object());
             });
             optional(
                 "thoughtSignature",

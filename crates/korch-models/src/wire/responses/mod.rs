@@ -129,6 +129,6 @@ fn call(turn: &Turn<'_>, call: &ToolCall, item_id: Option<&str>, json: &mut Json
         }
         json.key("call_id").text(&call_id(&call.id, is_plain));
         json.key("name").text(&turn.names.on_wire(&call.name));
-        json.key("arguments").text(call.arguments.as_object().get());
+        json.key("arguments").text(call.arguments.as_object());
     });
 }
