@@ -14,8 +14,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn new(text: Box<str>, object: Option<Value>) -> Self {
-        Self { text, is_object: object.is_some(), unspent: object.map(Box::new).into() }
+    fn new(text: &str, object: Option<Value>) -> Self {
+        Self {
+            text: text.into(),
+            is_object: object.is_some(),
+            unspent: object.map(Box::new).into(),
+        }
     }
 
     /// The text as it was written.
@@ -47,7 +51,7 @@ impl Arguments {
 impl From<&str> for Arguments {
     fn from(text: &str) -> Self {
         let object = serde_json::from_str(text).ok().filter(Value::is_object);
-        Self::new(if object.is_some() { text.trim() } else { text }.into(), object)
+        Self::new(if object.is_some() { text.trim() } else { text }, object)
     }
 }
 
@@ -60,7 +64,7 @@ impl From<String> for Arguments {
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
         let text = serde_json::to_string(&value).unwrap_or_default();
-        Self::new(text.into(), Some(value).filter(Value::is_object))
+        Self::new(&text, Some(value).filter(Value::is_object))
     }
 }
 

@@ -7,6 +7,8 @@ macro_rules! codes {
         /// The stable name of a failure, as models, reports and programs see it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
+        // After a single byte, each move of a `Result` would copy 7 more in two overlapping parts.
+        #[repr(u32)]
         pub enum ErrorCode {
             $($(#[$doc])* #[serde(rename = $name)] $variant,)*
         }

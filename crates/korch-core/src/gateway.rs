@@ -202,6 +202,8 @@ impl ModelError {
 /// What can be done about a [`ModelError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// As for `ErrorCode`.
+#[repr(u32)]
 pub enum ModelErrorKind {
     /// The same request may work in a moment.
     Passing,

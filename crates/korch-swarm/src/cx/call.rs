@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use korch_core::{Connector, ErrorCode, Response, ToolCall, ToolError, ToolOutput, ToolSpec};
+use korch_core::{CallContext, Connector, ErrorCode, Response, ToolCall, ToolError, ToolOutput};
 use serde_json::Value;
 use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use super::host::response;
-use super::offer::{Action, Tool, Tools};
+use super::offer::{Action, Tool};
 use super::result::Outcome;
 use super::search;
 use super::step::{Standing, Step, refusal};
@@ -23,7 +23,8 @@ const GATES: [PauseKind; 2] = [PauseKind::Approval, PauseKind::InDoubt];
 pub(super) struct Call<'a> {
     pub step: Step,
     pub call: &'a ToolCall,
-    tool: Option<&'a Tool>,
+    /// Its tool's place among the site's.
+    position: Option<usize>,
     plan: Plan,
 }
 
@@ -43,8 +44,9 @@ fn rejected(why: impl std::fmt::Display) -> ToolError {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(step: Step, call: &'a ToolCall, tools: &'a Tools) -> Self {
-        Self { step, call, tool: tools.get(&call.name), plan: Plan::Recorded }
+    pub fn new(step: Step, call: &'a ToolCall) -> Self {
+        let position = step.site.offer.tools.position(&call.name);
+        Self { step, call, position, plan: Plan::Recorded }
     }
 
     /// Has the call answered with this error, unless the journal says that it has come further.
@@ -52,22 +54,26 @@ impl<'a> Call<'a> {
         self.plan = Plan::Refused(ToolError::with_code(code, why));
     }
 
-    fn tool(&self) -> Result<&'a Tool, ToolError> {
-        self.tool.ok_or_else(|| self.step.site.offer.tools.refusal(&self.call.name))
+    fn tool(&self) -> Option<&Tool> {
+        self.step.site.tool(self.position)
+    }
+
+    fn usable_tool(&self) -> Result<&Tool, ToolError> {
+        self.tool().ok_or_else(|| self.step.site.offer.tools.refusal(&self.call.name))
     }
 
     pub fn is_transfer(&self) -> bool {
-        matches!(self.tool, Some(Tool { action: Action::Transfer(_), .. }))
+        matches!(self.tool(), Some(Tool { action: Action::Transfer(_), .. }))
     }
 
-    pub fn spec(&self) -> Option<Arc<ToolSpec>> {
-        self.tool.map(|tool| tool.spec.clone())
+    pub fn context(&self) -> CallContext {
+        self.step.context(self.position)
     }
 
     /// Whether it may run beside its neighbours. A call to a tool that is gone keeps its place,
     /// since it may have been one that changes something.
     pub fn overlaps(&self) -> bool {
-        self.tool.is_some_and(Tool::overlaps)
+        self.tool().is_some_and(Tool::overlaps)
     }
 
     /// The arguments that the call has by now: the model's, the hooks', or a person's.
@@ -105,11 +111,11 @@ impl<'a> Call<'a> {
                 self.after_cut_off()
             }
             Standing::Fresh => {
-                if self.tool.is_none() && self.step.has_delegated() {
+                if self.tool().is_none() && self.step.has_delegated() {
                     self.require_tool()?;
                 }
                 match std::mem::take(&mut self.plan) {
-                    Plan::Refused(error) => self.tool().and(Err(error)),
+                    Plan::Refused(error) => self.usable_tool().and(Err(error)),
                     _ => self.admit().await,
                 }
             }
@@ -134,7 +140,7 @@ impl<'a> Call<'a> {
 
     fn after_cut_off(&mut self) -> Result<Plan, ToolError> {
         let args = self.arguments()?;
-        if !self.tool.is_some_and(|tool| tool.spec.hints.is_repeatable()) {
+        if !self.tool().is_some_and(|tool| tool.spec.hints.is_repeatable()) {
             return Ok(self.gate(PauseKind::InDoubt, args, None));
         }
         match self.step.pause_of(&GATES) {
@@ -144,7 +150,7 @@ impl<'a> Call<'a> {
     }
 
     async fn admit(&mut self) -> Result<Plan, ToolError> {
-        self.tool()?;
+        self.usable_tool()?;
         let args = self.arguments()?;
         let was_screened = self.step.past().iter().any(|entry| matches!(entry, Entry::Screened(_)));
         if was_screened || self.step.site.swarm().hooks.is_empty() {
@@ -159,11 +165,7 @@ impl<'a> Call<'a> {
     async fn screen(&self, args: Value) -> Result<(Value, bool, Option<String>), ToolError> {
         let site = &self.step.site;
         let _working = site.frame.activity().work();
-        let view = CallView {
-            context: self.step.context(self.spec()),
-            tool: self.call.name.clone(),
-            args,
-        };
+        let view = CallView { context: self.context(), tool: self.call.name.clone(), args };
         let mut screened = screen(&site.swarm().hooks, view).await.map_err(rejected)?;
         site.secrets().mask_value(&mut screened.view.args);
         Ok((screened.view.args, screened.changed, screened.pause))
@@ -171,7 +173,7 @@ impl<'a> Call<'a> {
 
     /// Checks that the tool is mounted, that the arguments fit, and that no rule denies the call.
     fn check(&self, args: &mut Value) -> Result<&Tool, ToolError> {
-        let tool = self.tool()?;
+        let tool = self.usable_tool()?;
         tool.spec.check(args)?;
         if self.step.site.swarm().gate.denies(&self.call.name, args) {
             let why = format_args!("you may not call `{}` with these arguments", self.call.name);
@@ -191,7 +193,7 @@ impl<'a> Call<'a> {
 
     fn gate(&mut self, kind: PauseKind, args: Value, reason: Option<String>) -> Plan {
         let (tool, schema) =
-            (Some(self.call.name.clone()), self.spec().map(|spec| spec.schema.clone()));
+            (Some(self.call.name.clone()), self.tool().map(|tool| tool.spec.schema.clone()));
         Plan::Gated(self.step.raise(Pause {
             tool,
             args: Some(args),
@@ -264,7 +266,7 @@ impl<'a> Call<'a> {
 
     async fn run(&mut self, args: Value) -> Result<Outcome, Error> {
         let site = &self.step.site;
-        let tool = match self.tool() {
+        let tool = match self.usable_tool() {
             Ok(tool) => tool,
             Err(error) => return Ok(Outcome::unrun(Err(error))),
         };
@@ -283,7 +285,7 @@ impl<'a> Call<'a> {
         let (review, began) = (site.swarm().gate.reviews(&self.call.name, &args), now());
         let (output, effect) = match &tool.action {
             Action::Connector(connector) => (self.invoke(connector, args, began).await?, None),
-            own => Box::pin(self.run_own(own, args)).await?,
+            own => Box::pin(self.run_own(own.clone(), args)).await?,
         };
         Ok(Outcome { output, effect, review, began, ended: now() })
     }
@@ -308,22 +310,21 @@ impl<'a> Call<'a> {
             error.type = Empty,
         );
         let _working = self.step.site.frame.activity().work();
-        let context = self.step.context(Some(connector.spec().clone()));
-        let output = connector.invoke(context, args).instrument(span.clone()).await;
+        let output = connector.invoke(self.context(), args).instrument(span.clone()).await;
         Ok(output.inspect_err(|error| mark_failed(&span, error.code)))
     }
 
     /// Runs one of the runtime's own tools.
     async fn run_own(
         &mut self,
-        action: &Action,
+        action: Action,
         args: Value,
     ) -> Result<(Result<ToolOutput, ToolError>, Option<Box<Effect>>), Error> {
         let text = |name: &str| args[name].as_str().unwrap_or_default();
         Ok(match action {
-            Action::Delegate(agent) => (self.step.delegate(*agent, text("task")).await?, None),
+            Action::Delegate(agent) => (self.step.delegate(agent, text("task")).await?, None),
             Action::Transfer(agent) => {
-                let agent = self.step.site.swarm().members[*agent].id.to_string();
+                let agent = self.step.site.swarm().members[agent].id.to_string();
                 (
                     Ok(format!("{agent} has the conversation now.").into()),
                     Some(Effect { transfer: Some(agent), ..Effect::default() }.into()),
@@ -360,7 +361,7 @@ impl<'a> Call<'a> {
 
     /// The call's recorded result, if it has one. A delegate is replayed too.
     pub async fn replay(&mut self) -> Result<Option<Settled>, Error> {
-        let delegate = match self.tool {
+        let delegate = match self.tool() {
             Some(Tool { action: Action::Delegate(agent), .. }) => Some(*agent),
             _ => None,
         };

@@ -22,10 +22,9 @@ impl Cx {
     /// When the run cannot go on: the store or a delegate has failed, or an approved call's tool is gone.
     pub async fn call_tools(&mut self) -> Result<Vec<Arc<ToolResult>>, Error> {
         let Some(reply) = self.conversation.unanswered().cloned() else { return Ok(Vec::new()) };
-        let tools = self.site.offer.tools.clone();
         let (mut calls, mut transfers) = (Vec::with_capacity(reply.calls.len()), 0);
         for call in &reply.calls {
-            let mut call = Call::new(self.next_step(Want::Call)?, call, &tools);
+            let mut call = Call::new(self.next_step(Want::Call)?, call);
             transfers += usize::from(call.is_transfer());
             if reply.finish == Finish::Length {
                 let why = "your reply was cut off by the token limit, so the call was not made";
@@ -62,8 +61,7 @@ impl Cx {
         let args = self.site.secrets().mask(args.into().as_str()).into_owned();
         let step = self.next_step(Want::Named(&format!("a call of `{tool}` with {args}")))?;
         let call = ToolCall::new(tool, args).with_id(format!("step_{}", step.number));
-        let tools = self.site.offer.tools.clone();
-        let settled = make(&mut [Call::new(step, &call, &tools)], false).await?.remove(0);
+        let settled = make(&mut [Call::new(step, &call)], false).await?.remove(0);
         self.take_effect(&settled)?;
         Ok(settled.result)
     }

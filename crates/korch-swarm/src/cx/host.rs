@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use korch_core::{
-    CallHost, Notice, Progress, Question, Response, RunValues, ToolSpec, async_trait,
-};
+use korch_core::{CallHost, Notice, Progress, Question, Response, RunValues, async_trait};
 
 use super::site::Site;
 use super::step::Step;
@@ -14,7 +12,14 @@ use crate::{Decision, EventKind, Pause, PauseKind};
 pub(super) struct Host {
     pub site: Arc<Site>,
     pub step: u32,
-    pub tool: Option<Arc<ToolSpec>>,
+    /// The place of the tool that is called, among the site's.
+    pub tool: Option<usize>,
+}
+
+impl Host {
+    fn tool_name(&self) -> Option<String> {
+        self.site.tool(self.tool).map(|tool| tool.spec.name.clone())
+    }
 }
 
 /// Closes a question when its call stops waiting for the answer.
@@ -52,10 +57,7 @@ impl CallHost for Host {
             {
                 self.site.secrets().mask_string(message);
             }
-            EventKind::ToolNotice {
-                tool: self.tool.as_ref().map(|tool| tool.name.clone()).unwrap_or_default(),
-                notice,
-            }
+            EventKind::ToolNotice { tool: self.tool_name().unwrap_or_default(), notice }
         });
     }
 
@@ -64,7 +66,7 @@ impl CallHost for Host {
         let pause = step.raise(Pause {
             // It lasts no longer than its call, so its id need not be the same after a resume.
             id: Digest::random().to_string(),
-            tool: self.tool.as_ref().map(|tool| tool.name.clone()),
+            tool: self.tool_name(),
             question: Some(question.text),
             schema: question.schema,
             live: true,

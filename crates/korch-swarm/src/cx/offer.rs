@@ -165,17 +165,15 @@ impl Toolbox {
             let offered: ToolList =
                 shown.iter().chain(&own).map(|tool| tool.spec.clone()).collect();
             let searchable = hidden.iter().map(|tool| tool.spec.clone()).collect();
+            let usable: Vec<_> = mounted.into_iter().chain(own).collect();
             Tools {
                 catalog: catalog.clone(),
                 secrets,
                 offered: Listed::new(offered),
                 searchable,
                 own_names: self.own_tools().map(Into::into).collect(),
-                by_name: mounted
-                    .into_iter()
-                    .chain(own)
-                    .map(|tool| (tool.spec.name.clone(), tool))
-                    .collect(),
+                positions: usable.iter().map(|tool| tool.spec.name.clone()).zip(0..).collect(),
+                usable,
             }
         })
     }
@@ -188,7 +186,8 @@ pub(crate) struct Tools {
     pub searchable: Vec<Arc<ToolSpec>>,
     offered: Listed,
     own_names: Vec<String>,
-    by_name: HashMap<String, Tool>,
+    pub usable: Vec<Tool>,
+    positions: HashMap<String, usize>,
 }
 
 impl Tools {
@@ -199,12 +198,16 @@ impl Tools {
             || self.own_names.iter().any(|own| own == name)
     }
 
-    /// The tool, if the agent may use it.
-    pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.by_name.get(name)
+    /// The tool's place among the `usable` ones.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
     }
 
-    /// Why [`get`](Self::get) has no such tool.
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.usable.get(self.position(name)?)
+    }
+
+    /// Why a tool is not among the `usable` ones.
     pub fn refusal(&self, name: &str) -> ToolError {
         match self.exists(name) {
             true => ToolError::with_code(

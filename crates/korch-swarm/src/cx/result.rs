@@ -177,7 +177,7 @@ impl Call<'_> {
     ) -> Result<(Option<Arc<ToolResult>>, Option<String>), String> {
         let site = &self.step.site;
         let view = ResultView {
-            context: self.step.context(self.spec()),
+            context: self.context(),
             tool: self.call.name.clone(),
             args: self.arguments().unwrap_or_default(),
             content: held.result.content.clone(),

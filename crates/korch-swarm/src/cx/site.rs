@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use korch_core::{Schema, Secrets};
 
-use super::Offer;
+use super::offer::{Offer, Tool};
 use crate::journal::Path;
 use crate::runtime::{Activity, RunState, Scope};
 use crate::swarm::{Inner, Member};
@@ -73,6 +73,11 @@ impl Site {
 
     pub fn member(&self) -> &Member {
         &self.swarm().members[self.agent]
+    }
+
+    /// The tool at this place among the usable ones.
+    pub fn tool(&self, position: Option<usize>) -> Option<&Tool> {
+        self.offer.tools.usable.get(position?)
     }
 
     pub fn secrets(&self) -> &Secrets {

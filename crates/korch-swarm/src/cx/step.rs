@@ -184,7 +184,7 @@ impl Step {
         Ok(())
     }
 
-    pub fn context(&self, tool: Option<Arc<korch_core::ToolSpec>>) -> CallContext {
+    pub fn context(&self, tool: Option<usize>) -> CallContext {
         CallContext::new(Host { site: self.site.clone(), step: self.number, tool })
     }
 

@@ -17,13 +17,15 @@ const IMAGE_BYTES: usize = 4000;
 /// prompt: some servers leave out what they had cached, or dropped.
 const MOST_BYTES_A_TOKEN: u64 = 16;
 
+const USUAL_CALLS: usize = 14;
+
 /// The messages of one conversation. It only grows, but for compaction and hooks, and it is always
 /// one that a provider accepts: calls have distinct ids, and each is followed by its result.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Conversation {
     messages: Arc<Vec<Message>>,
-    /// The latest reply, and how many of its calls have results, until all do.
-    open: Option<(Arc<Reply>, usize)>,
+    /// The position of the latest reply, until each of its calls has a result.
+    open: Option<usize>,
     call_ids: HashSet<u64>,
     bytes: usize,
     /// The provider's count of tokens at the latest reply, and `bytes` then.
@@ -68,12 +70,24 @@ impl Conversation {
 
     /// The latest reply, if none of its calls has a result yet.
     pub fn unanswered(&self) -> Option<&Arc<Reply>> {
-        self.open.as_ref().filter(|(_, answered)| *answered == 0).map(|(reply, _)| reply)
+        self.open_reply().filter(|(_, answered)| *answered == 0).map(|(reply, _)| reply)
+    }
+
+    /// The reply whose calls lack results, and how many have one.
+    fn open_reply(&self) -> Option<(&Arc<Reply>, usize)> {
+        match self.messages.get(self.open?..)? {
+            [Message::Assistant(reply), results @ ..] => Some((reply, results.len())),
+            _ => None,
+        }
     }
 
     /// Replaces each id that is empty, or that the conversation or an earlier call has.
     pub fn name_calls(&mut self, calls: &mut [ToolCall]) {
         let mut number = self.call_ids.len();
+        if number == 0 && !calls.is_empty() {
+            // Growing by small steps would cost a short conversation more than its ids do.
+            self.call_ids.reserve(USUAL_CALLS);
+        }
         for call in calls {
             while call.id.is_empty() || !self.call_ids.insert(fingerprint(&call.id)) {
                 number += 1;
@@ -85,15 +99,16 @@ impl Conversation {
     pub fn push(&mut self, message: Message) {
         match &message {
             Message::Tool(_) => {
-                self.open.iter_mut().for_each(|(_, answered)| *answered += 1);
-                self.open.take_if(|(reply, answered)| *answered >= reply.calls.len());
+                if self.open_reply().is_some_and(|(reply, given)| given + 1 >= reply.calls.len()) {
+                    self.open = None;
+                }
             }
             Message::User(_) => self.close(),
             Message::Assistant(reply) if reply.is_blank() => return,
             Message::Assistant(reply) => {
                 self.close();
                 self.call_ids.extend(reply.calls.iter().map(|call| fingerprint(&call.id)));
-                self.open = (!reply.calls.is_empty()).then(|| (reply.clone(), 0));
+                self.open = (!reply.calls.is_empty()).then_some(self.messages.len());
                 if reply.usage.input_tokens > 0 {
                     self.counted =
                         Some((reply.usage.total_tokens(), self.bytes + weight(&message)));
@@ -107,7 +122,9 @@ impl Conversation {
     /// Gives a result to each call that has none: the agent's code chose not to make it, or the
     /// agent failed. A later call of the reply may have one, since calls overlap.
     pub fn close(&mut self) {
-        let Some((reply, answered)) = self.open.take() else { return };
+        let Some((reply, answered)) = self.open_reply() else { return };
+        let reply = reply.clone();
+        self.open = None;
         let messages = Arc::make_mut(&mut self.messages);
         let given = messages.split_off(messages.len().saturating_sub(answered));
         let mut given = given.into_iter().peekable();

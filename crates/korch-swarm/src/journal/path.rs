@@ -1,6 +1,6 @@
 use std::fmt;
-use std::sync::Arc;
 
+use ecow::{EcoString, eco_format};
 use serde::{Deserialize, Serialize};
 
 /// Names one conversation of a run.
@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 /// | `team/1/writer` | an agent of the swarm that is nested as `team` |
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Path(Arc<str>);
+// Every record has one, and a short one is copied without counting references.
+pub struct Path(EcoString);
 
 impl Path {
     /// The characters that give a path its structure, and so cannot be in an agent's id.
@@ -59,17 +60,17 @@ impl Path {
         let slash = if self.is_run() { "" } else { "/" };
         match round {
             1 if self.is_run() => agent.into(),
-            1 => format!("{self}/{agent}").into(),
-            _ => format!("{self}{slash}{agent}#{round}").into(),
+            1 => Self(eco_format!("{self}/{agent}")),
+            _ => Self(eco_format!("{self}{slash}{agent}#{round}")),
         }
     }
 
     pub(crate) fn item(&self, item: usize) -> Self {
-        format!("{self}[{item}]").into()
+        Self(eco_format!("{self}[{item}]"))
     }
 
     pub(crate) fn child(&self, step: u32) -> Self {
-        format!("{self}/{step}").into()
+        Self(eco_format!("{self}/{step}"))
     }
 
     /// The rounds, items and steps on the way to a step, which order one agent's steps.

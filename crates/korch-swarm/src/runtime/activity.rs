@@ -1,7 +1,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::task::Poll;
 
 use parking_lot::Mutex;
@@ -11,8 +11,8 @@ use tokio::task::coop::has_budget_remaining;
 #[derive(Debug, Default)]
 pub(crate) struct Activity {
     working: AtomicU32,
-    /// Rises whenever a step begins to work or to wait.
-    stirred: AtomicU32,
+    /// Whether a step has begun to work or to wait since the latest poll began.
+    stirred: AtomicBool,
     /// For each waiting step, the pauses of which one would wake it.
     waits: Mutex<Vec<Arc<[String]>>>,
 }
@@ -24,14 +24,14 @@ pub(crate) struct Waiting<'a>(&'a Activity, Arc<[String]>);
 impl Activity {
     /// Marks something as in flight until the guard is dropped.
     pub fn work(&self) -> Working<'_> {
-        self.stirred.fetch_add(1, Relaxed);
+        self.stirred.store(true, Relaxed);
         self.working.fetch_add(1, Relaxed);
         Working(self)
     }
 
     /// Marks a step as waiting until the guard is dropped.
     pub fn wait(&self, pauses: Arc<[String]>) -> Waiting<'_> {
-        self.stirred.fetch_add(1, Relaxed);
+        self.stirred.store(true, Relaxed);
         self.waits.lock().push(pauses.clone());
         Waiting(self, pauses)
     }
@@ -46,14 +46,14 @@ impl Activity {
             // With tokio's budget spent, waking ourselves makes the driver yield at once instead
             // of polling every other activation in vain.
             if has_budget_remaining() {
-                let stirred = self.stirred.load(Relaxed);
+                self.stirred.store(false, Relaxed);
                 if let Poll::Ready(output) = work.as_mut().poll(context) {
                     return Poll::Ready(Ok(output));
                 }
                 if self.working.load(Relaxed) > 0 || self.waits.lock().is_empty() {
                     return Poll::Pending;
                 }
-                if stirred == self.stirred.load(Relaxed) && has_budget_remaining() {
+                if !self.stirred.load(Relaxed) && has_budget_remaining() {
                     return Poll::Ready(Err(self
                         .waits
                         .lock()
