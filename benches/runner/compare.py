@@ -10,6 +10,8 @@ from runner.workloads import WORKLOADS, Metrics, NotFinished, Workload, sample
 
 # No new sample of a program starts once its samples have taken this long.
 PATIENCE_S = 4
+# A start takes 2 ms, so one wake-up of the machine can double it. It is sampled more often.
+STARTS_PER_SAMPLE = 10
 
 # How many times as good korch must be on mimalloc: as the best framework, or as the floor named.
 TARGETS: list[tuple[str, str, str | None, float]] = [
@@ -120,8 +122,9 @@ def report(
     results = {name: prepare(work, peers, allocators) for name, work in chosen.items()}
     for name, work in chosen.items():
         print(f"timing {name}", file=sys.stderr)
+        samples = repeat * (STARTS_PER_SAMPLE if work.kind == "cold" else 1)
         # In turn, so that a busy moment of the machine hits all alike.
-        for series in distinct(list(results[name].values())) * repeat:
+        for series in distinct(list(results[name].values())) * samples:
             if series.spent_s < PATIENCE_S:
                 series.add_sample(work)
     print_figures(results, peers)
