@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -119,6 +120,17 @@ pub type DeltaSink<'a> = &'a (dyn Fn(Delta<'_>) + Sync + 'a);
 /// Where the usage of failed tries goes.
 pub type UsageSink<'a> = &'a (dyn Fn(Usage) + Sync + 'a);
 
+/// Names a conversation for as long as it only grows. The default is a new name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lineage(u64);
+
+impl Default for Lineage {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
 /// One request to a model. It borrows everything, so making or copying one costs nothing.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
@@ -137,6 +149,8 @@ pub struct ModelRequest<'a> {
     pub deltas: Option<DeltaSink<'a>>,
     /// Takes the usage of each try that gave no reply; `None` when nobody counts.
     pub failed_tries: Option<UsageSink<'a>>,
+    /// With the messages that it was given for, since a wrapper may put others in their place.
+    lineage: Option<(Lineage, &'a [Message])>,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -150,7 +164,20 @@ impl<'a> ModelRequest<'a> {
             output: None,
             deltas: None,
             failed_tries: None,
+            lineage: None,
         }
+    }
+
+    /// Says that the messages begin with those of each earlier request of this lineage.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_lineage(self, lineage: Lineage) -> Self {
+        Self { lineage: Some((lineage, self.messages)), ..self }
+    }
+
+    pub(crate) fn lineage(&self) -> Option<Lineage> {
+        let (lineage, messages) = self.lineage?;
+        std::ptr::eq(messages, self.messages).then_some(lineage)
     }
 
     /// Passes a piece of the reply to the listener, if there is one.

@@ -42,4 +42,4 @@ pub use tool_list::ToolList;
 
 // Shared by korch's own crates, and no part of its API.
 #[doc(hidden)]
-pub use {pacer::Pacer, schema::check_depth, text::panic_message};
+pub use {gateway::Lineage, pacer::Pacer, schema::check_depth, text::panic_message};

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::{
-    Arguments, Delta, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
-    Price, Reply, ToolCall, ToolList,
+    Arguments, Delta, Lineage, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo,
+    ModelRequest, Price, Reply, ToolCall, ToolList,
 };
 
 /// A model that follows a script, for tests and demos. It keeps what it was asked.
@@ -35,9 +35,14 @@ pub struct ScriptedGateway {
 struct State {
     scripts: BTreeMap<Option<String>, VecDeque<Result<Reply, ModelError>>>,
     /// Each request without its messages, and the prefix of one of `histories` that they are.
-    asked: Vec<(SeenRequest, usize, usize)>,
-    histories: Vec<Vec<Message>>,
-    latest_history: BTreeMap<String, usize>,
+    asked: Vec<(SeenRequest, Lineage, usize)>,
+    histories: BTreeMap<Lineage, History>,
+}
+
+#[derive(Debug, Default)]
+struct History {
+    messages: Vec<Message>,
+    replies: usize,
 }
 
 /// A request that a [`ScriptedGateway`] was sent.
@@ -126,8 +131,8 @@ impl ScriptedGateway {
     /// Every request so far, in order.
     pub fn requests(&self) -> Vec<SeenRequest> {
         let state = self.state.lock();
-        let whole = |(request, history, length): &(SeenRequest, usize, usize)| SeenRequest {
-            messages: state.histories[*history][..*length].to_vec(),
+        let whole = |(request, lineage, length): &(SeenRequest, Lineage, usize)| SeenRequest {
+            messages: state.histories[lineage].messages[..*length].to_vec(),
             ..request.clone()
         };
         state.asked.iter().map(whole).collect()
@@ -140,35 +145,24 @@ impl ScriptedGateway {
 }
 
 impl State {
-    /// Keeps a growing conversation once, so that a long script does not take quadratic memory.
-    fn keep(&mut self, request: &ModelRequest<'_>) {
-        let latest = self.latest_history.get(request.agent).copied();
-        let history = latest.filter(|at| continues(request.messages, &self.histories[*at]));
-        let history = history.unwrap_or_else(|| {
-            self.latest_history.insert(request.agent.into(), self.histories.len());
-            self.histories.push(Vec::new());
-            self.histories.len() - 1
-        });
-        let known = &mut self.histories[history];
-        known.extend_from_slice(&request.messages[known.len()..]);
+    /// Keeps a request, and returns how many replies it holds. Only what is new in its conversation
+    /// is looked at, so that a turn of a long script costs no more than one of a short script.
+    fn keep(&mut self, request: &ModelRequest<'_>) -> usize {
+        let lineage = request.lineage().unwrap_or_default();
+        let history = self.histories.entry(lineage).or_default();
+        for message in request.messages.iter().skip(history.messages.len()) {
+            history.replies += usize::from(matches!(message, Message::Assistant(_)));
+            history.messages.push(message.clone());
+        }
         let seen = SeenRequest {
             agent: request.agent.into(),
             instructions: request.instructions.into(),
             messages: Vec::new(),
             tools: request.tools.clone(),
         };
-        self.asked.push((seen, history, request.messages.len()));
+        self.asked.push((seen, lineage, request.messages.len()));
+        history.replies
     }
-}
-
-fn continues(messages: &[Message], earlier: &[Message]) -> bool {
-    let shared = |pair: (&Message, &Message)| match pair {
-        (Message::User(a), Message::User(b)) => Arc::ptr_eq(a, b),
-        (Message::Assistant(a), Message::Assistant(b)) => Arc::ptr_eq(a, b),
-        (Message::Tool(a), Message::Tool(b)) => Arc::ptr_eq(a, b),
-        _ => false,
-    };
-    earlier.len() <= messages.len() && earlier.iter().zip(messages).all(shared)
 }
 
 #[async_trait]
@@ -176,15 +170,11 @@ impl ModelGateway for ScriptedGateway {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
         let line = {
             let mut state = self.state.lock();
-            state.keep(&request);
+            let replies = state.keep(&request);
             let own = Some(request.agent.to_owned());
             let script = if state.scripts.contains_key(&own) { own } else { None };
             state.scripts.get_mut(&script).and_then(|lines| {
-                if !self.repeats {
-                    return lines.pop_front();
-                }
-                let is_reply = |message: &&Message| matches!(message, Message::Assistant(_));
-                lines.get(request.messages.iter().filter(is_reply).count()).cloned()
+                if self.repeats { lines.get(replies).cloned() } else { lines.pop_front() }
             })
         };
         let mut reply = line.unwrap_or_else(|| {
@@ -204,5 +194,25 @@ impl ModelGateway for ScriptedGateway {
     fn info(&self) -> ModelInfo {
         let (provider, name) = ("scripted".into(), "scripted".into());
         ModelInfo { provider, name, priced: self.price.is_some(), ..ModelInfo::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn messages_that_a_wrapper_has_replaced_are_kept_as_they_came() {
+        let (gateway, tools) = (ScriptedGateway::new().say("ok").repeating(), ToolList::default());
+        let (own, other) = (["a", "b"].map(Message::user), ["x", "y"].map(Message::user));
+        let lineage = Lineage::default();
+        let of = |length| ModelRequest::new(&own[..length], &tools).in_lineage(lineage);
+        let mut replaced = of(2);
+        replaced.messages = &other;
+        for request in [of(1), replaced, of(2)] {
+            gateway.complete(request).await.unwrap();
+        }
+        let seen: Vec<_> = gateway.requests().iter().map(SeenRequest::text).collect();
+        assert_eq!(seen, ["\na", "\nx\ny", "\na\nb"]);
     }
 }

@@ -156,7 +156,7 @@ impl Cx {
         }
         let (mut compactions, mut before_cut_off) = (0, None);
         let why = loop {
-            let mut request = ModelRequest::new(self.messages(), &header.tools);
+            let mut request = self.conversation.request(&header.tools);
             (request.instructions, request.output) = (instructions, header.setup.output.as_ref());
             match send(step, request, true).await? {
                 Ok(mut reply) => {

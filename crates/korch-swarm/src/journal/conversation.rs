@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
-use korch_core::{ErrorCode, Message, Reply, ToolCall, ToolResult};
+use korch_core::{
+    ErrorCode, Lineage, Message, ModelRequest, Reply, ToolCall, ToolList, ToolResult,
+};
 
 use super::{Entry, Record};
 
@@ -21,9 +23,10 @@ const USUAL_CALLS: usize = 14;
 
 /// The messages of one conversation. It only grows, but for compaction and hooks, and it is always
 /// one that a provider accepts: calls have distinct ids, and each is followed by its result.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Conversation {
     messages: Arc<Vec<Message>>,
+    lineage: Lineage,
     /// The position of the latest reply, until each of its calls has a result.
     open: Option<usize>,
     call_ids: HashSet<u64>,
@@ -48,7 +51,19 @@ fn fingerprint(call_id: &str) -> u64 {
     FixedState::default().hash_one(call_id)
 }
 
+impl Clone for Conversation {
+    /// The two grow apart, so the copy has a lineage of its own.
+    fn clone(&self) -> Self {
+        let (messages, call_ids) = (self.messages.clone(), self.call_ids.clone());
+        Self { messages, call_ids, lineage: Lineage::default(), ..*self }
+    }
+}
+
 impl Conversation {
+    pub fn request<'a>(&'a self, tools: &'a ToolList) -> ModelRequest<'a> {
+        ModelRequest::new(&self.messages, tools).in_lineage(self.lineage)
+    }
+
     pub fn messages(&self) -> &Arc<Vec<Message>> {
         &self.messages
     }
@@ -160,7 +175,7 @@ impl Conversation {
             kept.iter_mut().take(*before).for_each(shed);
         }
         self.bytes = kept.iter().map(weight).sum();
-        self.counted = None;
+        (self.counted, self.lineage) = (None, Lineage::default());
     }
 
     /// Goes on with the records of one path, in the order that they were written.

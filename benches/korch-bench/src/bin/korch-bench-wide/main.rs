@@ -52,7 +52,7 @@ cases! {
     tools::approvals, 10_000, "N calls, each approved by a handler";
     tools::wide_reply, 10_000, "One reply of N calls";
     tools::compaction, 10_000, "N calls in a window of 32,000 tokens";
-    tools::scripted, 1_000, "N calls from a `ScriptedGateway`";
+    tools::scripted, 100_000, "N calls from a `ScriptedGateway`";
     graphs::chain, 10_000, "Build and run a chain of N agents";
     graphs::join, 10_000, "Build and run N agents that feed one";
     graphs::for_each, 100_000, "A `for_each` over N items";
