@@ -200,8 +200,12 @@ fn read(source: impl BufRead, largest: usize) -> Result<Recording, Error> {
 /// The run's id.
 fn read_heading(line: &[u8]) -> Result<String, Error> {
     let Heading { korch_recording: found, run_id } =
-        serde_json::from_slice(line).map_err(|_| {
-            Error::invalid("this is not a korch recording: its first line lacks `korch_recording`")
+        serde_json::from_slice(line).map_err(|why| {
+            // Windows PowerShell's `>` writes an export as UTF-16.
+            Error::invalid(match str::from_utf8(line) {
+                Err(why) if why.error_len().is_some() => "it is not UTF-8 text; save it as UTF-8".into(),
+                _ => format!("this is not a korch recording: its first line is no heading with `korch_recording`: {why}"),
+            })
         })?;
     if found > FORMAT {
         return Err(Error::invalid(format!(
@@ -246,6 +250,35 @@ mod tests {
         ] {
             let (why, read) = refusal(start, byte, LARGEST_FILE);
             assert!(why.contains(expected) && read < 1 << 20, "{why}, after {read} bytes");
+        }
+    }
+
+    #[test]
+    fn a_heading_that_cannot_be_read_is_refused_with_the_cause() {
+        let utf16 = format!("\u{feff}{HEADING}");
+        let utf16: Vec<_> = utf16.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for (bytes, cause) in [
+            (&*utf16, "not UTF-8"),
+            (b"{\"korch_recording\":\"1\"}\n", "invalid type: string"),
+            (b"{\"run_id\":\"r\"}\n", "missing field `korch_recording`"),
+        ] {
+            let why = read(bytes, LARGEST_FILE).unwrap_err().message;
+            assert!(why.contains(cause), "{why}");
+        }
+    }
+
+    #[test]
+    fn a_long_record_is_read_whole_wherever_the_glance_ends() {
+        let created = r#"{"at":1,"step":0,"entry":{"created":{"objective":{"text":"é\n\ud83d\ude00"},"nonce":"fefaa5589169d604"}}}"#;
+        let ended =
+            r#"{"at":2,"path":"a","step":1,"entry":{"ended":{"output":[-1.5e-7,true,null]}}}"#;
+        let padded = |spaces| {
+            let pad = " ".repeat(spaces);
+            format!("{HEADING}{pad}{created}\r\n{pad}{ended}").parse::<Recording>().unwrap()
+        };
+        let glance = usize::try_from(GLANCE).unwrap();
+        for seen in 0..=created.len() + 2 {
+            assert_eq!(padded(glance - seen), padded(0), "{seen}");
         }
     }
 
