@@ -32,6 +32,11 @@ pub fn read(path: &Path) -> Result<SwarmFile, Failure> {
 
 /// Reads a swarm file to run it, with `model` in place of its own, and checks what needs no server.
 pub fn load(path: &Path, model: Option<&str>) -> Result<SwarmFile, Failure> {
+    if model.is_some_and(|model| model.contains(korch::MASK)) {
+        return Err(Failure::refused(
+            "the name of the run's model holds a secret, so it was not stored; name it with --model",
+        ));
+    }
     let mut file = read(path)?;
     file.model = model.map(str::to_owned).or(file.model);
     file.check()?;

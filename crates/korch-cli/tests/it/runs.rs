@@ -135,6 +135,20 @@ fn a_replay_takes_its_objective_from_where_the_run_did() {
 }
 
 #[test]
+fn a_resume_asks_for_a_model_or_a_file_whose_name_holds_a_secret() {
+    let text = "models:
+  lm-studio: {provider: scripted, replies: {a: [{call: ask_human, args: {question: Why}}]}}
+  spare: {provider: openai, name: m, api_key: lm-studio}
+agents: [{id: a, tools: [ask_human]}]";
+    let bench = Bench::with(text);
+    bench.write("lm-studio.yaml", text);
+    bench.korch("run lm-studio.yaml go --model lm-studio --run-id r").exits(3);
+    bench.korch("resume r").exits(2).says("holds a secret").says("--file");
+    bench.korch("resume r --file swarm.yaml").exits(2).says("holds a secret").says("--model");
+    bench.korch("resume r --file swarm.yaml --model lm-studio").exits(3);
+}
+
+#[test]
 fn a_served_run_is_left_to_be_resumed_when_its_client_hangs_up() {
     let model = Model::new(|_| None);
     let bench = one_agent(&model, "");
