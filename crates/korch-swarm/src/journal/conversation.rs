@@ -51,14 +51,6 @@ fn fingerprint(call_id: &str) -> u64 {
     FixedState::default().hash_one(call_id)
 }
 
-impl Clone for Conversation {
-    /// The two grow apart, so the copy has a lineage of its own.
-    fn clone(&self) -> Self {
-        let (messages, call_ids) = (self.messages.clone(), self.call_ids.clone());
-        Self { messages, call_ids, lineage: Lineage::default(), ..*self }
-    }
-}
-
 impl Conversation {
     pub fn request<'a>(&'a self, tools: &'a ToolList) -> ModelRequest<'a> {
         ModelRequest::new(&self.messages, tools).in_lineage(self.lineage)
