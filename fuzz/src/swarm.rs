@@ -67,7 +67,8 @@ pub fn outputs() -> Vec<String> {
 /// What is taken as an agent's output, or as a person's answer, fits its schema.
 pub fn output(input: &[u8]) -> Option<()> {
     let (schema, text) = str::from_utf8(input).ok()?.split_once('\n')?;
-    let schema: Schema = serde_json::from_str(schema).ok()?;
+    // In a stored pause, `null` says that there is no schema.
+    let schema = serde_json::from_str::<Option<Schema>>(schema).ok()??;
     let pause = json!({"id": "p", "kind": "question", "agent": "a", "path": "a", "step": 1,
         "schema": schema});
     let pause: Pause = serde_json::from_value(pause).unwrap();
