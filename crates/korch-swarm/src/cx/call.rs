@@ -10,12 +10,11 @@ use tracing::{Instrument, info_span};
 
 use super::host::response;
 use super::offer::{Action, Tool};
-use super::result::Outcome;
 use super::search;
 use super::step::{Standing, Step, refusal};
 use super::work::mark_failed;
 use crate::hook::screen;
-use crate::journal::{Effect, Entry, Settled, now};
+use crate::journal::{Effect, Entry, Settled};
 use crate::{CallView, Decision, Error, EventKind, Pause, PauseKind};
 
 const GATES: [PauseKind; 2] = [PauseKind::Approval, PauseKind::InDoubt];
@@ -38,6 +37,9 @@ enum Plan {
     Gated(Arc<Pause>),
     Ready(Value),
 }
+
+/// What came of a call, and whether a permission asks for a review of it.
+type Outcome = (Settled, bool);
 
 fn rejected(why: impl std::fmt::Display) -> ToolError {
     ToolError::with_code(ErrorCode::ToolRejected, why)
@@ -205,13 +207,17 @@ impl<'a> Call<'a> {
 
     /// Does what is left, and returns the result.
     pub async fn finish(&mut self) -> Result<Settled, Error> {
-        let outcome = match std::mem::take(&mut self.plan) {
+        let (settled, review) = match std::mem::take(&mut self.plan) {
             Plan::Recorded => return Box::pin(self.let_through()).await,
-            Plan::Refused(error) => Outcome::unrun(Err(error)),
+            Plan::Refused(error) => self.unrun(Err(error)),
             Plan::Gated(pause) => Box::pin(self.pass_gate(&pause)).await?,
             Plan::Ready(args) => self.run(args).await?,
         };
-        self.settle(outcome).await
+        self.settle(settled, review).await
+    }
+
+    fn unrun(&self, output: Result<ToolOutput, ToolError>) -> Outcome {
+        (self.outcome(output), false)
     }
 
     async fn pass_gate(&mut self, pause: &Pause) -> Result<Outcome, Error> {
@@ -223,9 +229,9 @@ impl<'a> Call<'a> {
         let decision = self.step.decision(pause).await?;
         match decision {
             Decision::Reject(reason) => {
-                return Ok(Outcome::unrun(Err(rejected(refusal(&reason) + doubt))));
+                return Ok(self.unrun(Err(rejected(refusal(&reason) + doubt))));
             }
-            Decision::Answer(text) => return Ok(Outcome::unrun(Ok(text.into()))),
+            Decision::Answer(text) => return Ok(self.unrun(Ok(text.into()))),
             _ => self.require_tool()?,
         }
         let is_edited = |entry: &Entry| match entry {
@@ -239,18 +245,15 @@ impl<'a> Call<'a> {
         let args = match self.approved_arguments(edited).await {
             Ok(args) => args,
             Err(error) => {
-                return Ok(Outcome::unrun(Err(ToolError::with_code(
-                    error.code,
-                    error.message + doubt,
-                ))));
+                return Ok(self.unrun(Err(ToolError::with_code(error.code, error.message + doubt))));
             }
         };
         let edited = edited.then(|| args.clone());
-        let mut outcome = self.run(args).await?;
+        let (mut settled, review) = self.run(args).await?;
         if edited.is_some() {
-            outcome.effect.get_or_insert_default().edited = edited;
+            Arc::make_mut(settled.effect.get_or_insert_default()).edited = edited;
         }
-        Ok(outcome)
+        Ok((settled, review))
     }
 
     /// Checks the arguments once more, since the rules may be other ones by now.
@@ -268,7 +271,7 @@ impl<'a> Call<'a> {
         let site = &self.step.site;
         let tool = match self.usable_tool() {
             Ok(tool) => tool,
-            Err(error) => return Ok(Outcome::unrun(Err(error))),
+            Err(error) => return Ok(self.unrun(Err(error))),
         };
         if let Action::Connector(connector) = &tool.action
             && let Some(pacer) = connector.pacer()
@@ -282,22 +285,17 @@ impl<'a> Call<'a> {
             tool: self.call.name.clone(),
             args: args.clone(),
         });
-        let (review, began) = (site.swarm().gate.reviews(&self.call.name, &args), now());
-        let (output, effect) = match &tool.action {
-            Action::Connector(connector) => (self.invoke(connector, args, began).await?, None),
+        let (review, began) = (site.swarm().gate.reviews(&self.call.name, &args), self.step.now());
+        let settled = match &tool.action {
+            Action::Connector(connector) => self.invoke(connector, args).await?,
             own => Box::pin(self.run_own(own.clone(), args)).await?,
         };
-        Ok(Outcome { output, effect, review, began, ended: now() })
+        Ok((Settled { ms: self.step.now().saturating_sub(began), ..settled }, review))
     }
 
-    async fn invoke(
-        &self,
-        connector: &Connector,
-        args: Value,
-        began: u64,
-    ) -> Result<Result<ToolOutput, ToolError>, Error> {
+    async fn invoke(&self, connector: &Connector, args: Value) -> Result<Settled, Error> {
         if !connector.spec().hints.is_read_only() {
-            self.step.record_at(began, Entry::Started);
+            self.step.record(Entry::Started);
         }
         self.step.commit().await?;
         let span = info_span!(
@@ -311,17 +309,13 @@ impl<'a> Call<'a> {
         );
         let _working = self.step.site.frame.activity().work();
         let output = connector.invoke(self.context(), args).instrument(span.clone()).await;
-        Ok(output.inspect_err(|error| mark_failed(&span, error.code)))
+        Ok(self.outcome(output.inspect_err(|error| mark_failed(&span, error.code))))
     }
 
     /// Runs one of the runtime's own tools.
-    async fn run_own(
-        &mut self,
-        action: Action,
-        args: Value,
-    ) -> Result<(Result<ToolOutput, ToolError>, Option<Box<Effect>>), Error> {
+    async fn run_own(&mut self, action: Action, args: Value) -> Result<Settled, Error> {
         let text = |name: &str| args[name].as_str().unwrap_or_default();
-        Ok(match action {
+        let (output, effect) = match action {
             Action::Delegate(agent) => (self.step.delegate(agent, text("task")).await?, None),
             Action::Transfer(agent) => {
                 let agent = self.step.site.swarm().members[agent].id.to_string();
@@ -356,7 +350,8 @@ impl<'a> Call<'a> {
                     }
                 }
             }
-        })
+        };
+        Ok(Settled { effect, ..self.outcome(output) })
     }
 
     /// The call's recorded result, if it has one. A delegate is replayed too.

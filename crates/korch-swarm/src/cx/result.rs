@@ -7,7 +7,7 @@ use korch_core::{Content, ErrorCode, ToolError, ToolOutput, ToolResult};
 use super::call::Call;
 use super::step::refusal;
 use crate::hook::screen;
-use crate::journal::{Effect, Entry, Settled, now};
+use crate::journal::{Entry, Settled};
 use crate::{Decision, Error, EventKind, Pause, PauseKind, ResultView};
 
 /// The most that any provider takes in one image, in bytes of Base64.
@@ -17,23 +17,6 @@ const MOST_IMAGES: usize = 20;
 
 /// However low the limit, a failure keeps its code, and its warning that the call may have run.
 const ERROR_BYTES: usize = 200;
-
-/// What came of a call.
-pub(super) struct Outcome {
-    pub output: Result<ToolOutput, ToolError>,
-    pub effect: Option<Box<Effect>>,
-    pub review: bool,
-    pub began: u64,
-    pub ended: u64,
-}
-
-impl Outcome {
-    /// The outcome of a call that did not run.
-    pub fn unrun(output: Result<ToolOutput, ToolError>) -> Self {
-        let at = now();
-        Self { output, effect: None, review: false, began: at, ended: at }
-    }
-}
 
 /// Cuts text and images down to size, and says how much is missing.
 pub(super) fn cut(content: &mut Content, most_bytes: usize, most_images: usize) {
@@ -100,23 +83,29 @@ impl Call<'_> {
         }
     }
 
-    pub(super) async fn settle(&mut self, outcome: Outcome) -> Result<Settled, Error> {
-        let Outcome { output, effect, review, began, ended } = outcome;
+    /// What came of the call, if it took no time and changes nothing for its agent.
+    pub(super) fn outcome(&self, output: Result<ToolOutput, ToolError>) -> Settled {
         let result = match output {
             Ok(output) => self.result(output.into_content(), None),
             Err(error) => self.result(error.to_string().into(), Some(error.code)),
         };
-        let settled =
-            Settled { result, ms: ended.saturating_sub(began), effect: effect.map(Arc::from) };
+        Settled { result, ms: 0, effect: None }
+    }
+
+    pub(super) async fn settle(
+        &mut self,
+        settled: Settled,
+        review: bool,
+    ) -> Result<Settled, Error> {
         if review || !self.step.site.swarm().hooks.is_empty() {
             self.step.remember(Entry::Held { settled, review });
             return Box::pin(self.let_through()).await;
         }
-        self.deliver(ended, Entry::Result(settled.clone()), settled).await
+        self.deliver(Entry::Result(settled.clone()), settled).await
     }
 
-    async fn deliver(&self, at: u64, entry: Entry, settled: Settled) -> Result<Settled, Error> {
-        self.step.record_at(at, entry);
+    async fn deliver(&self, entry: Entry, settled: Settled) -> Result<Settled, Error> {
+        self.step.record(entry);
         self.step.commit().await?;
         self.step.site.emit(|| EventKind::ToolReturned { result: settled.result.clone() });
         Ok(settled)
@@ -136,7 +125,7 @@ impl Call<'_> {
                 Ok(verdict) => verdict,
                 Err(why) => {
                     let withheld = self.withheld(&held, &why);
-                    return self.deliver(now(), Entry::Result(withheld.clone()), withheld).await;
+                    return self.deliver(Entry::Result(withheld.clone()), withheld).await;
                 }
             };
             if let Some(result) = changed {
@@ -165,9 +154,9 @@ impl Call<'_> {
             Decision::Answer(text) => {
                 Settled { result: self.result(ToolOutput::from(text).into_content(), None), ..held }
             }
-            _ => return self.deliver(now(), Entry::Passed, held).await,
+            _ => return self.deliver(Entry::Passed, held).await,
         };
-        self.deliver(now(), Entry::Result(replaced.clone()), replaced).await
+        self.deliver(Entry::Result(replaced.clone()), replaced).await
     }
 
     /// Returns the result if the hooks changed it, and their reason if they paused.

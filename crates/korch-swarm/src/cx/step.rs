@@ -8,7 +8,7 @@ use korch_core::{CallContext, ErrorCode};
 
 use super::host::Host;
 use super::site::Site;
-use crate::journal::{Digest, Entry, Record, now};
+use crate::journal::{Digest, Entry, Record};
 use crate::{Decision, Error, EventKind, Pause, PauseKind};
 
 /// The kind of step that an agent's code takes.
@@ -133,13 +133,12 @@ impl Step {
         }
     }
 
-    pub fn record(&self, entry: Entry) {
-        self.record_at(now(), entry);
+    pub fn now(&self) -> u64 {
+        self.site.frame.activity().now()
     }
 
-    /// As `record`, for a caller that has just read the clock, which costs more than the record.
-    pub fn record_at(&self, at: u64, entry: Entry) {
-        let path = self.site.path.clone();
+    pub fn record(&self, entry: Entry) {
+        let (at, path) = (self.now(), self.site.path.clone());
         self.site.run().journal.push(Record { at, path, step: self.number, entry });
     }
 

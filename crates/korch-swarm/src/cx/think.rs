@@ -15,7 +15,7 @@ use super::deltas::Deltas;
 use super::offer::Header;
 use super::step::{Step, Want, refusal};
 use crate::hook::screen;
-use crate::journal::{Conversation, Entry, Path, Record, now, weight};
+use crate::journal::{Conversation, Entry, Path, Record, weight};
 use crate::{Decision, Error, EventKind, PauseKind, Prompt, RequestView};
 
 /// How often one request may make room before it fails. Each time frees a fifth at least.
@@ -103,15 +103,15 @@ impl Cx {
         }
         let [has_tools, has_setup] =
             [setup.tools, setup.digest].map(|digest| journal.log().defines(digest));
-        let at = now();
-        let define = |entry| journal.push(Record { at, path: Path::default(), step: 0, entry });
+        let define =
+            |entry| journal.push(Record { at: step.now(), path: Path::default(), step: 0, entry });
         if !has_tools {
             define(Entry::Tools { digest: setup.tools, tools: header.tools.clone() });
         }
         if !has_setup {
             define(Entry::Setup(setup.clone()));
         }
-        step.record_at(at, Entry::Uses(setup.digest));
+        step.record(Entry::Uses(setup.digest));
     }
 
     async fn ask_model(&mut self, step: &mut Step) -> Result<Arc<Reply>, Error> {
@@ -124,21 +124,19 @@ impl Cx {
             true => Cleared::Send(None),
             false => Box::pin(self.clear_request(step, &header)).await?,
         };
-        let began = now();
+        let began = step.now();
         let mut reply = match cleared {
-            Cleared::Answered(text) => Reply::say(text),
+            Cleared::Answered(text) => Reply::say(text).into(),
             Cleared::Send(instructions) => {
                 let instructions = instructions.as_deref().unwrap_or(&header.setup.instructions);
                 self.complete(step, &header, instructions).await?
             }
         };
-        mask(&mut reply, self.site.secrets());
-        self.conversation.name_calls(&mut reply.calls);
-        std::mem::take(&mut reply.warnings).into_iter().for_each(|warning| self.warn(warning));
-        let reply = Arc::new(reply);
-        let ended = now();
-        let ms = ended.saturating_sub(began);
-        step.record_at(ended, Entry::Replied { reply: reply.clone(), ms });
+        let own = Arc::make_mut(&mut reply);
+        mask(own, self.site.secrets());
+        self.conversation.name_calls(&mut own.calls);
+        std::mem::take(&mut own.warnings).into_iter().for_each(|warning| self.warn(warning));
+        step.record(Entry::Replied { reply: reply.clone(), ms: step.now().saturating_sub(began) });
         step.commit().await?;
         self.site.emit(|| EventKind::Replied { reply: reply.clone() });
         Ok(reply)
@@ -150,7 +148,7 @@ impl Cx {
         step: &Step,
         header: &Header,
         instructions: &str,
-    ) -> Result<Reply, Error> {
+    ) -> Result<Arc<Reply>, Error> {
         if self.is_nearly_full(header) {
             Box::pin(self.make_room_ahead(step, header)).await?;
         }
@@ -205,12 +203,13 @@ impl Cx {
     }
 
     /// Estimates the tokens of a reply that came with no count, so that a budget still holds.
-    fn count_for_budget(&self, reply: &mut Reply, header: &Header) {
+    fn count_for_budget(&self, reply: &mut Arc<Reply>, header: &Header) {
         let limits = &self.site.swarm().limits;
         if reply.usage.total_tokens() > 0 || !limits.has_budget() {
             return;
         }
-        let said = weight(&Message::Assistant(reply.clone().into())) as u64;
+        let said = weight(&Message::Assistant(reply.clone())) as u64;
+        let reply = Arc::make_mut(reply);
         reply.usage.input_tokens = self.conversation.tokens(header.bytes);
         reply.usage.output_tokens = said.div_ceil(4);
         reply.warnings.push(match limits.max_cost_usd {
@@ -293,7 +292,7 @@ pub(super) async fn send(
     step: &Step,
     request: ModelRequest<'_>,
     streamed: bool,
-) -> Result<Result<Reply, ModelError>, Error> {
+) -> Result<Result<Arc<Reply>, ModelError>, Error> {
     let (site, run) = (&step.site, step.site.run());
     let agent = &site.member().id;
     step.commit().await?;
@@ -338,10 +337,10 @@ pub(super) async fn send(
         gen_ai.usage.cache_read.input_tokens = Empty,
         error.type = Empty,
     );
-    let reply = model.gateway.complete(request).instrument(span.clone()).await;
+    let reply = model.gateway.complete(request).instrument(span.clone()).await.map(Arc::new);
     drop(permit);
     deltas.iter().filter(|_| reply.is_ok()).for_each(|deltas| deltas.finish());
-    match &reply {
+    match reply.as_deref() {
         Ok(Reply { usage, .. }) if !span.is_disabled() => {
             let count = |tokens: u64| i64::try_from(tokens).unwrap_or(i64::MAX);
             span.record("gen_ai.usage.input_tokens", count(usage.input_tokens));

@@ -1,7 +1,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 
 use parking_lot::Mutex;
@@ -15,6 +15,8 @@ pub(crate) struct Activity {
     stirred: AtomicBool,
     /// For each waiting step, the pauses of which one would wake it.
     waits: Mutex<Vec<Arc<[String]>>>,
+    /// The time, or 0 once it may have moved on.
+    clock: AtomicU64,
 }
 
 pub(crate) struct Working<'a>(&'a Activity);
@@ -22,10 +24,25 @@ pub(crate) struct Working<'a>(&'a Activity);
 pub(crate) struct Waiting<'a>(&'a Activity, Arc<[String]>);
 
 impl Activity {
+    /// The time in milliseconds. Reading the clock costs more than recording a step, so it is read
+    /// again only once the activation has waited, or has had something in flight.
+    pub fn now(&self) -> u64 {
+        let known = self.clock.load(Relaxed);
+        if known > 0 {
+            return known;
+        }
+        let now = crate::journal::now();
+        if self.working.load(Relaxed) == 0 {
+            self.clock.store(now, Relaxed);
+        }
+        now
+    }
+
     /// Marks something as in flight until the guard is dropped.
     pub fn work(&self) -> Working<'_> {
         self.stirred.store(true, Relaxed);
         self.working.fetch_add(1, Relaxed);
+        self.clock.store(0, Relaxed);
         Working(self)
     }
 
@@ -47,6 +64,7 @@ impl Activity {
             // of polling every other activation in vain.
             if has_budget_remaining() {
                 self.stirred.store(false, Relaxed);
+                self.clock.store(0, Relaxed);
                 if let Poll::Ready(output) = work.as_mut().poll(context) {
                     return Poll::Ready(Ok(output));
                 }
@@ -81,5 +99,31 @@ impl Drop for Waiting<'_> {
         if let Some(own) = waits.iter().position(|pauses| Arc::ptr_eq(pauses, &self.1)) {
             waits.swap_remove(own);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_clock_moves_on_during_work_and_after_a_wait() {
+        let (activity, pause) = (Activity::default(), Duration::from_millis(3));
+        let times = pin!(async {
+            let began = activity.now();
+            let working = activity.work();
+            std::thread::sleep(pause);
+            let during = activity.now();
+            std::thread::sleep(pause);
+            drop(working);
+            let worked = activity.now();
+            tokio::time::sleep(pause).await;
+            [began, during, worked, activity.now()]
+        });
+        let times = activity.supervise(times).await.unwrap();
+        assert!(times.is_sorted_by(|a, b| a < b), "{times:?}");
     }
 }

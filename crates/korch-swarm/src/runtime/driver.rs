@@ -98,7 +98,8 @@ impl Driver {
         loop {
             self.wake_decided();
             while let Some(task) = self.progress.next_task() {
-                running.push(activate(&scope, task));
+                // Boxed, since the set keeps an empty place of its futures' size.
+                running.push(Box::pin(activate(&scope, task)));
             }
             let ended = if !self.progress.has_parked() || running.is_empty() {
                 running.next().await
