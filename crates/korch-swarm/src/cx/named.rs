@@ -185,9 +185,8 @@ impl Step {
             self.raise(Pause { tool: Some(name.into()), reason, ..self.draft(PauseKind::InDoubt) });
         }
         self.go_live().await?;
-        if !idempotent {
-            self.record(Entry::Started);
-        }
+        // For an idempotent step too, or a power cut could leave its key to another step.
+        self.record(Entry::Started);
         self.commit().await.map(|()| None)
     }
 
