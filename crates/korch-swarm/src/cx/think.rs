@@ -195,6 +195,8 @@ impl Cx {
                             "the conversation does not fit, and cannot be made shorter: {error}"
                         );
                     }
+                    // As a resume from here would.
+                    Box::pin(self.make_room_ahead(step, header)).await?;
                 }
                 Err(error) => break error.message,
             }
