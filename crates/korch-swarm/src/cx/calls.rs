@@ -1,12 +1,16 @@
 //! The calls of one reply: in which order they run, and what follows from them.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures::future::join_all;
 use korch_core::{Arguments, ErrorCode, Finish, Message, ToolCall, ToolResult};
 
 use super::Cx;
 use super::call::Call;
+use super::site::Frame;
 use super::step::{Step, Want};
 use crate::Error;
 use crate::journal::Settled;
@@ -119,14 +123,30 @@ async fn make(calls: &mut [Call<'_>], all_overlap: bool) -> Result<Vec<Settled>,
 
 /// A call with no recorded result is no divergence while another waits or fails as recorded.
 async fn replay(calls: &mut [Call<'_>]) -> Result<Vec<Settled>, Error> {
-    let recorded = join_all(calls.iter_mut().map(Call::replay))
-        .await
-        .into_iter()
-        .collect::<Result<Vec<_>, _>>()?;
+    let Some(frame) = calls.first().map(|call| call.step.site.frame.clone()) else {
+        return Ok(Vec::new());
+    };
+    let recorded =
+        unless_left_waiting(&frame, join_all(calls.iter_mut().map(Call::replay))).await?;
+    let recorded = recorded.into_iter().collect::<Result<Vec<_>, _>>()?;
     let missing = |call: &Call<'_>| call.step.diverged("the recording has no result for this call");
     recorded
         .into_iter()
         .zip(calls)
         .map(|(settled, call)| settled.ok_or_else(|| missing(call)))
         .collect()
+}
+
+/// A recorded agent may have failed while a pause of another call was open. A replay then takes
+/// the calls as far as they came, and does not wait for a decision that was never made.
+async fn unless_left_waiting<F: Future>(frame: &Frame, calls: F) -> Result<F::Output, Error> {
+    let mut calls = pin!(calls);
+    let so_far = poll_fn(|context| match (calls.as_mut().poll(context), frame.check()) {
+        (Poll::Pending, Err(fault)) if frame.has_ended => Poll::Ready(Err(fault)),
+        (polled, _) => polled.map(Ok),
+    });
+    match so_far.await {
+        Err(fault) => frame.activity().supervise(calls).await.map_err(|_| fault),
+        done => done,
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use korch_core::{Schema, Secrets};
+use korch_core::{ErrorCode, Schema, Secrets};
 
 use super::offer::{Offer, Tool};
 use crate::journal::Path;
@@ -20,9 +20,12 @@ pub(crate) struct Frame {
     pub depth: u32,
     /// The position in the log of its latest failure.
     pub failed_at: Option<usize>,
+    /// Whether the journal, or the recording that is replayed, shows it to have ended or failed.
+    pub has_ended: bool,
     pub own_activity: Activity,
-    /// An error that fails it even if its code goes on.
-    pub fault: OnceLock<Error>,
+    /// An error that fails it even if its code goes on. One of the store comes before any other,
+    /// so that a run never goes on, or ends, as if nothing had been lost.
+    pub faults: [OnceLock<Error>; 2],
 }
 
 impl Frame {
@@ -43,12 +46,13 @@ impl Frame {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
+        self.faults.iter().find_map(OnceLock::get).map_or(Ok(()), |fault| Err(fault.clone()))
     }
 
     /// Makes an error one that the agent's code cannot get past, and returns it.
     pub fn fail(&self, error: Error) -> Error {
-        self.fault.get_or_init(|| error.clone());
+        self.faults[usize::from(error.code != ErrorCode::StoreFailed)]
+            .get_or_init(|| error.clone());
         error
     }
 }

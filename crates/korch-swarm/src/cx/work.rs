@@ -1,7 +1,7 @@
 //! One agent's work from its input to its output, through any handoffs.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use korch_core::{ErrorCode, check_depth, panic_message};
@@ -55,6 +55,8 @@ impl Cx {
             run.record(&path, 0, Entry::Began(id.clone()));
         }
         run.emit(id, &path, || EventKind::AgentStarted);
+        let has_ended = !is_under_way && failed_at.is_some()
+            || past.iter().any(|(_, it)| matches!(it.entry, Entry::Ended(_)));
         let frame = Frame {
             scope: scope.clone(),
             caller: caller.cloned(),
@@ -62,8 +64,9 @@ impl Cx {
             input,
             depth: caller.map_or(scope.depth, |caller| caller.depth + 1),
             failed_at,
+            has_ended,
             own_activity: Activity::default(),
-            fault: OnceLock::new(),
+            faults: Default::default(),
         };
         let site = Site { frame: frame.into(), path, agent, offer: scope.swarm.offer(agent) };
         Ok(Self::new(site.into(), past, conversation))
