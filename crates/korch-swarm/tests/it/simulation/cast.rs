@@ -87,6 +87,7 @@ impl World {
             self.state().faults.push("a call ran before its reply was stored".into());
         }
         let answer = (name == "send" && !gated).then(|| result.clone());
+        let care = if TOOLS[..2].contains(&name) { Care::ReadOnly } else { care };
         self.act(Deed { key, answer }, care, gated.then_some(&args)).await;
         match name {
             "broken" => Err(ToolError::new(result)),

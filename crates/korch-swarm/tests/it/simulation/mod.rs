@@ -51,6 +51,15 @@ fn so_do_many_more_swarms_at_a_few_writes_each() {
     assert!(simulate(seeds.start * 5 + 100..seeds.end * 5 + 100, 100).contains_key("replay"));
 }
 
+/// An agent fails beside an open pause; room is made just before a cut; a power cut follows an
+/// idempotent step.
+#[test]
+fn so_do_the_swarms_that_show_a_rare_course() {
+    for (seed, one_in) in [(5900, 100), (7319, 100), (7245, 100), (1172, 1), (1197, 1)] {
+        assert!(simulate(seed..seed + 1, one_in).contains_key("replay"));
+    }
+}
+
 fn chosen_seeds() -> Range<u64> {
     std::env::var("KORCH_SEEDS").map_or(USUAL_SEEDS, |range| {
         let (first, end) = range.split_once("..").expect("KORCH_SEEDS is like 100..200");

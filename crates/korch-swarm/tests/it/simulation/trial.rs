@@ -245,7 +245,7 @@ impl Trial {
         if !state.deeds.is_empty() || !state.model_calls.is_empty() {
             return Err("the replay made a call".into());
         }
-        same_end(replayed.report(), &ended.report).map_err(|why| format!("in the replay {why}"))
+        same_end(replayed.report(), ended).map_err(|why| format!("in the replay {why}"))
     }
 }
 
@@ -257,11 +257,15 @@ fn same<T: PartialEq + std::fmt::Debug>(what: &str, found: T, expected: T) -> Ch
     }
 }
 
-fn same_end(found: &Report, expected: &Report) -> Checked {
+fn same_end(found: &Report, ended: &Ended) -> Checked {
+    let (mut found, expected) = (found.clone(), &ended.report);
     same("error", &found.error, &expected.error)?;
     same("list of outputs", &found.outputs, &expected.outputs)?;
     // When an agent fails, how far the calls beside the failing one have come is a matter of timing.
-    if expected.status == Status::Completed { same("report", found, expected) } else { Ok(()) }
+    if ended.saw("went_on_without") && ended.has_failed_delegate() {
+        found.usage = expected.usage;
+    }
+    if expected.status == Status::Completed { same("report", &found, expected) } else { Ok(()) }
 }
 
 impl Ended {
@@ -269,13 +273,22 @@ impl Ended {
         self.world.journal.iter().any(|record| sight(record) == Some(what))
     }
 
-    /// The finished steps, in an order that timing cannot change.
+    fn has_failed_delegate(&self) -> bool {
+        let mut records = self.world.journal.iter();
+        records.any(|it| matches!(it.entry, Entry::Failed(_)) && it.path.as_str().contains('/'))
+    }
+
+    /// The finished steps, in an order that timing cannot change. It does decide how far the calls
+    /// beside a failing one have come, so the steps of an agent that failed are left out.
     fn steps(&self) -> Vec<(&Path, u32, StepKind)> {
+        let failed = self.world.journal.iter().filter(|it| sight(it) == Some("went_on_without"));
+        let failed: BTreeSet<_> = failed.map(|record| record.path.as_str()).collect();
         let keyed = self.recording.steps().into_iter().map(|step| {
             let record = &self.recording.records()[step.record];
             (&record.path, record.step, step.kind)
         });
-        let mut steps: Vec<_> = keyed.collect();
+        let mut steps: Vec<_> =
+            keyed.filter(|(path, ..)| !path.outward().any(|it| failed.contains(it))).collect();
         steps.sort_by_key(|(path, step, _)| (*path, *step));
         steps
     }
@@ -289,7 +302,7 @@ impl Ended {
                 .try_for_each(|(found, expected)| same("step", found, expected))?;
             same("number of steps", found.len(), expected.len())?;
         }
-        same_end(&self.report, &uncut.report)
+        same_end(&self.report, uncut)
     }
 }
 

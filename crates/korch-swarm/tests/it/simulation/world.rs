@@ -65,6 +65,8 @@ pub struct Moment {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Care {
+    /// It leaves no trace. After a power cut its step may be lost, and another call take its key.
+    ReadOnly,
     Repeatable,
     Once,
 }
@@ -118,7 +120,7 @@ impl World {
             if let Some(fault) = state.judge(&deed.key, care, gated) {
                 state.faults.push(format!("{fault} (key {})", deed.key));
             }
-            state.deeds.push(deed);
+            state.deeds.extend((care != Care::ReadOnly).then_some(deed));
         }
         self.dawdle().await;
     }
