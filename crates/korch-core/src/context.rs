@@ -48,7 +48,8 @@ impl CallContext {
     }
 
     /// A key that is the same for every try of this call, across resumes, and for no other call.
-    /// Outside a run there is none.
+    /// Only a read-only call that a power cut has erased can leave its key to another. Outside a
+    /// run there is none.
     pub fn idempotency_key(&self) -> Option<String> {
         self.0.host.idempotency_key()
     }
