@@ -94,8 +94,8 @@ impl Cx {
 
 /// Makes these calls, and returns one result for each.
 async fn make(calls: &mut [Call<'_>], all_overlap: bool) -> Result<Vec<Settled>, Error> {
-    if calls.first().is_some_and(|call| call.step.is_replayed()) {
-        return Box::pin(replay(calls)).await;
+    if let Some(first) = calls.first().filter(|call| call.step.is_replayed()) {
+        return Box::pin(replay(first.step.site.frame.clone(), calls)).await;
     }
     for call in calls.iter_mut() {
         call.prepare().await?;
@@ -122,10 +122,7 @@ async fn make(calls: &mut [Call<'_>], all_overlap: bool) -> Result<Vec<Settled>,
 }
 
 /// A call with no recorded result is no divergence while another waits or fails as recorded.
-async fn replay(calls: &mut [Call<'_>]) -> Result<Vec<Settled>, Error> {
-    let Some(frame) = calls.first().map(|call| call.step.site.frame.clone()) else {
-        return Ok(Vec::new());
-    };
+async fn replay(frame: Arc<Frame>, calls: &mut [Call<'_>]) -> Result<Vec<Settled>, Error> {
     let recorded =
         unless_left_waiting(&frame, join_all(calls.iter_mut().map(Call::replay))).await?;
     let recorded = recorded.into_iter().collect::<Result<Vec<_>, _>>()?;

@@ -37,10 +37,11 @@ impl Cx {
     ) -> Result<Self, Error> {
         let (run, id) = (&scope.run, &scope.swarm.members[agent].id);
         let past = run.past(&path);
-        let (mut is_under_way, mut failed_at) = (false, None);
+        let (mut is_under_way, mut has_output, mut failed_at) = (false, false, None);
         for (position, record) in past.iter().filter(|(_, record)| record.step == 0) {
             match record.entry {
                 Entry::Began(_) => is_under_way = true,
+                Entry::Ended(_) => has_output = true,
                 Entry::Failed(_) => (is_under_way, failed_at) = (false, Some(*position)),
                 _ => conversation.extend([record].into_iter()),
             }
@@ -55,8 +56,6 @@ impl Cx {
             run.record(&path, 0, Entry::Began(id.clone()));
         }
         run.emit(id, &path, || EventKind::AgentStarted);
-        let has_ended = !is_under_way && failed_at.is_some()
-            || past.iter().any(|(_, it)| matches!(it.entry, Entry::Ended(_)));
         let frame = Frame {
             scope: scope.clone(),
             caller: caller.cloned(),
@@ -64,7 +63,7 @@ impl Cx {
             input,
             depth: caller.map_or(scope.depth, |caller| caller.depth + 1),
             failed_at,
-            has_ended,
+            has_ended: has_output || (failed_at.is_some() && !is_under_way),
             own_activity: Activity::default(),
             faults: Default::default(),
         };
