@@ -10,7 +10,7 @@ mod scout;
 mod swarm;
 mod text;
 #[allow(dead_code)]
-#[path = "../../crates/korch-models/tests/it/wires.rs"]
+#[path = "../../korch-models/tests/it/wires.rs"]
 mod wires;
 
 use std::path::PathBuf;

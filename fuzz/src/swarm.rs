@@ -32,8 +32,8 @@ pub fn file(input: &[u8]) -> Option<()> {
 pub fn recordings() -> Vec<String> {
     owned(&[
         include_str!("../../examples/recordings/order.jsonl"),
-        include_str!("../../crates/korch-swarm/tests/format_1/cancelled.jsonl"),
-        include_str!("../../crates/korch-swarm/tests/format_1/follow_up.jsonl"),
+        include_str!("../../korch-swarm/tests/format_1/cancelled.jsonl"),
+        include_str!("../../korch-swarm/tests/format_1/follow_up.jsonl"),
     ])
 }
 

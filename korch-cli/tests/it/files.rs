@@ -24,7 +24,7 @@ fn a_huge_image_meets_a_limit() {
 
 #[test]
 fn the_demo_runs_on_its_script_and_with_one_option_on_a_model() {
-    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/demo.yaml");
+    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/demo.yaml");
     let demo = std::fs::read_to_string(demo).unwrap();
     let report =
         Bench::with(&demo).korch("run swarm.yaml --json").exits(0).says("is scripted").json();

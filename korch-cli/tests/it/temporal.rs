@@ -59,7 +59,7 @@ fn reports(bench: &Bench, file: &str, place: &str) -> (String, Vec<Value>) {
 #[test]
 #[ignore = "needs Temporal and PostgreSQL"]
 fn temporal_gives_each_example_its_local_report_and_an_export_that_replays() {
-    let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"));
+    let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples"));
     let files = examples.unwrap().map(|entry| entry.unwrap().path().display().to_string());
     let files: Vec<_> = files.filter(|path| path.ends_with(".yaml")).collect();
     assert!(files.len() >= 4);
