@@ -33,6 +33,9 @@ pub struct Hints {
     /// `Some(true)`: calling it twice does no more than calling it once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotent: Option<bool>,
+    /// `Some(true)`: it reaches things that others control, such as the web or a mailbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_world: Option<bool>,
 }
 
 impl Hints {
@@ -130,6 +133,27 @@ struct Parts {
     timeout: Duration,
     pacer: Option<Arc<Pacer>>,
     secrets: Vec<Secret>,
+    provider: Option<Arc<ToolProvider>>,
+}
+
+/// What stands behind a set of tools, such as an MCP server.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolProvider {
+    /// Its name, as people know it.
+    pub name: String,
+    /// Tells it from any other, and stays the same from process to process. An approval holds only
+    /// while this does. Only its digest is stored.
+    pub identity: String,
+    /// How to use its tools. Each agent that mounts one of them is told this once.
+    pub instructions: String,
+}
+
+impl ToolProvider {
+    /// A provider with no instructions.
+    pub fn new(name: impl Into<String>, identity: impl Into<String>) -> Self {
+        Self { name: name.into(), identity: identity.into(), instructions: String::new() }
+    }
 }
 
 impl Connector {
@@ -214,6 +238,7 @@ impl Connector {
             timeout: DEFAULT_TIMEOUT,
             pacer: None,
             secrets: Vec::new(),
+            provider: None,
         }))
     }
 
@@ -272,6 +297,16 @@ impl Connector {
     /// Names a secret that the tool knows, so that every swarm that has the tool masks it.
     pub fn secret(self, secret: impl Into<Secret>) -> Self {
         self.edit(|parts| parts.secrets.push(secret.into()))
+    }
+
+    /// Says what stands behind the tool.
+    pub fn provided_by(self, provider: impl Into<Arc<ToolProvider>>) -> Self {
+        self.edit(|parts| parts.provider = Some(provider.into()))
+    }
+
+    /// What stands behind the tool, if it has said.
+    pub fn provider(&self) -> Option<&Arc<ToolProvider>> {
+        self.0.provider.as_ref()
     }
 
     /// The tool's name.
@@ -339,7 +374,8 @@ impl Connector {
         };
         unfinished.0 = None;
         end.unwrap_or_else(|panic| {
-            Err(ToolError::new(format_args!("the tool panicked: {}", panic_message(&*panic))))
+            let why = format!("the tool panicked: {}", panic_message(&*panic));
+            Err(ToolError::new(why).in_doubt())
         })
     }
 

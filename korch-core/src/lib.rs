@@ -24,7 +24,7 @@ mod tool_list;
 pub use arguments::Arguments;
 pub use async_trait::async_trait;
 pub use code::ErrorCode;
-pub use connector::{Connector, Hints, ToolSpec};
+pub use connector::{Connector, Hints, ToolProvider, ToolSpec};
 pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
 pub use duration::{HumanDuration, InvalidDuration};
 pub use gateway::{

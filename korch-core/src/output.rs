@@ -117,6 +117,7 @@ pub struct ToolError {
     pub code: ErrorCode,
     /// What happened, without the code.
     pub message: String,
+    in_doubt: bool,
 }
 
 impl ToolError {
@@ -127,7 +128,19 @@ impl ToolError {
 
     /// A failure under another code, such as [`ErrorCode::ToolInvalidArguments`].
     pub fn with_code(code: ErrorCode, message: impl fmt::Display) -> Self {
-        Self { code, message: format!("{message:#}") }
+        Self { code, message: format!("{message:#}"), in_doubt: false }
+    }
+
+    /// Says that the call may have taken effect although it failed, as when a request was sent and
+    /// no answer came. The model cannot then call the tool again without a person's decision.
+    #[must_use]
+    pub fn in_doubt(self) -> Self {
+        Self { in_doubt: true, ..self }
+    }
+
+    /// Whether the call may have taken effect: it timed out, lost its connection, or said so.
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt || matches!(self.code, ErrorCode::ToolTimeout | ErrorCode::ToolConnectionLost)
     }
 }
 
