@@ -43,6 +43,10 @@ pub struct ModelInfo {
     pub provider: String,
     /// The model's name.
     pub name: String,
+    /// The host that serves it, for OpenTelemetry's `server.address`.
+    pub server_address: Option<String>,
+    /// The port there, for `server.port`.
+    pub server_port: Option<u16>,
     /// How many tokens fit. A conversation that nears this is compacted.
     pub context_window: Option<u64>,
     /// Whether every reply has its [`Usage::cost_usd`], as a limit on dollars needs.

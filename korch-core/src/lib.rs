@@ -31,7 +31,10 @@ pub use gateway::{
     Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
     UsageSink,
 };
-pub use message::{Content, Finish, Image, Message, Reasoning, Reply, ToolCall, ToolResult, Usage};
+pub use message::{
+    Citation, Content, ContentPart, Finish, Image, Message, ProviderToolUse, Reasoning, Reply,
+    ReplyPart, ToolCall, ToolResult, Usage,
+};
 pub use output::{Json, ToolError, ToolOutput};
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
 pub use schema::{Schema, SchemaError};

@@ -124,7 +124,7 @@ impl Cx {
     /// When this is not the step that was recorded here.
     pub fn tell(&mut self, content: impl Into<Content>) -> Result<(), Error> {
         let mut content = content.into();
-        self.site.secrets().mask_string(&mut content.text);
+        content.mask(self.site.secrets());
         self.tell_masked(content.into())
     }
 

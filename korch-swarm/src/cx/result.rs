@@ -64,7 +64,7 @@ impl Call<'_> {
     fn result(&self, content: Content, error: Option<ErrorCode>) -> Arc<ToolResult> {
         let mut result = ToolResult::ok(self.call, content);
         result.error = error;
-        self.step.site.secrets().mask_string(&mut result.content.text);
+        result.content.mask(self.step.site.secrets());
         let least = if error.is_some() { ERROR_BYTES } else { 0 };
         let most = self.step.site.swarm().limits.max_result_bytes.max(least);
         cut(&mut result.content, most, MOST_IMAGES);

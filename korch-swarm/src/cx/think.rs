@@ -1,6 +1,5 @@
 //! A model request as a step.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use korch_core::{
@@ -133,7 +132,7 @@ impl Cx {
             }
         };
         let own = Arc::make_mut(&mut reply);
-        mask(own, self.site.secrets());
+        own.mask(self.site.secrets());
         self.conversation.name_calls(&mut own.calls);
         std::mem::take(&mut own.warnings).into_iter().for_each(|warning| self.warn(warning));
         step.record(Entry::Replied { reply: reply.clone(), ms: step.now().saturating_sub(began) });
@@ -355,20 +354,6 @@ pub(super) async fn send(
     Ok(reply)
 }
 
-fn mask(reply: &mut Reply, secrets: &Secrets) {
-    secrets.mask_string(&mut reply.text);
-    if let Some(reasoning) = &mut reply.reasoning {
-        secrets.mask_string(&mut reasoning.text);
-        secrets.mask_value(&mut reasoning.data);
-    }
-    for call in &mut reply.calls {
-        secrets.mask_string(&mut call.name);
-        if let Cow::Owned(masked) = secrets.mask(call.arguments.as_str()) {
-            call.arguments = masked.into();
-        }
-    }
-}
-
 /// The smallest replacement that turns one conversation into the other.
 fn replacement(old: &[Message], new: &[Message], secrets: &Secrets) -> Entry {
     let from = old.iter().zip(new).take_while(|(old, new)| old == new).count();
@@ -379,12 +364,6 @@ fn replacement(old: &[Message], new: &[Message], secrets: &Secrets) -> Entry {
         .take_while(|(old, new)| old == new)
         .count();
     let mut messages = new[from..new.len() - kept].to_vec();
-    for message in &mut messages {
-        match message {
-            Message::User(content) => secrets.mask_string(&mut Arc::make_mut(content).text),
-            Message::Assistant(reply) => mask(Arc::make_mut(reply), secrets),
-            Message::Tool(result) => secrets.mask_string(&mut Arc::make_mut(result).content.text),
-        }
-    }
+    messages.iter_mut().for_each(|message| message.mask(secrets));
     Entry::Replaced { from, to: old.len() - kept, messages: messages.into() }
 }

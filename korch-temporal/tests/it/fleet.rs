@@ -59,8 +59,7 @@ impl Server {
     }
 
     pub async fn start(&mut self) {
-        let script =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("../.ci/services").join(self.name);
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.ci/services").join(self.name);
         let mut command = Command::new(script);
         command
             .arg(self.port.to_string())

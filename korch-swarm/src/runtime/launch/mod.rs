@@ -264,7 +264,7 @@ fn beginning(
     Error::check_size("the objective", objective.text.len(), LONGEST_OBJECTIVE)?;
     let images = objective.images.iter().map(|image| image.base64().len()).sum();
     Error::check_size("the Base64 of the objective's images", images, LARGEST_IMAGES)?;
-    swarm.secrets().mask_string(&mut objective.text);
+    objective.mask(&swarm.secrets());
     let origin = Arc::new(Origin {
         objective: objective.into(),
         nonce: Digest::random(),
