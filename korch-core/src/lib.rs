@@ -39,7 +39,7 @@ pub use output::{Json, ToolError, ToolOutput};
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
 pub use schema::{Schema, SchemaError};
 pub use scripted::{ScriptedGateway, SeenRequest};
-pub use secrets::{MASK, Secret, Secrets};
+pub use secrets::{MASK, Secret, Secrets, mask_credentials, mask_settings};
 pub use text::visible;
 pub use tool_list::ToolList;
 
