@@ -16,6 +16,9 @@ use super::{McpServer, Resources};
 
 type Request = RequestContext<RoleServer>;
 
+const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
+const PAGE: &str = "korch/page";
+
 impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools().build();
@@ -27,7 +30,7 @@ impl ServerHandler for McpServer {
     }
 
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.tools.get(name).as_ref().map(describe)
+        self.tools.get(name).map(|tool| self.listed(&tool))
     }
 
     async fn list_tools(
@@ -35,7 +38,7 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         _: Request,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.tools.catalog().connectors().iter().map(describe).collect();
+        let tools = self.tools.catalog().connectors().iter().map(|c| self.listed(c)).collect();
         Ok(ListToolsResult::with_all_items(tools))
     }
 
@@ -61,9 +64,16 @@ impl ServerHandler for McpServer {
         if let Some((resources, args)) = illustrator.filter(|_| succeeded)
             && let Some(page) = resources.illustrate(tool.name(), &args).await
         {
-            let for_people = Annotations::default().with_audience(vec![Role::User]);
-            let page = EmbeddedResource::new(page).with_annotations(for_people);
-            result.content.push(ContentBlock::Resource(page));
+            let extensions = request.client_capabilities().and_then(|client| client.extensions);
+            let shows_apps = extensions.is_some_and(|all| all.contains_key(APPS_EXTENSION));
+            if shows_apps && resources.app(tool.name()).is_some() {
+                // Such a host gives `content` to its model, and `_meta` to the app alone.
+                result.meta.get_or_insert_default().insert(PAGE.into(), serde_json::json!(page));
+            } else {
+                let for_people = Annotations::default().with_audience(vec![Role::User]);
+                let page = EmbeddedResource::new(page).with_annotations(for_people);
+                result.content.push(ContentBlock::Resource(page));
+            }
         }
         Ok(result.into())
     }
@@ -95,6 +105,15 @@ impl ServerHandler for McpServer {
 }
 
 impl McpServer {
+    fn listed(&self, connector: &Connector) -> Tool {
+        let mut tool = describe(connector);
+        if let Some(uri) = self.resources.as_ref().and_then(|all| all.app(connector.name())) {
+            let app = serde_json::json!({"resourceUri": uri});
+            tool.meta.get_or_insert_default().insert("ui".into(), app);
+        }
+        tool
+    }
+
     fn offered(&self) -> Result<&dyn Resources, ErrorData> {
         let code = rmcp::model::ErrorCode::METHOD_NOT_FOUND;
         let none = || ErrorData::new(code, "this server has no resources", None);

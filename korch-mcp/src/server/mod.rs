@@ -69,6 +69,12 @@ pub trait Resources: Send + Sync + 'static {
     async fn illustrate(&self, _tool: &str, _args: &Value) -> Option<ResourceContents> {
         None
     }
+
+    /// The `ui://` address of the MCP App that shows this tool's results. A client that hosts apps
+    /// gets what [`illustrate`](Self::illustrate) gives in the result's `_meta`, under `korch/page`.
+    fn app(&self, _tool: &str) -> Option<String> {
+        None
+    }
 }
 
 impl McpServer {
