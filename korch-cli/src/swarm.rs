@@ -114,19 +114,11 @@ pub async fn with_swarm(
 }
 
 /// Says what a person should know before a swarm first runs.
-pub fn announce(swarm: &Swarm, connected: &Connected) {
+pub fn announce(connected: &Connected) {
     for (name, _) in connected.models().filter(|(_, model)| model.provider == "scripted") {
         output::note(format_args!(
             "note: the model `{name}` is scripted: its replies are written in the file, and no \
              real model is called (for one, add --model provider/name)"
-        ));
-    }
-    let unguarded = connected.unguarded_tools(swarm);
-    if !unguarded.is_empty() {
-        output::note(format_args!(
-            "note: these tools do not say whether they change anything, and will run unasked: {}. \
-             Name them under `permissions`, in `ask` or `allow`",
-            unguarded.join(", ")
         ));
     }
 }

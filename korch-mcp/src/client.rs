@@ -55,11 +55,11 @@ impl McpClient {
     /// The server's tools as they are now. The connection lives as long as any of them.
     ///
     /// This never fails: a server that cannot start, answer or list in time is logged and yields
-    /// nothing, and so is a picked tool that the server lacks.
+    /// nothing. A tool that the config names and the server lacks is logged too.
     pub async fn discover(&self, config: &McpServerConfig) -> Vec<Connector> {
         match Link::open(self, config, false).await.map(McpConnection) {
             Ok(connection) => {
-                if let Err(error) = connection.check_picks() {
+                if let Err(error) = connection.check_names() {
                     tracing::warn!("{error}");
                 }
                 return connection.connectors();
@@ -70,10 +70,14 @@ impl McpClient {
         Vec::new()
     }
 
-    /// [`discover`](Self::discover) for several servers, which connect side by side.
+    /// [`discover`](Self::discover) for several servers, which connect side by side. The tools also
+    /// carry the secrets of the servers that gave none.
     pub async fn discover_all(&self, configs: &[McpServerConfig]) -> Vec<Connector> {
         let found = join_all(configs.iter().map(|config| self.discover(config))).await;
-        found.into_iter().flatten().collect()
+        let absent = configs.iter().zip(&found).filter(|(_, tools)| tools.is_empty());
+        let secrets: Vec<_> = absent.flat_map(|(config, _)| config.secrets()).collect();
+        let carrying = |tool| secrets.iter().cloned().fold(tool, Connector::secret);
+        found.into_iter().flatten().map(carrying).collect()
     }
 
     /// As [`discover`](Self::discover), but a failure is returned.
@@ -87,7 +91,8 @@ impl McpClient {
     /// Connects, and gives the live server: a [`Toolset`] that follows changes to its list.
     ///
     /// # Errors
-    /// When the server is disabled, cannot start, answer or list in time, or lacks a picked tool.
+    /// When the server is disabled, cannot start, answer or list in time, or lacks a tool that the
+    /// config names.
     pub async fn connect(&self, config: &McpServerConfig) -> Result<McpConnection, McpError> {
         self.open_whole(config, true).await
     }
@@ -106,7 +111,7 @@ impl McpClient {
         follow: bool,
     ) -> Result<McpConnection, McpError> {
         let connection = McpConnection(Link::open(self, config, follow).await?);
-        if let Err(error) = connection.check_picks() {
+        if let Err(error) = connection.check_names() {
             connection.close().await;
             return Err(error);
         }

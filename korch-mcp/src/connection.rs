@@ -3,9 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use korch_core::{CallContext, Connector, Content, Json, ToolOutput, ToolSpec, Toolset};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::link::{Link, Live};
 use crate::{McpError, McpErrorKind, PromptMessage, PromptTemplate, Resource};
@@ -19,12 +17,6 @@ const NAMES_SHOWN: usize = 40;
 /// and prompts. Clones and connectors share one connection, which ends with the last of them.
 #[derive(Clone)]
 pub struct McpConnection(pub(crate) Arc<Link>);
-
-/// Read a resource of this server by its URI. Without a URI, list the resources.
-#[derive(Deserialize, JsonSchema)]
-struct ReadResource {
-    uri: Option<String>,
-}
 
 impl McpConnection {
     /// Ends the connection for good, and waits until the server's processes are gone: a few seconds
@@ -78,25 +70,30 @@ impl McpConnection {
         })
     }
 
-    pub(crate) fn check_picks(&self) -> Result<(), McpError> {
+    /// A name in the config that fits no tool may be a slip that leaves a tool unguarded.
+    pub(crate) fn check_names(&self) -> Result<(), McpError> {
         let server = &self.0.server;
         let tools = server.tools.lock();
-        let lacks = |pick: &&String| !tools.iter().any(|tool| tool.name == **pick);
-        let picks = server.config.picks().unwrap_or_default();
-        let missing: Vec<_> = picks.iter().filter(lacks).map(|pick| format!("`{pick}`")).collect();
+        let has = |name: &str| {
+            tools.iter().any(|tool| tool.name == name)
+                || (name == RESOURCE_TOOL && server.config.mounts_resources())
+        };
+        let missing = server.config.named_tools().filter(|(_, name)| !has(name));
+        let missing: Vec<_> =
+            missing.map(|(key, name)| format!("`{key}` names `{name}`")).collect();
         if missing.is_empty() {
             return Ok(());
         }
         let mut names: Vec<_> = tools.iter().take(NAMES_SHOWN).map(|tool| &*tool.name).collect();
         names.extend((tools.len() > NAMES_SHOWN).then_some("…"));
-        let (missing, names) = (missing.join(", "), names.join(", "));
-        let why = format_args!("`tools` picks {missing}, which it lacks; it has [{names}]");
+        let (missing, names) = (missing.join(" and "), names.join(", "));
+        let why = format_args!("{missing}, which it lacks; it has [{names}]");
         Err(server.explain(McpError::new(McpErrorKind::MissingTool, why)))
     }
 
-    fn tool(&self, spec: ToolSpec) -> Connector {
+    fn tool(&self, spec: &ToolSpec) -> Connector {
         let target = Arc::new((self.0.clone(), spec.name.clone()));
-        Connector::from_spec(spec, move |cx, args| {
+        Connector::from_spec(self.0.server.config.mounted(spec), move |cx, args| {
             let target = target.clone();
             async move {
                 let ((link, name), args, cx) = (&*target, &args, &cx);
@@ -108,11 +105,16 @@ impl McpConnection {
     }
 
     fn resource_tool(&self) -> Connector {
+        let purpose =
+            "Read a resource of this server by its URI. Without a URI, list the resources.";
+        let schema = json!({"type": "object", "properties": {"uri": {"type": ["string", "null"]}}});
+        let mut spec = ToolSpec::new(RESOURCE_TOOL, purpose, schema);
+        spec.hints.read_only = Some(true);
         let link = self.0.clone();
-        let read = move |cx: CallContext, args: ReadResource| {
+        Connector::from_spec(link.server.config.mounted(&spec), move |cx, args: Value| {
             let link = link.clone();
             async move {
-                let (uri, cx) = (args.uri.as_deref().filter(|uri| !uri.is_empty()), &cx);
+                let (uri, cx) = (args["uri"].as_str().filter(|uri| !uri.is_empty()), &cx);
                 let read = |live: Arc<Live>| async move {
                     Ok(match uri {
                         Some(uri) => ToolOutput::from(live.session.read_resource(uri, cx).await?),
@@ -121,14 +123,13 @@ impl McpConnection {
                 };
                 link.send(read).await.map_err(McpError::into_tool_error)
             }
-        };
-        Connector::with_context(RESOURCE_TOOL, read).read_only()
+        })
     }
 
     fn configured(&self, tool: Connector) -> Connector {
         let server = &self.0.server;
-        let name = format!("{}{}", server.config.tool_prefix(), tool.name());
-        let tool = tool.rename(name).timeout(server.config.time_to_call());
+        let provider = server.provider.lock().clone();
+        let tool = tool.timeout(server.config.time_to_call()).provided_by(provider);
         let tool = server.pacer.iter().cloned().fold(tool, Connector::paced_by);
         server.secrets.iter().cloned().fold(tool, Connector::secret)
     }
@@ -140,16 +141,15 @@ impl Toolset for McpConnection {
     }
 
     fn connectors(&self) -> Vec<Connector> {
-        let server = &self.0.server;
-        let picks = server.config.picks();
-        let picked = |spec: &&ToolSpec| picks.is_none_or(|picks| picks.contains(&spec.name));
-        let mut tools: Vec<_> =
-            server.tools.lock().iter().filter(picked).map(|spec| self.tool(spec.clone())).collect();
-        if server.config.mounts_resources() && tools.iter().all(|tool| tool.name() != RESOURCE_TOOL)
-        {
-            tools.push(self.resource_tool());
-        }
-        tools.into_iter().map(|tool| self.configured(tool)).collect()
+        let config = &self.0.server.config;
+        let listed = self.0.server.tools.lock();
+        let taken = || listed.iter().filter(|spec| config.takes(&spec.name));
+        let adds_reader = config.mounts_resources()
+            && !config.excludes(RESOURCE_TOOL)
+            && taken().all(|spec| spec.name != RESOURCE_TOOL);
+        let tools = taken().map(|spec| self.tool(spec));
+        let tools = tools.chain(adds_reader.then(|| self.resource_tool()));
+        tools.map(|tool| self.configured(tool)).collect()
     }
 
     fn changes(&self) -> u64 {

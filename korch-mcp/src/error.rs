@@ -24,12 +24,38 @@ pub enum McpErrorKind {
     Http(u16),
     /// The server answered with an error of its own.
     Failed,
+    /// The server answered with an error, but cannot say whether the request took effect.
+    InDoubt,
     /// The server's answer is not MCP.
     Protocol,
     /// The server's answer is past a limit of size or length.
     Limit,
-    /// The server lacks a tool that the configuration picks.
+    /// The server lacks a tool that the configuration names.
     MissingTool,
+}
+
+impl McpErrorKind {
+    /// Whether a request that failed so may have taken effect, and has no known end.
+    pub fn is_in_doubt(self) -> bool {
+        match self {
+            // Gateways give 408 and 499 too when the server behind them is slow.
+            Self::Http(408 | 499) => true,
+            Self::Http(301 | 307 | 308 | 400..500) => false,
+            Self::Http(_)
+            | Self::ConnectionLost
+            | Self::Timeout
+            | Self::InDoubt
+            | Self::Protocol
+            | Self::Limit => true,
+            Self::Config
+            | Self::Disabled
+            | Self::CommandNotFound
+            | Self::NotSent
+            | Self::Unauthorized
+            | Self::Failed
+            | Self::MissingTool => false,
+        }
+    }
 }
 
 /// Why a server could not be configured, reached or used. It says what to fix, holds no known
@@ -79,19 +105,21 @@ impl McpError {
 
     /// The failure of a call as a model reads it.
     pub(crate) fn into_tool_error(self) -> ToolError {
-        let (code, effect) = match self.kind {
+        let code = match self.kind {
             McpErrorKind::Failed => return ToolError::new(self.message),
-            McpErrorKind::NotSent => (ErrorCode::ToolConnectionLost, "the call was not sent"),
-            McpErrorKind::Timeout => (ErrorCode::ToolTimeout, "the call may have taken effect"),
-            McpErrorKind::ConnectionLost | McpErrorKind::Http(500..) => {
-                (ErrorCode::ToolConnectionLost, "the call may have taken effect")
+            McpErrorKind::InDoubt => return ToolError::new(self.message).in_doubt(),
+            McpErrorKind::NotSent => {
+                return ToolError::new(format_args!("the call was not sent: {self}"));
             }
-            McpErrorKind::Limit | McpErrorKind::Protocol => {
-                (ErrorCode::ToolExecutionFailed, "the call may have taken effect")
+            kind if !kind.is_in_doubt() => {
+                return ToolError::new(format_args!("the call was refused: {self}"));
             }
-            _ => (ErrorCode::ToolExecutionFailed, "the call was refused"),
+            McpErrorKind::Timeout => ErrorCode::ToolTimeout,
+            McpErrorKind::Limit | McpErrorKind::Protocol => ErrorCode::ToolExecutionFailed,
+            _ => ErrorCode::ToolConnectionLost,
         };
-        ToolError::with_code(code, format_args!("{effect}: {self}"))
+        ToolError::with_code(code, format_args!("the call may have taken effect: {self}"))
+            .in_doubt()
     }
 }
 

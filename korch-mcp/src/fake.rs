@@ -6,10 +6,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::{McpError, McpErrorKind, McpSession, Resource};
+use crate::{McpError, McpErrorKind, McpSession, Resource, hints};
 
 /// A server for tests, with no process and no network. Clones share its tools and what it was
 /// asked, so keep one to assert on, or to add a tool while it is in use.
+///
+/// Its tools keep the meaning of a native connector's hints, so one with none runs unasked.
 ///
 /// ```
 /// use korch_mcp::{FakeSession, McpServerConfig};
@@ -33,6 +35,7 @@ pub struct FakeSession {
 struct State {
     tools: Vec<Connector>,
     resources: Vec<(String, Content)>,
+    instructions: Option<String>,
     calls: Vec<(String, Value)>,
     closed: bool,
 }
@@ -74,6 +77,12 @@ impl FakeSession {
         self
     }
 
+    /// Sets what the server tells models about using its tools.
+    pub fn instructions(self, instructions: impl Into<String>) -> Self {
+        self.state.lock().instructions = Some(instructions.into());
+        self
+    }
+
     /// A client that reaches this fake, whatever server it is asked for.
     pub fn client(&self) -> crate::McpClient {
         let fake = self.clone();
@@ -94,7 +103,12 @@ impl FakeSession {
 #[async_trait]
 impl McpSession for FakeSession {
     async fn list_tools(&self) -> Result<Vec<ToolSpec>, McpError> {
-        Ok(self.state.lock().tools.iter().map(|tool| ToolSpec::clone(tool.spec())).collect())
+        let listed = |tool: &Connector| {
+            let mut spec = ToolSpec::clone(tool.spec());
+            spec.hints = hints::published(spec.hints);
+            spec
+        };
+        Ok(self.state.lock().tools.iter().map(listed).collect())
     }
 
     async fn call_tool(
@@ -109,11 +123,19 @@ impl McpSession for FakeSession {
             state.tools.iter().find(|tool| tool.name() == name).cloned()
         };
         let tool = tool.ok_or_else(|| failed(&format!("there is no tool `{name}`")))?;
-        tool.invoke(cx.clone(), args.clone()).await.map_err(|error| failed(&error.message))
+        tool.invoke(cx.clone(), args.clone()).await.map_err(|error| {
+            let kind =
+                if error.is_in_doubt() { McpErrorKind::InDoubt } else { McpErrorKind::Failed };
+            McpError::new(kind, error.message)
+        })
     }
 
     async fn close(&self) {
         self.state.lock().closed = true;
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.state.lock().instructions.clone()
     }
 
     async fn watch_tools(&self) -> Option<watch::Receiver<u64>> {

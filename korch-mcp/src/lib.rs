@@ -9,10 +9,12 @@ mod config;
 mod connection;
 mod error;
 mod fake;
+mod hints;
 #[cfg(feature = "http")]
 mod http;
 mod limits;
 mod link;
+mod meta;
 mod rpc;
 #[cfg(feature = "server")]
 pub mod server;
@@ -27,6 +29,7 @@ pub use config::{
 pub use connection::McpConnection;
 pub use error::{McpError, McpErrorKind};
 pub use fake::FakeSession;
+pub use hints::ToolHints;
 pub use session::{McpSession, PromptArgument, PromptMessage, PromptTemplate, Resource};
 #[cfg(all(fuzzing, feature = "http"))]
 #[doc(hidden)]

@@ -16,5 +16,7 @@ pub(crate) const LIST_BYTES: usize = 64 << 20;
 pub(crate) const MESSAGE_DEPTH: usize = 100;
 /// How often one request may come back for more input.
 pub(crate) const INPUT_ROUNDS: usize = 32;
+/// A server's `instructions`, which go into every request of the agents that mount it.
+pub(crate) const INSTRUCTION_BYTES: usize = 16 << 10;
 /// A config file.
 pub(crate) const FILE_BYTES: u64 = 64 << 20;

@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use korch_core::{Pacer, Secret, Secrets, ToolSpec};
+use korch_core::{Pacer, Secret, Secrets, ToolProvider, ToolSpec};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::rpc::no_answer;
-use crate::{McpClient, McpError, McpErrorKind, McpServerConfig, McpSession};
+use crate::{McpClient, McpError, McpErrorKind, McpServerConfig, McpSession, limits};
 
 /// How long a result waits for the new list of tools that its call announced.
 const LIST_WAIT: Duration = Duration::from_secs(2);
 /// Keeps a server that announces a change after every listing from being listed in a tight loop.
 const LIST_PAUSE: Duration = Duration::from_millis(100);
+/// The longest pause before a listing that failed is tried again.
+const LONGEST_LIST_PAUSE: Duration = Duration::from_secs(60);
 
 type Attempt = Shared<BoxFuture<'static, Result<Arc<Live>, McpError>>>;
 
@@ -35,6 +37,7 @@ pub(crate) struct Server {
     pub(crate) secrets: Vec<Secret>,
     pub(crate) pacer: Option<Arc<Pacer>>,
     pub(crate) tools: Mutex<Vec<ToolSpec>>,
+    pub(crate) provider: Mutex<Arc<ToolProvider>>,
     pub(crate) changes: AtomicU64,
     client: McpClient,
     masks: Secrets,
@@ -75,6 +78,7 @@ impl Link {
             secrets,
             pacer: config.calls_a_minute().map(|calls| Arc::new(Pacer::per_minute(calls))),
             tools: Mutex::default(),
+            provider: Mutex::new(ToolProvider::new(config.name(), config.identity()).into()),
             changes: AtomicU64::new(0),
             client: client.clone(),
             follow,
@@ -90,10 +94,11 @@ impl Link {
     where
         F: Future<Output = Result<T, McpError>>,
     {
-        let mut may_retry = true;
+        let (began, mut may_retry) = (Instant::now(), true);
         loop {
             let unsent = |error: McpError| error.with_kind(McpErrorKind::NotSent);
-            let live = self.live().await.map_err(|error| self.server.explain(unsent(error)))?;
+            let live = self.live_in_time(began).await;
+            let live = live.map_err(|error| self.server.explain(unsent(error)))?;
             let mut end = request(live.clone()).await;
             match end.as_ref().err().map(|error| error.kind) {
                 Some(McpErrorKind::NotSent) => {
@@ -110,6 +115,16 @@ impl Link {
             }
             return end.map_err(|error| self.server.explain(error));
         }
+    }
+
+    /// Gives up before the call's own timeout would, which could not tell that nothing was sent.
+    async fn live_in_time(&self, began: Instant) -> Result<Arc<Live>, McpError> {
+        let limit = self.server.config.time_to_send();
+        let Some(deadline) = began.checked_add(limit) else { return self.live().await };
+        timeout_at(deadline, self.live()).await.unwrap_or_else(|_| {
+            let why = format_args!("it did not start again within {limit:?} (`call_timeout`)");
+            Err(McpError::new(McpErrorKind::NotSent, why))
+        })
     }
 
     async fn live(&self) -> Result<Arc<Live>, McpError> {
@@ -172,7 +187,10 @@ impl Server {
         };
         let left = self.config.time_to_start().saturating_sub(began.elapsed());
         match timeout(left, listing).await.unwrap_or_else(|_| Err(no_answer(&self.config))) {
-            Ok(tools) => self.publish(tools),
+            Ok(tools) => {
+                self.publish_instructions(&live.session.instructions().unwrap_or_default());
+                self.publish(tools);
+            }
             Err(error) => {
                 let words = live.session.last_words().await;
                 *live.closed.get_mut() = true;
@@ -195,22 +213,44 @@ impl Server {
         taken: watch::Sender<u64>,
     ) {
         let following = async {
+            let mut pause = LIST_PAUSE;
             while announced.changed().await.is_ok() {
                 let count = *announced.borrow_and_update();
-                let Some(live) = live.upgrade() else { return };
+                let Some(live) = live.upgrade().filter(|live| live.is_usable()) else { return };
                 let listed = timeout(self.config.time_to_start(), live.session.list_tools()).await;
                 match listed.unwrap_or_else(|_| Err(no_answer(&self.config))) {
-                    Ok(tools) => self.publish(tools),
+                    Ok(tools) => {
+                        self.publish(tools);
+                        pause = LIST_PAUSE;
+                    }
                     Err(error) => {
-                        tracing::warn!("keeping the old tools of {}", self.explain(error))
+                        if pause == LIST_PAUSE {
+                            tracing::warn!("will list its tools again: {}", self.explain(error));
+                        }
+                        announced.mark_changed();
+                        pause = LONGEST_LIST_PAUSE.min(pause * 2);
                     }
                 }
                 drop(live);
                 taken.send_replace(count);
-                sleep(LIST_PAUSE).await;
+                sleep(pause).await;
             }
         };
         self.stopped.run_until_cancelled(following).await;
+    }
+
+    fn publish_instructions(&self, instructions: &str) {
+        // Masked first, so that a cut leaves no part of a secret.
+        let mut instructions = self.masks.mask(instructions.trim()).into_owned();
+        if instructions.len() > limits::INSTRUCTION_BYTES {
+            instructions.truncate(instructions.floor_char_boundary(limits::INSTRUCTION_BYTES));
+            instructions.push_str("\n(the rest of the server's instructions is left out)");
+        }
+        let mut provider = self.provider.lock();
+        if provider.instructions != instructions {
+            Arc::make_mut(&mut provider).instructions = instructions;
+            self.changes.fetch_add(1, Ordering::Release);
+        }
     }
 
     fn publish(&self, mut tools: Vec<ToolSpec>) {

@@ -11,13 +11,13 @@ use crate::{McpError, McpErrorKind};
 /// Picking, prefixes, timeouts, rate limits and reconnecting all happen above this trait.
 #[async_trait]
 pub trait McpSession: Send + Sync + 'static {
-    /// All the tools, under the server's own names.
+    /// All the tools, under the server's own names. A hint that is not set gets MCP's default.
     async fn list_tools(&self) -> Result<Vec<ToolSpec>, McpError>;
 
     /// Calls a tool. The future is dropped when the call is given up.
     ///
     /// A tool's own failure is [`McpErrorKind::Failed`]. Only [`McpErrorKind::NotSent`] makes the
-    /// client try once more, on a new session.
+    /// client try once more, on a new session. See also [`McpErrorKind::is_in_doubt`].
     async fn call_tool(
         &self,
         name: &str,
@@ -31,6 +31,11 @@ pub trait McpSession: Send + Sync + 'static {
     /// Whether the session is lost, so that the next call needs a new one.
     fn is_lost(&self) -> bool {
         false
+    }
+
+    /// What the server tells models about using its tools.
+    fn instructions(&self) -> Option<String> {
+        None
     }
 
     /// A count that rises when the list of tools changes, if the server announces that.

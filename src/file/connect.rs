@@ -11,7 +11,7 @@ use korch_mcp::{
 use super::error::advice;
 use super::models::Gateways;
 use super::{FileError, SwarmFile};
-use crate::{Hints, ModelInfo, Place, Rule, Secret, Swarm, SwarmBuilder, Toolset, Unmatched};
+use crate::{ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched};
 
 /// A [`SwarmFile`] whose models are set up and whose servers run.
 #[derive(Clone)]
@@ -82,8 +82,8 @@ impl SwarmFile {
     /// fails is skipped with a warning, unless it is `required`.
     ///
     /// # Errors
-    /// An unset variable, a missing key, a required server that fails, or a picked tool that its
-    /// server lacks.
+    /// An unset variable, a missing key, a required server that fails, or a tool that an entry
+    /// names and its server lacks.
     pub async fn connect(&self) -> Result<Connected, FileError> {
         let gateways = self.gateways(self.models_in_use())?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
@@ -168,18 +168,6 @@ impl Connected {
         });
         let (kind, rule) = found.unwrap_or_default();
         source.mistake(&["permissions", kind, &rule.to_string()], why)
-    }
-
-    /// The servers' tools that the swarm mounts and that have neither hints nor a rule. They run
-    /// unasked, whatever they do.
-    pub fn unguarded_tools(&self, swarm: &Swarm) -> Vec<String> {
-        let mounted = swarm.mounted_tools();
-        let mounted: HashSet<&str> = mounted.names().collect();
-        let mut tools: Vec<_> = self.connections.iter().flat_map(Toolset::connectors).collect();
-        tools.retain(|tool| tool.spec().hints == Hints::default() && mounted.contains(tool.name()));
-        let rules: Vec<_> = self.file.permissions.rules().map(Rule::matcher).collect();
-        let has_rule = |name: &str| rules.iter().any(|covers| covers(name));
-        tools.iter().map(|tool| tool.name()).filter(|it| !has_rule(it)).map(Into::into).collect()
     }
 
     /// The file that it was made from.

@@ -2,7 +2,7 @@ use korch_mcp::{FakeSession, McpError, McpErrorKind};
 use serde_json::json;
 
 use super::*;
-use crate::{Hints, MASK, Schema, Status};
+use crate::{MASK, Schema, Status};
 
 const WHOLE: &str = r#"
 objective: Review
@@ -60,8 +60,7 @@ async fn a_whole_file_becomes_a_swarm_and_an_unused_model_needs_no_key() {
     let models: Vec<_> = connected.models().map(|(key, info)| (key, info.name)).collect();
     assert_eq!(models, [("main", "3.10".into()), ("spare", "qwen3".into())]);
     assert_eq!(swarm.shape().edges[1].when, Some(json!({"country": "no"})));
-    assert_eq!(swarm.mounted_tools()[0].hints, Hints::default());
-    assert_eq!(connected.unguarded_tools(&swarm), ["fs__read"]);
+    assert!(!swarm.mounted_tools()[0].hints.is_destructive());
     for secrets in [swarm.secrets(), connected.file().secrets()] {
         assert_eq!(secrets.mask("sk-0123456789 tok-0123456789"), format!("{MASK} {MASK}"));
     }
@@ -101,6 +100,8 @@ async fn each_mistake_has_its_line() {
         ("provider: anthropic, name", "provider: anthropic, nme", 15, "did you mean `name`?"),
         ("${TOKEN}", "${OTHER}", 17, "OTHER is not set"),
         ("call_timeout: 5m", "tools: [erase]", 17, "`erase`, which it lacks"),
+        ("call_timeout: 5m", "hints: {raed: {read_only: true}}", 17, "`hints` names `raed`"),
+        ("call_timeout: 5m", "hints: {read: {readonly: true}}", 17, "did you mean `read_only`?"),
         ("  fs: {", "  down: {required: true, ", 17, "it is down"),
         ("fs__*", "read", 19, "did you mean `fs__read`?"),
         ("max_steps: 5", "max_steps: -1", 19, "whole number"),

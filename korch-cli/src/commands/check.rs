@@ -28,7 +28,7 @@ impl Check {
         swarm::with_swarm(&file, None, async |swarm, connected| {
             connected.warnings().iter().for_each(output::warn);
             swarm.unmatched().iter().for_each(output::warn);
-            swarm::announce(swarm, connected);
+            swarm::announce(connected);
             let (servers, tools) = (connected.connections().len(), swarm.mounted_tools().len());
             output::line(format_args!("{verdict}, servers: {servers}, mounted tools: {tools}"))?;
             Ok(Exit::Done)

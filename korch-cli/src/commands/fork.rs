@@ -35,7 +35,7 @@ impl Fork {
         let (file, model) = self.again.load(&summary)?;
         let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
-            swarm::announce(swarm, connected);
+            swarm::announce(connected);
             let launch = swarm::labelled(swarm.fork(&self.run, self.at), &file, model);
             self.follow
                 .follow(self.run_id.iter().fold(place(launch), Launch::id), Some(store))

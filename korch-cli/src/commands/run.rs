@@ -49,7 +49,7 @@ impl Run {
         }
         let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
-            swarm::announce(swarm, connected);
+            swarm::announce(connected);
             let launch = swarm::labelled(swarm.run(objective), &file, self.model.as_deref());
             let launch = swarm::noting_objective(launch, self.objective.is_none());
             let launch = self.run_id.iter().fold(launch, Launch::id);

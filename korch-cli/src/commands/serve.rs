@@ -40,7 +40,7 @@ impl Serve {
         let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
         swarm::with_swarm(&file, Some(store.open().await?), async |swarm, connected| {
             connected.warnings().iter().for_each(output::warn);
-            swarm::announce(swarm, connected);
+            swarm::announce(connected);
             let service = SwarmService::new(name, swarm.clone());
             let service = self.description.iter().fold(service, SwarmService::description);
             let labels = swarm::labels(&file, model);

@@ -36,7 +36,7 @@ impl Worker {
         let temporal = self.temporal.connect(&runs).await?;
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             connected.warnings().iter().for_each(crate::output::warn);
-            swarm::announce(swarm, connected);
+            swarm::announce(connected);
             self.serve(temporal, swarm).await
         })
         .await

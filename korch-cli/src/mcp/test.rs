@@ -45,8 +45,8 @@ impl Test {
 fn effect(hints: &Hints) -> &'static str {
     match hints {
         _ if hints.is_read_only() => "read-only",
+        _ if hints.destructive.is_none() => "may destroy",
         _ if hints.is_destructive() => "destructive",
-        _ if *hints == Hints::default() => "no hints",
         _ => "writes",
     }
 }

@@ -11,7 +11,7 @@ use rmcp::ServiceExt;
 use rmcp::service::ServiceRole;
 
 use super::{McpServerConfig, McpTransport, OAuthConfig, Setting};
-use crate::McpError;
+use crate::{McpError, ToolHints};
 
 impl McpServerConfig {
     /// A server that is started as a child process. Its tools keep their own names.
@@ -135,6 +135,19 @@ impl McpServerConfig {
     /// Takes only these tools, by the server's own names.
     pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.tools = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Leaves these tools out, by the server's own names.
+    pub fn exclude_tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.exclude_tools.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Corrects what the server says of a tool, by its own name. `*` stands for all, and a tool's
+    /// own corrections win over those.
+    pub fn hints(mut self, tool: impl Into<String>, hints: ToolHints) -> Self {
+        self.hints.insert(tool.into(), hints);
         self
     }
 

@@ -4,8 +4,10 @@ mod builder;
 mod edit;
 mod file;
 mod foreign;
+mod identity;
 mod listing;
 mod oauth;
+mod tools;
 mod variables;
 mod yaml;
 
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use korch_core::places::expand_home;
 use korch_core::{HumanDuration, Secret, ToolError};
 use rmcp::model::ProtocolVersion;
 use schemars::JsonSchema;
@@ -31,7 +34,7 @@ pub(crate) use variables::as_text;
 pub use variables::{Setting, VariableError, Variables};
 
 use self::variables::loose_secrets;
-use crate::McpError;
+use crate::{McpError, ToolHints};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -78,6 +81,12 @@ pub struct McpServerConfig {
     /// The only tools to take, by the server's own names; by default all.
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<Vec<String>>,
+    /// Tools to leave out, by the server's own names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exclude_tools: Vec<String>,
+    /// Corrections to what the server says of its tools, by their own names; `*` stands for all.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    hints: BTreeMap<String, ToolHints>,
     /// What goes before each tool's name; by default the server's name and two underscores.
     #[serde(skip_serializing_if = "Option::is_none")]
     prefix: Option<String>,
@@ -104,6 +113,9 @@ pub struct McpServerConfig {
     /// Where a relative `command` starts from.
     #[serde(skip)]
     pub(crate) folder: Option<PathBuf>,
+    /// Other clients keep the names of tools that are gone in their lists.
+    #[serde(skip)]
+    lists_may_be_stale: bool,
     #[serde(skip)]
     expanded_secrets: Vec<Secret>,
     #[serde(skip)]
@@ -197,6 +209,7 @@ impl McpServerConfig {
             .chain(self.env.values_mut())
             .chain(self.headers.values_mut())
             .chain(self.tools.iter_mut().flatten())
+            .chain(&mut self.exclude_tools)
             .chain(self.oauth.iter_mut().flat_map(OAuthConfig::texts));
         for text in texts {
             *text = variables.expand_noting(text, &mut self.expanded_secrets)?;
@@ -242,6 +255,10 @@ impl McpServerConfig {
         if timeouts.iter().any(|limit| value_of(limit).is_some_and(|limit| limit.0.is_zero())) {
             return Err(McpError::config("a timeout of zero would let nothing through"));
         }
+        if let Some((tool, _)) = self.hints.iter().find(|(_, hints)| hints.is_contradictory()) {
+            let why = format_args!("`hints` calls `{tool}` both read-only and destructive");
+            return Err(McpError::config(why));
+        }
         if self.protocol.as_ref().is_some_and(|pin| !pin.contains("${") && self.pin().is_none()) {
             let known: Vec<_> =
                 ProtocolVersion::KNOWN_VERSIONS.iter().map(|v| v.as_str()).collect();
@@ -267,28 +284,6 @@ impl McpServerConfig {
     /// The server's name.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// What goes before the name of each of its tools.
-    pub fn tool_prefix(&self) -> &str {
-        self.prefix.as_deref().unwrap_or_default()
-    }
-
-    /// Whether the server could have a tool of this name, which includes the prefix.
-    pub fn could_have(&self, tool: &str) -> bool {
-        tool.strip_prefix(self.tool_prefix()).is_some_and(|own| {
-            self.picks().is_none_or(|picks| picks.iter().any(|pick| pick == own))
-                || self.mounts_resources()
-        })
-    }
-
-    /// Whether the server could have a tool that this name or glob matches.
-    pub fn could_match(&self, pattern: &str) -> bool {
-        let prefix = self.tool_prefix();
-        match pattern.split_once(['*', '?', '[', '{']) {
-            Some((literal, _)) => literal.starts_with(prefix) || prefix.starts_with(literal),
-            None => self.could_have(pattern),
-        }
     }
 
     /// Whether the server is used at all.
@@ -330,20 +325,25 @@ impl McpServerConfig {
         ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == pin).cloned()
     }
 
-    pub(crate) fn picks(&self) -> Option<&[String]> {
-        self.tools.as_deref().filter(|picks| picks.iter().all(|pick| pick != "*"))
-    }
-
-    pub(crate) fn mounts_resources(&self) -> bool {
-        value_of(&self.resources).unwrap_or(false)
-    }
-
     pub(crate) fn time_to_start(&self) -> Duration {
         value_of(&self.startup_timeout).map_or(STARTUP_TIMEOUT, Duration::from)
     }
 
     pub(crate) fn time_to_call(&self) -> Duration {
         value_of(&self.call_timeout).map_or(CALL_TIMEOUT, Duration::from)
+    }
+
+    /// How much of a call's time may go to reaching the server.
+    pub(crate) fn time_to_send(&self) -> Duration {
+        self.time_to_call() / 10 * 9
+    }
+
+    /// Where a relative command starts from, and the working folder.
+    pub(crate) fn folders(&self) -> std::io::Result<(PathBuf, PathBuf)> {
+        let base = self.folder.clone().map_or_else(std::env::current_dir, Ok)?;
+        let cwd =
+            self.cwd.as_deref().map_or_else(|| base.clone(), |cwd| base.join(expand_home(cwd)));
+        Ok((base, cwd))
     }
 
     pub(crate) fn calls_a_minute(&self) -> Option<u32> {

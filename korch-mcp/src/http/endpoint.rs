@@ -56,9 +56,12 @@ impl Endpoint {
         let masks = Arc::new(Masks::of(config));
         let has_credentials = headers.contains_key(AUTHORIZATION) || !url.username().is_empty();
         let oauth = (!has_credentials).then(|| OAuth::new(config, address, logins, masks.clone()));
+        // Shorter than a call's timeout, which could not tell that nothing was sent.
+        let time_to_connect = config.time_to_start().min(config.time_to_send() / 2);
         Ok(Self {
             name: config.name().to_owned(),
-            client: client_for(&url).map_err(|error| McpError::config(cause(error)))?,
+            client: client_for(&url, time_to_connect)
+                .map_err(|error| McpError::config(cause(error)))?,
             provider: config.header_provider.clone(),
             oauth: oauth.map(Arc::new),
             url,
@@ -190,7 +193,7 @@ impl Head {
     }
 }
 
-fn client_for(url: &Url) -> reqwest::Result<Client> {
+fn client_for(url: &Url, time_to_connect: Duration) -> reqwest::Result<Client> {
     // Any other redirect would carry the headers to a stranger, or turn a POST into a GET.
     let within_origin = redirect::Policy::custom(|hop| {
         let same = hop.previous().iter().all(|earlier| earlier.origin() == hop.url().origin());
@@ -206,6 +209,7 @@ fn client_for(url: &Url) -> reqwest::Result<Client> {
         .redirect(within_origin)
         .referer(false)
         .retry(reqwest::retry::never())
+        .connect_timeout(time_to_connect)
         .pool_idle_timeout(IDLE);
     if url.host_str().is_some_and(korch_core::places::is_loopback) {
         builder = builder.no_proxy();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Response};
+use reqwest::{Method, Response, StatusCode};
 use rmcp::model::{
     ClientJsonRpcMessage, ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
 };
@@ -15,6 +15,7 @@ use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
     StreamableHttpError, StreamableHttpPostResponse,
 };
+use serde_json::json;
 use sse_stream::Sse;
 
 use super::body::{self, Events};
@@ -78,9 +79,9 @@ impl Streamable {
             }
             return Ok(StreamableHttpPostResponse::Accepted);
         };
-        let response = self.0.send(to, headers, Some(body), Errand::Awaited).await?;
+        let response = self.0.send(to, headers.clone(), Some(body), Errand::Awaited).await?;
         if !response.status().is_success() {
-            let refusal = self.refusal(response, request.id, session.is_some()).await?;
+            let refusal = self.refusal(response, request.id, headers).await?;
             return Ok(StreamableHttpPostResponse::Json(refusal, None));
         }
         let session = response.headers().get(SESSION).and_then(|id| id.to_str().ok());
@@ -103,40 +104,53 @@ impl Streamable {
         &self,
         response: Response,
         id: RequestId,
-        had_session: bool,
+        sent: HeaderMap,
     ) -> Result<ServerJsonRpcMessage, McpError> {
         let head = Head::of(&response);
         let body = body::read(response).await.unwrap_or_default();
-        let own = match decode::message(&body) {
-            Some(JsonRpcMessage::Error(own)) if own.id.as_ref() == Some(&id) => Some(own.error),
-            _ => None,
-        };
+        let error = error_in(&body);
+        let own = error.clone().filter(|(about, _)| about.as_ref() == Some(&id));
         let failure = self.0.refusal_with(&head, &body);
-        // A server that has restarted may answer an old session with 400 in place of 404.
-        let turned_away = match head.status.as_u16() {
-            404 | 400 => own.as_ref().is_none_or(is_about_the_session),
-            _ => false,
-        };
+        let session_is_gone = sent.contains_key(SESSION)
+            && match head.status {
+                // The specification's own signal.
+                StatusCode::NOT_FOUND if own.is_none() => true,
+                // Many servers give 400 in its place, but so may a tool that has run.
+                StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST => {
+                    let refusal = (head.status, error.map(|(_, error)| error));
+                    self.ping(sent).await == Some(refusal)
+                }
+                _ => false,
+            };
         match own {
-            _ if had_session && turned_away => Err(failure.with_kind(McpErrorKind::NotSent)),
-            Some(own) => Ok(ServerJsonRpcMessage::error(own, Some(id))),
-            None => Err(failure),
+            _ if session_is_gone => Err(failure.with_kind(McpErrorKind::NotSent)),
+            // A gateway may put its own failure in the form of an answer.
+            Some((_, own)) if !failure.kind.is_in_doubt() => {
+                Ok(ServerJsonRpcMessage::error(own, Some(id)))
+            }
+            _ => Err(failure),
         }
+    }
+
+    /// How a ping on this session is turned away, if it is. A refusal that a ping gets too is about
+    /// the session, and was given before the request was looked at.
+    async fn ping(&self, headers: HeaderMap) -> Option<(StatusCode, Option<ErrorData>)> {
+        let ping = json!({"jsonrpc": "2.0", "id": "session-check", "method": "ping"}).to_string();
+        let to = (Method::POST, &self.0.url);
+        let response =
+            self.0.send(to, headers, Some(ping.into()), Errand::Background).await.ok()?;
+        let status = Some(response.status()).filter(StatusCode::is_client_error)?;
+        let body = body::read(response).await.ok()?;
+        Some((status, error_in(&body).map(|(_, error)| error)))
     }
 }
 
-/// Tells the errors with which the SDKs' transports turn a session away from those of a tool.
-fn is_about_the_session(error: &ErrorData) -> bool {
-    let said = error.message.to_ascii_lowercase();
-    let phrases = [
-        "session id",
-        "session not found",
-        "session expired",
-        "invalid session",
-        "not initialized",
-    ];
-    [-32_000, -32_001, -32_600].contains(&error.code.0)
-        && phrases.iter().any(|phrase| said.contains(phrase))
+/// The JSON-RPC error in a body, after the id of the request that it is about.
+fn error_in(body: &[u8]) -> Option<(Option<RequestId>, ErrorData)> {
+    match decode::message(body)? {
+        JsonRpcMessage::Error(answer) => Some((answer.id, answer.error)),
+        _ => None,
+    }
 }
 
 /// The events of a stream, in a form that rmcp's strict parser takes.

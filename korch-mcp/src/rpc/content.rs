@@ -1,9 +1,9 @@
 //! A server's tools and results in korch's terms. One odd field never costs the rest.
 
-use korch_core::{Content, Image, ToolOutput, ToolSpec, check_depth};
+use korch_core::{Content, Image, Schema, ToolOutput, ToolSpec, check_depth};
 use serde_json::{Value, json};
 
-use crate::{McpError, McpErrorKind};
+use crate::{McpError, McpErrorKind, meta};
 
 /// Takes a field out of what may or may not be an object.
 pub(super) fn take(value: &mut Value, key: &str) -> Value {
@@ -35,12 +35,15 @@ pub(super) fn tool_spec(server: &str, mut tool: Value) -> Option<ToolSpec> {
         tracing::warn!("MCP server {server:?}: a tool without a name is left out");
         return None;
     };
+    if !is_for_models(&tool) {
+        tracing::debug!("MCP server {server:?}: {name:?} needs a task or an app, and is left out");
+        return None;
+    }
     if let Err(why) = check_depth(&schema) {
         tracing::warn!("MCP server {server:?}: {name:?} is left out for its schema: {why}");
         return None;
     }
     if !schema.is_object() {
-        tracing::warn!("MCP server {server:?}: {name:?} has no schema; its arguments go unchecked");
         schema = json!({"type": "object"});
     }
     let description = tool["description"].as_str().or(tool["title"].as_str());
@@ -49,18 +52,59 @@ pub(super) fn tool_spec(server: &str, mut tool: Value) -> Option<ToolSpec> {
     spec.hints.read_only = hint("readOnlyHint");
     spec.hints.destructive = hint("destructiveHint");
     spec.hints.idempotent = hint("idempotentHint");
+    spec.hints.open_world = hint("openWorldHint");
     Some(spec)
 }
 
-pub(super) fn tool_output(mut result: Value) -> Result<ToolOutput, McpError> {
+/// Whether a plain call can reach the tool, and it is not kept for a page of the server's own.
+fn is_for_models(tool: &Value) -> bool {
+    let audience = tool["_meta"]["ui"]["visibility"].as_array();
+    tool["execution"]["taskSupport"] != "required"
+        && audience.is_none_or(|audience| audience.iter().any(|one| one == "model"))
+}
+
+/// Takes the schema of a tool's structured results, with the tool's name.
+pub(super) fn output_schema(tool: &mut Value) -> Option<(String, Schema)> {
+    let schema = take(tool, "outputSchema");
+    let is_usable = schema.is_object() && check_depth(&schema).is_ok();
+    Some((tool["name"].as_str().filter(|_| is_usable)?.to_owned(), schema.into()))
+}
+
+pub(super) fn tool_output(
+    mut result: Value,
+    schema: Option<&Schema>,
+) -> Result<ToolOutput, McpError> {
+    if !result.is_object() {
+        return Err(McpError::new(McpErrorKind::Protocol, "its result is not a JSON object"));
+    } else if result["resultType"] == "task" || result["task"]["taskId"].is_string() {
+        return Err(McpError::new(McpErrorKind::Protocol, "it began a task in place of a result"));
+    }
     let mut output = ToolOutput::from(content(take(&mut result, "content")));
     // Revision 2024-10-07 called it `toolResult`, and some servers still do.
     let data = ["structuredContent", "toolResult"].map(|key| take(&mut result, key));
     output.structured = data.into_iter().find(|data| !data.is_null());
     if result["isError"] == true {
-        return Err(McpError::new(McpErrorKind::Failed, output.into_content().text));
+        let is_in_doubt = result["_meta"][meta::IN_DOUBT] == true;
+        let kind = if is_in_doubt { McpErrorKind::InDoubt } else { McpErrorKind::Failed };
+        return Err(McpError::new(kind, output.into_content().text));
     }
-    Ok(output)
+    let Some(why) = schema.and_then(|schema| misfit(schema, output.structured.as_ref())) else {
+        return Ok(output);
+    };
+    // No error, since the tool did its work; and no data, since a program would rely on its shape.
+    let mut content = output.into_content();
+    content.text = format!(
+        "(the tool ran, but its result does not fit its outputSchema: {why})\n{}",
+        content.text
+    );
+    Ok(content.into())
+}
+
+fn misfit(schema: &Schema, data: Option<&Value>) -> Option<String> {
+    match data {
+        Some(data) => schema.check(&mut data.clone()).err(),
+        None => Some("it has no structured content".into()),
+    }
 }
 
 /// Content blocks, or the contents of a resource.

@@ -4,11 +4,14 @@ use rmcp::ServiceError;
 use rmcp::model::ErrorData;
 use rmcp::service::ClientInitializeError;
 use rmcp::transport::DynamicTransportError;
-use tracing::Span;
 
 use super::decode::TOO_LARGE;
 use crate::config::as_text;
 use crate::{McpError, McpErrorKind};
+
+const CONNECTION_CLOSED: i32 = -32_000;
+const REQUEST_TIMEOUT: i32 = -32_001;
+const HTTP_TIMEOUT: i32 = 408;
 
 pub(crate) fn lost() -> McpError {
     McpError::new(McpErrorKind::ConnectionLost, "the connection ended before an answer came")
@@ -38,17 +41,20 @@ pub(super) fn of_handshake(error: ClientInitializeError) -> McpError {
 }
 
 fn of_server(error: ErrorData) -> McpError {
-    let kind = if error.code == TOO_LARGE { McpErrorKind::Limit } else { McpErrorKind::Failed };
+    // A proxy built on an official SDK passes on that SDK's errors about the server behind it.
+    let kind = match error.code.0 {
+        _ if error.code == TOO_LARGE => McpErrorKind::Limit,
+        REQUEST_TIMEOUT | HTTP_TIMEOUT => McpErrorKind::Timeout,
+        // Servers also use this code for failures of their own.
+        CONNECTION_CLOSED if error.message.contains("Connection closed") => {
+            McpErrorKind::ConnectionLost
+        }
+        _ => McpErrorKind::Failed,
+    };
     let detail = error.data.map(as_text).filter(|data| !["", "null", "{}"].contains(&&**data));
     McpError::new(kind, error.message).and(detail)
 }
 
 fn of_transport(error: DynamicTransportError) -> McpError {
     error.error.downcast().map_or_else(|_| lost(), |error| *error)
-}
-
-/// Marks a span as failed, by the kind alone: a message may hold what was said.
-pub(super) fn record(span: &Span, error: &McpError) {
-    span.record("otel.status_code", "ERROR");
-    span.record("error.type", tracing::field::debug(error.kind));
 }

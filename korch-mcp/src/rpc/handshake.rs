@@ -9,6 +9,7 @@ use rmcp::transport::Transport;
 use serde_json::json;
 
 use super::inbox::{Handler, Inbox, Tap};
+use super::trace::RequestSpan;
 use super::{Masks, Origin, RpcSession, errors};
 use crate::{McpError, McpErrorKind, McpServerConfig};
 
@@ -42,13 +43,13 @@ impl RpcSession {
         let capabilities = serde_json::from_value(json!({"elicitation": {"form": {}}}));
         let korch = Implementation::new("korch", env!("CARGO_PKG_VERSION"));
         let info = ClientConfig::new(capabilities.unwrap_or_default(), korch);
-        let span = origin.span(method, None, &revision);
+        let span = RequestSpan::new(&origin, &revision, method, None, None);
         let handler = Handler(inbox.clone(), info.with_protocol_version(revision));
         let tap = Tap { transport, inbox: inbox.clone(), explain };
         // The span is held but not entered: rmcp would keep the current one for the session's life.
         let service = handler.serve_with_lifecycle(tap, lifecycle).await;
         let service = service.map_err(|error| inbox.masks.error(errors::of_handshake(error)));
-        let service = service.inspect_err(|error| errors::record(&span, error))?;
+        let service = service.inspect_err(|error| span.fail(error))?;
         Self::new(service, inbox, origin)
     }
 }

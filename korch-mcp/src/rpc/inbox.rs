@@ -1,6 +1,5 @@
 //! What a server sends unasked: progress, logs, changes to its list, and questions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,17 +8,18 @@ use korch_core::{CallContext, Progress, Question, Response, visible};
 use parking_lot::Mutex;
 use rmcp::model::{
     ClientConfig, ClientJsonRpcMessage, ClientNotification, ClientResult, CustomResult, ErrorCode,
-    ErrorData, GetExtensions, GetMeta, JsonRpcMessage, ProgressToken, RequestId,
-    ServerJsonRpcMessage, ServerNotification, ServerRequest,
+    ErrorData, GetExtensions, GetMeta, JsonRpcMessage, ProgressToken, ServerJsonRpcMessage,
+    ServerNotification, ServerRequest,
 };
 use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
 use rmcp::transport::Transport;
 use rmcp::{RoleClient, Service};
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
 use super::Masks;
+use super::calls::Calls;
 use super::content::take;
 use crate::McpError;
 use crate::config::as_text;
@@ -31,13 +31,7 @@ pub(super) struct Inbox {
     pub(super) masks: Arc<Masks>,
     pub(super) lost: AtomicBool,
     pub(super) tool_changes: watch::Sender<u64>,
-    calls: Mutex<HashMap<RequestId, Call>>,
-}
-
-struct Call {
-    cx: CallContext,
-    /// Withdraws the call's open questions when it ends.
-    questions: Vec<DropGuard>,
+    pub(super) calls: Mutex<Calls>,
 }
 
 /// Rides on a server's question, from the transport to the handler.
@@ -50,21 +44,17 @@ impl Inbox {
         Self { server: server.to_owned(), masks, lost, tool_changes, calls }
     }
 
-    pub(super) fn forget(&self, id: &RequestId) {
-        self.calls.lock().remove(id);
-    }
-
     fn note_sent(&self, message: &mut ClientJsonRpcMessage) {
         match message {
             JsonRpcMessage::Request(sent) => {
                 if let Some(cx) = sent.request.extensions_mut().remove::<CallContext>() {
                     sent.request.get_meta_mut().set_progress_token(ProgressToken(sent.id.clone()));
-                    self.calls.lock().insert(sent.id.clone(), Call { cx, questions: Vec::new() });
+                    self.calls.lock().begin(sent.id.clone(), cx);
                 }
             }
             JsonRpcMessage::Notification(sent) => {
                 if let ClientNotification::CancelledNotification(cancelled) = &sent.notification {
-                    cancelled.params.request_id.iter().for_each(|id| self.forget(id));
+                    cancelled.params.request_id.iter().for_each(|id| self.calls.lock().abandon(id));
                 }
             }
             _ => {}
@@ -79,14 +69,22 @@ impl Inbox {
                 let extensions = asked.request.extensions_mut();
                 let mut calls = self.calls.lock();
                 let call = match extensions.get() {
-                    Some(InboundStreamOrigin::OutboundRequest(id)) => calls.get_mut(id),
-                    _ => only(&mut calls),
+                    Some(InboundStreamOrigin::OutboundRequest(id)) => calls.get(id),
+                    _ => calls.only_asker(),
                 };
-                if let Some(call) = call {
-                    let withdrawn = CancellationToken::new();
-                    call.questions.push(withdrawn.clone().drop_guard());
-                    extensions.insert(Asker(call.cx.clone(), withdrawn));
+                match call {
+                    Some(call) => {
+                        _ = extensions.insert(Asker(call.cx.clone(), call.open_question()))
+                    }
+                    None => tracing::warn!(
+                        "MCP server {:?}: declined a question that cannot be tied to one waiting call",
+                        self.server
+                    ),
                 }
+            }
+            JsonRpcMessage::Response(answer) => self.calls.lock().end(&answer.id),
+            JsonRpcMessage::Error(answer) => {
+                answer.id.iter().for_each(|id| self.calls.lock().end(id))
             }
             _ => {}
         }
@@ -111,7 +109,7 @@ impl Inbox {
                 let level = format!("{:?}", news.params.level).to_lowercase();
                 let line = self.masks.text(&as_text(news.params.data.clone()));
                 // A line names no call, and one run must not read what belongs to another.
-                let cx = only(&mut self.calls.lock()).map(|call| call.cx.clone());
+                let cx = self.calls.lock().only().map(|call| call.cx.clone());
                 match cx {
                     Some(cx) => cx.log(level, line),
                     None => tracing::debug!(server = self.server, level, "{}", visible(&line)),
@@ -144,10 +142,6 @@ impl Inbox {
         }
         json!({"action": "accept", "content": answer})
     }
-}
-
-fn only(calls: &mut HashMap<RequestId, Call>) -> Option<&mut Call> {
-    if calls.len() == 1 { calls.values_mut().next() } else { None }
 }
 
 fn declined() -> Value {

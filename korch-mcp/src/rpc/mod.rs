@@ -1,5 +1,6 @@
 //! A real session: MCP's requests on rmcp, over any transport.
 
+mod calls;
 mod content;
 pub(crate) mod decode;
 pub(crate) mod errors;
@@ -7,13 +8,14 @@ mod handshake;
 mod inbox;
 mod masks;
 mod request;
+mod trace;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use korch_core::{CallContext, Content, ToolOutput, ToolSpec, async_trait};
+use korch_core::{CallContext, Content, Schema, ToolOutput, ToolSpec, async_trait};
 use rmcp::model::{ServerPeerInfo, SubscriptionFilter};
 use rmcp::service::RunningService;
 use rmcp::{Peer, RoleClient};
@@ -27,7 +29,7 @@ use self::content::{items, take};
 pub(crate) use self::handshake::{no_answer, revisions};
 use self::inbox::{Handler, Inbox};
 pub(crate) use self::masks::Masks;
-pub(crate) use self::request::Origin;
+pub(crate) use self::trace::Origin;
 use crate::stdio::Process;
 use crate::{McpError, McpErrorKind, McpSession, PromptMessage, PromptTemplate, Resource, limits};
 
@@ -43,6 +45,8 @@ pub(crate) struct RpcSession {
     info: Arc<ServerPeerInfo>,
     inbox: Arc<Inbox>,
     origin: Origin,
+    /// What each tool says that its structured results look like.
+    output_schemas: parking_lot::Mutex<HashMap<String, Schema>>,
     service: Mutex<RunningService<RoleClient, Handler>>,
     ended: CancellationToken,
     _end: DropGuard,
@@ -57,7 +61,8 @@ impl RpcSession {
         let (peer, ended) = (service.peer().clone(), CancellationToken::new());
         let info = peer.peer_info().ok_or_else(errors::lost)?;
         let (service, _end) = (Mutex::new(service), ended.clone().drop_guard());
-        Ok(Self { process: None, peer, info, inbox, origin, service, ended, _end })
+        let output_schemas = parking_lot::Mutex::default();
+        Ok(Self { process: None, peer, info, inbox, origin, output_schemas, service, ended, _end })
     }
 
     /// All pages of a list. Each cursor is followed once, and each item kept once.
@@ -123,7 +128,7 @@ async fn stay_subscribed(peer: Peer<RoleClient>, inbox: Arc<Inbox>, first: onesh
 #[async_trait]
 impl McpSession for RpcSession {
     async fn list_tools(&self) -> Result<Vec<ToolSpec>, McpError> {
-        let tools = match self.list("tools/list", ["tools", "name"], limits::TOOLS).await {
+        let mut tools = match self.list("tools/list", ["tools", "name"], limits::TOOLS).await {
             // Asked even so, since some servers have tools without declaring them.
             Err(error)
                 if error.kind == McpErrorKind::Failed && self.info.capabilities.tools.is_none() =>
@@ -132,6 +137,7 @@ impl McpSession for RpcSession {
             }
             listed => listed?,
         };
+        *self.output_schemas.lock() = tools.iter_mut().filter_map(content::output_schema).collect();
         Ok(tools
             .into_iter()
             .filter_map(|tool| content::tool_spec(&self.inbox.server, tool))
@@ -145,7 +151,9 @@ impl McpSession for RpcSession {
         cx: &CallContext,
     ) -> Result<ToolOutput, McpError> {
         let params = || json!({"name": name, "arguments": args});
-        content::tool_output(self.request("tools/call", Some(name), params, Some(cx)).await?)
+        let schema = self.output_schemas.lock().get(name).cloned();
+        let result = self.request("tools/call", Some(name), params, Some(cx)).await?;
+        content::tool_output(result, schema.as_ref())
     }
 
     async fn close(&self) {
@@ -158,7 +166,12 @@ impl McpSession for RpcSession {
     fn is_lost(&self) -> bool {
         self.inbox.lost.load(Ordering::Acquire)
             || self.peer.is_transport_closed()
+            || self.inbox.calls.lock().blocks_questions()
             || self.process.as_ref().is_some_and(Process::is_ending)
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.info.instructions.as_deref().map(|text| self.inbox.masks.text(text))
     }
 
     async fn watch_tools(&self) -> Option<watch::Receiver<u64>> {

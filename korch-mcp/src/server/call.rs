@@ -24,10 +24,10 @@ use super::form::Form;
 /// Progress beyond this is dropped, so that a slow client never holds up the tool.
 const PROGRESS_BACKLOG: usize = 256;
 /// How long a call waits for a client that went away with its question.
-const PATIENCE: Duration = Duration::from_secs(60 * 60);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const QUESTION_KEY: &str = "question";
 
-type Outcome = Result<ToolOutput, ToolError>;
+type CallResult = Result<ToolOutput, ToolError>;
 
 pub(super) fn cancelled() -> ErrorData {
     ErrorData::internal_error("the request was cancelled", None)
@@ -35,7 +35,7 @@ pub(super) fn cancelled() -> ErrorData {
 
 /// A running handler. Dropping this ends it.
 pub(super) struct Call {
-    work: AbortOnDropHandle<Outcome>,
+    work: AbortOnDropHandle<CallResult>,
     progress: mpsc::Receiver<Progress>,
     questions: mpsc::Receiver<Asked>,
     reported: f64,
@@ -47,17 +47,22 @@ pub(super) struct Asked {
 }
 
 pub(super) enum Stop {
-    Ended(Outcome),
+    Ended(CallResult),
     /// The question has to go out as the request's result; its answer comes with another request.
     Asks(Asked),
 }
 
 impl Call {
-    pub(super) fn start(tool: Connector, args: Value) -> Self {
+    pub(super) fn start(tool: Connector, args: Value, idempotency_key: Option<String>) -> Self {
         let (progress_in, progress) = mpsc::channel(PROGRESS_BACKLOG);
         let (questions_in, questions) = mpsc::channel(1);
         let secrets = tool.secrets().iter().cloned().collect();
-        let cx = CallContext::new(Host { progress: progress_in, questions: questions_in, secrets });
+        let cx = CallContext::new(Host {
+            progress: progress_in,
+            questions: questions_in,
+            secrets,
+            idempotency_key,
+        });
         let work = tokio::spawn(async move { tool.call_with(cx, args).await });
         Self { work: AbortOnDropHandle::new(work), progress, questions, reported: 0.0 }
     }
@@ -131,10 +136,15 @@ struct Host {
     progress: mpsc::Sender<Progress>,
     questions: mpsc::Sender<Asked>,
     secrets: Secrets,
+    idempotency_key: Option<String>,
 }
 
 #[async_trait]
 impl CallHost for Host {
+    fn idempotency_key(&self) -> Option<String> {
+        self.idempotency_key.clone()
+    }
+
     fn notify(&self, notice: Notice) {
         match notice {
             Notice::Progress(mut progress) => {
@@ -172,7 +182,7 @@ impl Waiting {
         let question = InputRequest::Elicitation(ElicitRequest::new(asked.form.params()));
         let (calls, key) = (Arc::downgrade(&self.0), ticket.clone());
         let expiry = tokio::spawn(async move {
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(ANSWER_TIMEOUT).await;
             drop(calls.upgrade().and_then(|calls| calls.lock().remove(&key)));
         });
         let parked = Parked { call, asked, _expiry: AbortOnDropHandle::new(expiry) };

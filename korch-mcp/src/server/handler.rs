@@ -1,6 +1,6 @@
 //! The requests that the server answers.
 
-use korch_core::{Connector, Secrets, ToolError, ToolOutput};
+use korch_core::{Connector, Hints, Secrets, ToolError, ToolOutput};
 use rmcp::model::{
     Annotations, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
     EmbeddedResource, Implementation, ListResourceTemplatesResult, ListResourcesResult,
@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::call::{Call, Stop, cancelled};
 use super::{McpServer, Resources};
+use crate::{hints, meta};
 
 type Request = RequestContext<RoleServer>;
 
@@ -53,7 +54,10 @@ impl ServerHandler for McpServer {
         let illustrator = self.resources.as_ref().map(|resources| (resources, args.clone()));
         let mut call = match params.request_state {
             Some(ticket) => self.waiting.answer(&ticket, params.input_responses)?,
-            None => Call::start(tool.clone(), args),
+            None => {
+                let key = request.meta.get(meta::IDEMPOTENCY_KEY).and_then(Value::as_str);
+                Call::start(tool.clone(), args, key.map(str::to_owned))
+            }
         };
         let outcome = match call.follow(&request).await? {
             Stop::Ended(outcome) => outcome,
@@ -126,9 +130,9 @@ fn describe(connector: &Connector) -> Tool {
     // Clients refuse the whole list when one schema does not say that it is an object's.
     let mut schema = spec.schema.as_value().as_object().cloned().unwrap_or_default();
     schema.insert("type".into(), "object".into());
-    let hints = spec.hints;
+    let Hints { read_only, destructive, idempotent, open_world, .. } = hints::published(spec.hints);
     let annotations =
-        ToolAnnotations::from_raw(None, hints.read_only, hints.destructive, hints.idempotent, None);
+        ToolAnnotations::from_raw(None, read_only, destructive, idempotent, open_world);
     Tool::new(spec.name.clone(), spec.description.clone(), schema).with_annotations(annotations)
 }
 
@@ -138,8 +142,13 @@ fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallTool
         Err(error) => {
             // `isError` already says that the tool failed; the other codes say more.
             let plain = error.code == korch_core::ErrorCode::ToolExecutionFailed;
+            let is_in_doubt = error.is_in_doubt();
             let text = if plain { error.message } else { error.to_string() };
-            return CallToolResult::error(vec![ContentBlock::text(secrets.mask(&text))]);
+            let mut result = CallToolResult::error(vec![ContentBlock::text(secrets.mask(&text))]);
+            if is_in_doubt {
+                result.meta.get_or_insert_default().insert(meta::IN_DOUBT.into(), true.into());
+            }
+            return result;
         }
     };
     secrets.mask_string(&mut content.text);

@@ -35,7 +35,8 @@ use tokio_util::io::InspectReader;
 /// An MCP server whose tools are connectors. It is an [`rmcp::ServerHandler`], so it also runs on
 /// any other rmcp transport. A clone shares the tools.
 ///
-/// A connector's hints are its annotations, and its failures are `isError` results with its secrets
+/// A connector's hints are its annotations, all stated, so that one with no hint is neither
+/// destructive nor open-world to a client. Its failures are `isError` results with its secrets
 /// masked. Its progress goes out as notifications, its questions as elicitations (or go unanswered,
 /// where the client has none), and a cancelled request drops its handler.
 #[derive(Clone)]

@@ -70,7 +70,8 @@ async fn hints_results_and_errors_are_translated() {
     let tool = tool.destructive().secret("hunter2-hunter2");
     let mut client = Client::initialized(tool, json!({})).await;
     let listed = &client.request("tools/list", json!({})).await["result"]["tools"][0];
-    assert_eq!(listed["annotations"], json!({"readOnlyHint": false, "destructiveHint": true}));
+    let hints = json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": false});
+    assert_eq!(listed["annotations"], hints);
     assert_eq!(listed["inputSchema"]["type"], "object");
 
     let result = &client.call(json!({})).await["result"];

@@ -22,11 +22,7 @@ const INHERITED: &[&str] = &[
 ];
 
 pub(super) fn build(config: &McpServerConfig, program: &str) -> Result<Command, McpError> {
-    let base = match &config.folder {
-        Some(folder) => folder.clone(),
-        None => std::env::current_dir().map_err(McpError::config)?,
-    };
-    let cwd = config.cwd.as_deref().map_or_else(|| base.clone(), |cwd| base.join(expand_home(cwd)));
+    let (base, cwd) = config.folders().map_err(McpError::config)?;
     if !cwd.is_dir() {
         let why = format_args!("its working folder {} does not exist", cwd.display());
         return Err(McpError::config(why));

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::process::Remarks;
 use crate::rpc::{decode, errors};
-use crate::{McpError, limits};
+use crate::{McpError, McpErrorKind, limits};
 
 const BUFFER: usize = 64 << 10;
 /// How much of each end of an overlong line is kept, to find its id in.
@@ -87,8 +87,11 @@ impl Transport<RoleClient> for Lines {
             let mut line = line.map_err(McpError::config)?;
             line.push(b'\n');
             let mut input = input.lock().await;
-            let written = input.as_mut().ok_or_else(errors::lost)?.write_all(&line).await;
-            written.map_err(|_| errors::lost())
+            let unsent =
+                || McpError::new(McpErrorKind::NotSent, "it has stopped reading its input");
+            let input = input.as_mut().ok_or_else(unsent)?;
+            let begun = input.write(&line).await.map_err(|_| unsent())?;
+            input.write_all(&line[begun..]).await.map_err(|_| errors::lost())
         }
     }
 

@@ -76,7 +76,8 @@ async fn open(
             // Only of a server that went away does the way that it ended say anything.
             let so_far = process.last_words(masks);
             process.end().await;
-            let went_away = error.kind == McpErrorKind::ConnectionLost;
+            let went_away =
+                matches!(error.kind, McpErrorKind::ConnectionLost | McpErrorKind::NotSent);
             Err(error.and(if went_away { process.last_words(masks) } else { so_far }))
         }
     }

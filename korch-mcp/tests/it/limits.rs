@@ -62,6 +62,7 @@ async fn an_answer_past_the_limit_costs_one_result() {
         let server = bench.connect().await;
         let error = call(&server, "big", json!({})).await.unwrap_err();
         assert_eq!(error.code, ErrorCode::ToolExecutionFailed);
+        assert!(error.is_in_doubt());
         assert!(error.message.contains("larger than 32 MiB"), "{error}");
         assert_eq!(call(&server, "echo", json!({})).await.unwrap(), "fine");
         assert_eq!(bench.mock.seen("initialize").len(), 1);

@@ -1,6 +1,7 @@
 //! The client against servers on every transport, and against files as people save them.
 #![cfg(test)]
 
+mod doubt;
 mod edits;
 mod fakes;
 mod files;
@@ -10,6 +11,7 @@ mod mock;
 mod oauth;
 mod revisions;
 mod stdio;
+mod tools;
 mod transports;
 mod web;
 

@@ -107,6 +107,10 @@ impl Mock {
             (_, Some("fail")) => {
                 json!({"isError": true, "content": [{"type": "text", "text": "disk is full"}]})
             }
+            (_, Some("refuse")) if args["code"].is_number() => {
+                let error = json!({"code": args["code"], "message": args["why"]});
+                return send(json!({"id": id, "error": error}));
+            }
             (_, Some("hang")) => std::future::pending().await,
             (_, Some("die")) => return Act::Die,
             (_, Some("report")) => {
@@ -173,6 +177,20 @@ impl Mock {
             ("too many tools", _) => {
                 json!({"tools": (0..10_001).map(|n| json!({"name": n.to_string()})).collect::<Value>()})
             }
+            ("hints", _) => json!({"tools": [
+                {"name": "silent"},
+                {"name": "idempotent", "annotations": {"idempotentHint": true}},
+                {"name": "quoted", "annotations": {"readOnlyHint": "true", "openWorldHint": null}},
+                {"name": "reads", "annotations": {"readOnlyHint": true}},
+                {"name": "adds", "annotations": {"destructiveHint": false, "openWorldHint": false}},
+            ]}),
+            ("special", _) => json!({"tools": [
+                {"name": "is_a_task", "execution": {"taskSupport": "required"}},
+                {"name": "may_be_a_task", "execution": {"taskSupport": "optional"}},
+                {"name": "for_the_app", "_meta": {"ui": {"visibility": ["app"]}}},
+                {"name": "for_both", "_meta": {"ui": {"visibility": ["model", "app"]}}},
+                {"name": "raw", "outputSchema": {"properties": {"celsius": {"type": "number"}}}},
+            ]}),
             ("bad schemas", _) => {
                 let deep = (0..150).fold(json!({}), |inner, _| json!({"not": inner}));
                 json!({"tools": [

@@ -103,7 +103,7 @@ async fn spans_name_the_call_and_hold_nothing_that_was_said() {
     call(&server.connect().await, "fail", json!({"text": "private words"})).await.unwrap_err();
     let log = String::from_utf8(captured.0.lock().clone()).unwrap();
     let span = log.lines().find(|line| line.contains("tools/call fail")).expect(&log);
-    for field in [r#"mcp.method.name="tools/call""#, r#"gen_ai.tool.name="fail""#, "tool_error"] {
+    for field in ["mcp.method.name=tools/call", r#"gen_ai.tool.name="fail""#, "tool_error"] {
         assert!(span.contains(field), "{span}");
     }
     assert!(!log.contains("private words") && !log.contains("disk is full"), "{log}");

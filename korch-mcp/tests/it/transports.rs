@@ -208,7 +208,7 @@ async fn a_closed_connection_stays_closed() {
     on_each(async |server, mock| {
         server.close().await;
         let error = call(server, "echo", json!({})).await.unwrap_err();
-        assert!(error.message.starts_with("the call was not sent"), "{error}");
+        assert!(error.message.starts_with("the call was not sent") && !error.is_in_doubt());
         assert_eq!((mock.seen("initialize").len(), mock.called().len()), (1, 0));
     })
     .await;

@@ -70,11 +70,15 @@ async fn streamable(
         // A notification, taken with 200 and `null` as FastAPI does.
         Json(()).into_response()
     } else if let Some(status) = body["params"]["arguments"]["status"].as_u64() {
-        let error = json!({"code": -32602, "message": "the session on Monday is full"});
-        let own = json!({"jsonrpc": "2.0", "id": body["id"], "error": error}).to_string();
         let status = StatusCode::from_u16(status.try_into().unwrap()).unwrap();
-        (status, if status.is_server_error() { "upstream broke".into() } else { own })
-            .into_response()
+        let error = match body["params"]["arguments"]["body"].as_str() {
+            Some("page") => return (status, "upstream broke").into_response(),
+            Some("session") => {
+                json!({"code": -32000, "message": "Invalid session id for the shop"})
+            }
+            _ => json!({"code": -32602, "message": "the session on Monday is full"}),
+        };
+        (status, Json(json!({"jsonrpc": "2.0", "id": body["id"], "error": error}))).into_response()
     } else if habit == "json" {
         let Some(Act::Send(line)) = acts.recv().await else { panic!("no answer") };
         (session, [("content-type", "application/json")], line).into_response()
