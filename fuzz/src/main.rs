@@ -31,6 +31,8 @@ const PARSERS: &[Parser] = &[
     Parser { name: "output", seeds: swarm::outputs, check: swarm::output },
     Parser { name: "variables", seeds: text::templates, check: text::variables },
     Parser { name: "secrets", seeds: text::settings, check: text::secrets },
+    Parser { name: "masks", seeds: text::credentials, check: text::masks },
+    Parser { name: "values", seeds: text::answers, check: text::values },
     Parser { name: "mcp_config", seeds: mcp::configs, check: mcp::config },
     Parser { name: "mcp_framing", seeds: mcp::streams, check: mcp::framing },
     Parser { name: "replies", seeds: models::replies, check: models::reply },

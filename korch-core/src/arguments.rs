@@ -2,56 +2,98 @@ use std::fmt;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use crate::JsonError;
+use crate::json::{parse_noting_repeats, unfenced};
+
+/// How models and their servers write that a call has no arguments.
+const NO_ARGUMENTS: [&str; 8] = ["", "null", "none", "nil", "undefined", "()", "''", "'{}'"];
+
+/// How many fences and layers of quotes are taken off.
+const MAX_WRAPPINGS: usize = 4;
 
 /// A call's arguments as text, which may be anything that a model wrote.
 pub struct Arguments {
     text: Box<str>,
-    is_object: bool,
+    object: Object,
     /// The object as it was parsed or given, until the call takes it. The text is much smaller, so
     /// a conversation keeps only that.
     unspent: Mutex<Option<Box<Value>>>,
 }
 
-impl Arguments {
-    fn new(text: &str, object: Option<Value>) -> Self {
-        Self {
-            text: text.into(),
-            is_object: object.is_some(),
-            unspent: object.map(Box::new).into(),
-        }
-    }
+/// The JSON object that goes back to a provider.
+#[derive(Clone)]
+enum Object {
+    AsWritten,
+    Rewritten(Box<str>),
+    Empty,
+}
 
+impl Arguments {
     /// The text as it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
-    /// The text if it is a JSON object, else `{}`: what can go back to a provider.
+    /// What can go back to a provider: the JSON object that the text stands for, or else `{}`.
     pub fn as_object(&self) -> &str {
-        if self.is_object { &self.text } else { "{}" }
+        match &self.object {
+            Object::AsWritten => &self.text,
+            Object::Rewritten(text) => text,
+            Object::Empty => "{}",
+        }
     }
 
-    /// Parses the text. Empty text means `{}`.
+    /// Parses the text, which may be in a fence or encoded twice. Empty text, `null`, `None`, `[]`
+    /// and their like mean `{}`.
     ///
     /// # Errors
-    /// Says what is wrong, in words for the model, when the text is not JSON.
+    /// Says what is wrong, in words for the model, when the text has no [exact](crate::parse_json)
+    /// JSON value.
     pub fn parse(&self) -> Result<Value, String> {
         if let Some(object) = self.unspent.lock().take() {
             return Ok(*object);
         }
-        match self.text.trim() {
-            "" => Ok(Value::Object(serde_json::Map::new())),
-            text => serde_json::from_str(text)
-                .map_err(|error| format!("the arguments are not valid JSON: {error}")),
-        }
+        unwrapped(&self.text, MAX_WRAPPINGS).map_err(|error| match error {
+            JsonError::Syntax(_) => format!("the arguments are {error}"),
+            _ => error.to_string(),
+        })
+    }
+}
+
+fn unwrapped(text: &str, wrappings: usize) -> Result<Value, JsonError> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if NO_ARGUMENTS.iter().any(|none| none.eq_ignore_ascii_case(text)) {
+        return Ok(Map::new().into());
+    }
+    if let Some(inside) = unfenced(text).filter(|_| wrappings > 0) {
+        return unwrapped(inside, wrappings - 1);
+    }
+    match crate::parse_json(text)? {
+        Value::String(inside) if wrappings > 0 => match unwrapped(&inside, wrappings - 1) {
+            Err(JsonError::Syntax(_)) => Ok(inside.into()),
+            read => read,
+        },
+        Value::Array(items) if items.is_empty() => Ok(Map::new().into()),
+        value => Ok(value),
     }
 }
 
 impl From<&str> for Arguments {
     fn from(text: &str) -> Self {
-        let object = serde_json::from_str(text).ok().filter(Value::is_object);
-        Self::new(if object.is_some() { text.trim() } else { text }, object)
+        let (text, object, value) = match parse_noting_repeats(text) {
+            Ok((value @ Value::Object(_), false)) => (text.trim(), Object::AsWritten, Some(value)),
+            // Valid for a provider, and the model has to see what it is told to mend.
+            Err(JsonError::InexactNumber(_)) if text.trim_start().starts_with('{') => {
+                (text.trim(), Object::AsWritten, None)
+            }
+            _ => match unwrapped(text, MAX_WRAPPINGS).ok().filter(Value::is_object) {
+                Some(value) => (text, Object::Rewritten(value.to_string().into()), Some(value)),
+                None => (text, Object::Empty, None),
+            },
+        };
+        Self { text: text.into(), object, unspent: value.map(Box::new).into() }
     }
 }
 
@@ -64,13 +106,16 @@ impl From<String> for Arguments {
 impl From<Value> for Arguments {
     fn from(value: Value) -> Self {
         let text = serde_json::to_string(&value).unwrap_or_default();
-        Self::new(&text, Some(value).filter(Value::is_object))
+        if !value.is_object() {
+            return text.into();
+        }
+        Self { text: text.into(), object: Object::AsWritten, unspent: Some(Box::new(value)).into() }
     }
 }
 
 impl Clone for Arguments {
     fn clone(&self) -> Self {
-        Self { text: self.text.clone(), is_object: self.is_object, unspent: Mutex::default() }
+        Self { text: self.text.clone(), object: self.object.clone(), unspent: Mutex::default() }
     }
 }
 
@@ -125,5 +170,47 @@ mod tests {
                 assert_eq!(copy.as_object(), arguments.as_str());
             }
         }
+    }
+
+    #[test]
+    fn each_spelling_of_no_arguments_is_an_empty_object() {
+        for text in
+            ["null", "\"null\"", "\"\"", "[ ]", "None", "\"{}\"", "undefined", "```json\n```"]
+        {
+            let arguments = Arguments::from(text);
+            assert_eq!(
+                (arguments.as_object(), arguments.clone().parse()),
+                ("{}", Ok(json!({}))),
+                "{text}"
+            );
+        }
+        assert_eq!(Arguments::from(Value::Null).parse(), Ok(json!({})));
+    }
+
+    #[test]
+    fn an_object_is_found_in_quotes_and_in_a_fence() {
+        let twice = json!(r#"{"a": 1}"#).to_string();
+        let thrice = json!(twice).to_string();
+        for text in
+            [&twice, &thrice, "```json\r\n{\"a\": 1}\r\n```", "```{\"a\":1}```", r#"{"a":1,"a":1}"#]
+        {
+            let arguments = Arguments::from(text);
+            assert_eq!((arguments.as_str(), arguments.as_object()), (text, r#"{"a":1}"#));
+            assert_eq!(
+                [arguments.parse(), arguments.parse()],
+                [Ok(json!({"a": 1})), Ok(json!({"a": 1}))]
+            );
+        }
+    }
+
+    #[test]
+    fn nothing_is_changed_in_silence() {
+        let big = r#"{"n": 25000000000000000001}"#;
+        assert_eq!(Arguments::from(big).as_object(), big);
+        for arguments in [Arguments::from(big), json!(big).into()] {
+            assert!(arguments.parse().unwrap_err().contains("25000000000000000001"));
+        }
+        let twice = Arguments::from(r#"{"to": "ann", "to": "all"}"#);
+        assert!(twice.parse().unwrap_err().contains("`to`") && twice.as_object() == "{}");
     }
 }

@@ -9,10 +9,10 @@ mod connector;
 mod context;
 mod duration;
 mod gateway;
+mod json;
 mod message;
 mod output;
 mod pacer;
-#[doc(hidden)]
 pub mod places;
 mod registry;
 mod schema;
@@ -31,18 +31,20 @@ pub use gateway::{
     Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
     UsageSink,
 };
+pub use json::{JsonError, parse_json};
 pub use message::{
     Citation, Content, ContentPart, Finish, Image, Message, ProviderToolUse, Reasoning, Reply,
     ReplyPart, ToolCall, ToolResult, Usage,
 };
 pub use output::{Json, ToolError, ToolOutput};
+pub use pacer::Pacer;
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
-pub use schema::{Schema, SchemaError};
+pub use schema::{Schema, SchemaError, check_depth};
 pub use scripted::{ScriptedGateway, SeenRequest};
 pub use secrets::{MASK, Secret, Secrets, mask_credentials, mask_settings};
-pub use text::visible;
+pub use text::{panic_message, visible};
 pub use tool_list::ToolList;
 
 // Shared by korch's own crates, and no part of its API.
 #[doc(hidden)]
-pub use {gateway::Lineage, pacer::Pacer, schema::check_depth, text::panic_message};
+pub use gateway::Lineage;

@@ -1,4 +1,4 @@
-//! How korch's own crates read a host or a path that a person wrote.
+//! Reads a host or a path that a person wrote.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use jsonschema::{Draft, ReferencingError, Registry};
 use serde_json::{Map, Value};
 
-pub(super) const MOST_BRANCHES: usize = 1_000_000;
+pub(super) const MAX_BRANCHES: usize = 1_000_000;
 
 /// Each kind of reference, and the anchor by which another part can stand in for its target.
 const REFERENCES: [(&str, Option<&str>); 3] = [
@@ -112,7 +112,7 @@ impl Branches {
             count += value.as_object().map_or(0, Map::len) + value.as_array().map_or(0, Vec::len);
             let mut try_on = |value, parts: &[usize]| {
                 open.extend(parts.iter().map(|part| (*part, value)));
-                count + open.len() - before <= MOST_BRANCHES
+                count + open.len() - before <= MAX_BRANCHES
             };
             let mut items = value.as_array().into_iter().flatten().enumerate();
             let is_within = try_on(value, &part.same_value)

@@ -1,21 +1,25 @@
+mod answer;
 mod branches;
+mod properties;
+mod readings;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::error::ValidationErrorKind;
-use jsonschema::{ValidationError, Validator};
+use jsonschema::Validator;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::branches::{Branches, MOST_BRANCHES};
+use self::branches::{Branches, MAX_BRANCHES};
 
 /// How many faults of one value are explained.
-const MOST_FAULTS: usize = 5;
+const MAX_FAULTS: usize = 5;
 
 /// How deep arguments and outputs may nest. Well past this, a stored run could not be read back.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// Refuses a value that nests more than 64 levels deep.
 ///
@@ -29,10 +33,10 @@ pub fn check_depth(value: &Value) -> Result<(), String> {
             _ => true,
         }
     }
-    if fits(value, DEEPEST) {
+    if fits(value, MAX_DEPTH) {
         Ok(())
     } else {
-        Err(format!("the value nests over {DEEPEST} levels deep"))
+        Err(format!("the value nests over {MAX_DEPTH} levels deep"))
     }
 }
 
@@ -85,7 +89,7 @@ impl Schema {
         let build = || {
             let branches = Branches::of(&self.0.json).map_err(|error| error.to_string())?;
             if !branches.as_ref().is_none_or(Branches::are_few) {
-                return Err(format!("its references make over {MOST_BRANCHES} branches"));
+                return Err(format!("its references make over {MAX_BRANCHES} branches"));
             }
             // A format is advice to the model: servers differ too much on what each one allows.
             let options = jsonschema::options().offline().should_validate_formats(false);
@@ -97,51 +101,66 @@ impl Schema {
         self.0.compiled.get_or_init(compile).as_ref()
     }
 
-    /// Checks a value, after removing each `null` that stands for an absent optional field.
-    /// A schema that does not compile lets everything pass.
+    /// Checks a value that a model wrote. One that does not fit is replaced by its reading if it
+    /// has exactly one: with a number, flag, list or object for a string that spells it, and
+    /// without each `null` that stands for an absent optional field.
+    ///
+    /// ```
+    /// # use serde_json::json;
+    /// let mut value = json!(["20", "3"]);
+    /// korch_core::Schema::of::<(u32, String)>().check(&mut value).unwrap();
+    /// assert_eq!(value, json!([20, "3"]));
+    /// ```
     ///
     /// # Errors
-    /// Says what is wrong and where, in words for a model.
+    /// Says what is wrong and where, in words for a model. The value is then as it was.
     pub fn check(&self, value: &mut Value) -> Result<(), String> {
+        if let Some(compiled) = self.refusing(value)? {
+            *value = readings::only_reading(compiled, value)?;
+        }
+        Ok(())
+    }
+
+    /// Checks a value as it is. Here and in [`check`](Self::check), a schema that does not compile
+    /// lets everything pass.
+    ///
+    /// # Errors
+    /// Says what is wrong and where.
+    pub fn validate(&self, value: &Value) -> Result<(), String> {
+        self.refusing(value)?.map_or(Ok(()), |compiled| Err(compiled.faults(value)))
+    }
+
+    /// The compiled schema, if the value does not fit it.
+    fn refusing(&self, value: &Value) -> Result<Option<&Compiled>, String> {
         check_depth(value)?;
-        let Ok(Compiled { validator, branches }) = self.compiled() else { return Ok(()) };
-        if validator.is_valid(value) {
-            return Ok(());
-        }
-        if !branches.as_ref().is_none_or(|branches| branches.are_few_for(value)) {
-            return Err("the value does not fit the schema, which has too many branches to say \
-                where; leave out each optional field that is null"
-                .into());
-        }
-        let mut nulls = Vec::new();
-        validator.iter_errors(value).for_each(|fault| refused_nulls(&fault, &mut nulls));
-        let mut without = value.clone();
-        for (parent, key) in nulls.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
-            if let Some(Value::Object(fields)) = without.pointer_mut(parent) {
-                fields.shift_remove(&key.replace("~1", "/").replace("~0", "~"));
+        match self.compiled() {
+            Ok(compiled) if !compiled.validator.is_valid(value) => {
+                compiled.check_branches(value).map(|()| Some(compiled))
             }
+            _ => Ok(None),
         }
-        if validator.is_valid(&without) {
-            *value = without;
+    }
+}
+
+impl Compiled {
+    /// Must pass before the faults of a value are asked for.
+    fn check_branches(&self, value: &Value) -> Result<(), String> {
+        if self.branches.as_ref().is_none_or(|branches| branches.are_few_for(value)) {
             return Ok(());
         }
-        let faults = validator.iter_errors(&without).take(MOST_FAULTS).map(|fault| {
+        Err("the value does not fit the schema, which has too many branches to say where; leave \
+            out each optional field that is null"
+            .into())
+    }
+
+    fn faults(&self, value: &Value) -> String {
+        let faults = self.validator.iter_errors(value).take(MAX_FAULTS).map(|fault| {
             match fault.instance_path().as_str() {
                 "" => fault.masked_with("the value").to_string(),
                 path => fault.masked_with(format!("`{}`", &path[1..])).to_string(),
             }
         });
-        Err(faults.collect::<Vec<_>>().join("; "))
-    }
-}
-
-fn refused_nulls(fault: &ValidationError<'_>, pointers: &mut Vec<String>) {
-    if fault.instance().is_null() {
-        pointers.push(fault.instance_path().as_str().to_owned());
-    } else if let ValidationErrorKind::AnyOf { context }
-    | ValidationErrorKind::OneOfNotValid { context } = fault.kind()
-    {
-        context.iter().flatten().for_each(|inner| refused_nulls(inner, pointers));
+        faults.collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -166,39 +185,5 @@ impl Serialize for Schema {
 impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.0.json, f)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn trip() -> Schema {
-        let fields = json!({"city": {"type": "string"}, "days": {"type": "integer"},
-            "note": {"type": ["string", "null"]}});
-        json!({"type": "object", "properties": fields, "required": ["city"]}).into()
-    }
-
-    #[test]
-    fn null_is_absent_only_where_the_schema_allows_none() {
-        let mut value = json!({"city": "Austin", "days": null, "note": null});
-        assert_eq!(trip().check(&mut value), Ok(()));
-        assert_eq!(value, json!({"city": "Austin", "note": null}));
-        assert!(trip().check(&mut json!({"city": null})).unwrap_err().contains("city"));
-    }
-
-    #[test]
-    fn a_fault_names_its_field() {
-        let why = trip().check(&mut json!({"city": "Austin", "days": "two"})).unwrap_err();
-        assert_eq!(why, "`days` is not of type \"integer\"");
-    }
-
-    #[test]
-    fn a_broken_schema_is_reported_and_checks_nothing() {
-        let schema = Schema::from(json!({"$ref": "https://example.com/elsewhere.json"}));
-        assert!(schema.compile().is_err());
-        assert_eq!(schema.check(&mut json!(7)), Ok(()));
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
+use aho_corasick::{AhoCorasick, Input, Match, MatchKind, packed};
 
 use super::names::{is_placeholder, looks_random};
 use super::{Span, ahead, key_blocks, masked, run_length};
@@ -98,12 +98,20 @@ const SHAPES: &[(&str, Shape)] = &[
     ("AGE-SECRET-KEY-1", Token(&[""], 50, Solid)),
 ];
 
-// An NFA is the quickest kind to build, and the vectorised search does the work.
-static ANCHORS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let mut builder = AhoCorasick::builder();
-    builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::NoncontiguousNFA));
-    builder.build(SHAPES.iter().map(|(anchor, _)| anchor)).ok()
-});
+/// The first anchor from a position on: its place in `SHAPES`, and in the text.
+fn next_anchor(text: &str, from: usize) -> Option<Match> {
+    // Quicker to build, but not there for every processor.
+    static VECTORISED: LazyLock<Option<packed::Searcher>> =
+        LazyLock::new(|| packed::Searcher::new(SHAPES.iter().map(|(anchor, _)| anchor)));
+    static PORTABLE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+        let anchors = SHAPES.iter().map(|(anchor, _)| anchor);
+        AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(anchors).ok()
+    });
+    match &*VECTORISED {
+        Some(searcher) => searcher.find_in(text, (from..text.len()).into()),
+        None => PORTABLE.as_ref()?.find(Input::new(text).range(from..)),
+    }
+}
 
 /// Masks private keys, tokens of well-known shapes, JWTs and the passwords in URLs.
 ///
@@ -122,9 +130,7 @@ pub(super) fn find(text: &str) -> Vec<Span> {
     let mut from = 0;
     // No key's body is looked for twice, or before a marker that has been dealt with.
     let mut after_marker = 0;
-    while let Some(found) =
-        ANCHORS.as_ref().and_then(|all| all.find(Input::new(text).range(from..)))
-    {
+    while let Some(found) = next_anchor(text, from) {
         let anchor = found.range();
         let span = match SHAPES[found.pattern().as_usize()].1 {
             Token(kinds, length, body) => token(text, &anchor, kinds, length, body),

@@ -51,6 +51,11 @@ impl Escapes {
 
     /// The plain form of a text, unless that is the text itself.
     pub(super) fn undo(self, text: &[u8]) -> Option<Vec<u8>> {
+        // Most JSON has many short escapes and no other, and two quick searches can tell.
+        memchr::memchr2(b'\\', b'%', text)?;
+        if self == Self::Numeric {
+            memchr::memchr(b'%', text).or_else(|| memchr::memmem::find(text, b"\\u"))?;
+        }
         let mut plain = Vec::new();
         let mut from = 0;
         for escape in self.find(text) {

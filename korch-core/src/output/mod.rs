@@ -1,9 +1,16 @@
+mod files;
+mod repeats;
+
 use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
 
+use self::repeats::Given;
 use crate::{Content, ErrorCode, Image};
+
+/// What stands in the text for an image that goes as an image.
+const ATTACHED: &str = "(the attached image)";
 
 /// What a tool returns. Made from a string, a JSON value, [`Json`], an [`Image`] or `()`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,27 +37,26 @@ impl ToolOutput {
         self
     }
 
-    /// The output as a model reads it: never empty, and never with the same data twice.
+    /// The output as a model reads it: never empty, never with the same data twice, and with no
+    /// file as Base64 in its text.
     pub fn into_content(self) -> Content {
         let Self { mut content, structured } = self;
-        if let Some(data) = structured.filter(|data| !carries(&content.text, data)) {
-            let gap = if content.text.is_empty() { "" } else { "\n" };
-            content.text = format!("{}{gap}{data}", content.text);
+        if let Some(mut data) = structured {
+            let given = Given::by(&content);
+            if !given.covers(&data) {
+                given.remove_images(&mut data);
+                drop(given);
+                let gap = if content.text.is_empty() { "" } else { "\n" };
+                content.text = format!("{}{gap}{data}", content.text);
+            }
         }
+        let mut content = files::unpack(content);
         if content.text.trim().is_empty() {
             let note = if content.images.is_empty() { "empty" } else { "an image" };
             content.text = format!("(the result is {note})");
         }
         content
     }
-}
-
-fn carries(text: &str, data: &Value) -> bool {
-    let only_field = data.as_object().filter(|fields| fields.len() == 1);
-    let only_field = only_field.and_then(|fields| fields.values().next());
-    only_field.is_some_and(|field| field.as_str() == Some(text))
-        || serde_json::from_str::<Value>(text)
-            .is_ok_and(|parsed| parsed == *data || Some(&parsed) == only_field)
 }
 
 impl From<Content> for ToolOutput {
@@ -172,6 +178,7 @@ impl From<ToolError> for Box<dyn std::error::Error> {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use serde_json::json;
 
     use super::*;
@@ -185,5 +192,59 @@ mod tests {
         assert_eq!(read("héron", json!({"content": "héron"})), "héron");
         assert_eq!(read("", json!({"celsius": 21})), "{\"celsius\":21}");
         assert_eq!(ToolOutput::from(()).into_content().text, "(the result is empty)");
+    }
+
+    #[test]
+    fn a_list_that_came_as_one_block_for_each_item_is_sent_once() {
+        let is_added =
+            |text: &str, data| ToolOutput::from(text).structured(data).into_content().text != text;
+        assert!(!is_added("Aldbury\nBrill", json!({"result": ["Aldbury", "Brill"]})));
+        assert!(!is_added("{\n  \"n\": 1\n}\n2\ntrue", json!({"result": [{"n": 1}, 2, true]})));
+        assert!(!is_added("hi", json!({"content": [{"type": "text", "text": "hi"}]})));
+        assert!(!is_added("Found:\n{\"n\": 1, \"m\": 2}", json!({"n": 1, "m": 2})));
+        assert!(is_added("Aldbury", json!({"result": ["Aldbury", "Brill"]})));
+        assert!(is_added("12", json!({"result": [1, 2]})));
+        assert!(is_added("hi", json!({"type": "text", "text": "hi", "id": 7})));
+    }
+
+    fn file(start: &[u8], length: usize) -> String {
+        let bytes = start.iter().copied().chain((0..=255).cycle()).take(length);
+        BASE64_STANDARD.encode(bytes.collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn an_image_goes_once_and_as_an_image() {
+        for data in [file(b"GIF89a", 50), file(b"GIF89a", 5000)] {
+            let image = Image::from_base64(&data).unwrap();
+            let read = |data| ToolOutput::from(image.clone()).structured(data).into_content();
+            let block = json!({"type": "image", "mimeType": "image/gif", "data": data});
+            assert_eq!(read(json!({"content": [block]})).text, "(the result is an image)");
+            let content = read(json!({"url": format!("data:image/gif;base64,{data}"), "width": 9}));
+            assert_eq!(content.text, r#"{"url":"(the attached image)","width":9}"#);
+            assert_eq!(content.images.len(), 1);
+        }
+        let content = ToolOutput::from(json!({"shot": file(b"GIF89a", 5000)})).into_content();
+        assert_eq!(
+            (&*content.text, content.images.len()),
+            (r#"{"shot":"(the attached image)"}"#, 1)
+        );
+    }
+
+    #[test]
+    fn no_long_file_goes_as_base64() {
+        let read = |data: &str| ToolOutput::from(json!({"data": data})).into_content().text;
+        let pdf = file(b"%PDF", 5000);
+        let lines: Vec<_> = pdf.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
+        for data in [&pdf, &lines.join("\n")] {
+            assert_eq!(read(data), r#"{"data":"(a file of 5000 bytes in Base64, left out)"}"#);
+        }
+        let text = "A \"line\" of text.\n".repeat(300);
+        let decoded = json!({"data": format!("(decoded from Base64: {text})")});
+        assert_eq!(read(&BASE64_STANDARD.encode(&text)), decoded.to_string());
+        for other in
+            [file(b"", 2000), "ACGTacgt".repeat(1000), "0A9F".repeat(2000), "Id7x\n".repeat(2000)]
+        {
+            assert_eq!(read(&other), json!({"data": other}).to_string());
+        }
     }
 }
