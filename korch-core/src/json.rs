@@ -78,12 +78,13 @@ fn shortened(text: &str) -> String {
 fn numbers(text: &str) -> impl Iterator<Item = &str> {
     let mut end = 0;
     outside_strings(text).filter_map(move |(at, byte)| {
-        (at >= end && (byte == b'-' || byte.is_ascii_digit())).then(|| {
-            let rest = text[at..]
-                .trim_start_matches(|c| matches!(c, '0'..='9' | '+' | '-' | '.' | 'e' | 'E'));
-            end = text.len() - rest.len();
-            &text[at..end]
-        })
+        if at < end || !(byte == b'-' || byte.is_ascii_digit()) {
+            return None;
+        }
+        let rest =
+            text[at..].trim_start_matches(|c| matches!(c, '0'..='9' | '+' | '-' | '.' | 'e' | 'E'));
+        end = text.len() - rest.len();
+        Some(&text[at..end])
     })
 }
 

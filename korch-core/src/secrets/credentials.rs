@@ -229,11 +229,15 @@ fn url_password(text: &str, authority: usize) -> Option<Span> {
     let rest = &rest[..run_length(rest.as_bytes(), |byte| !ends_url(byte))];
     // People leave `/`, `?`, `#` and `@` in a password as they are. After digits they end a port.
     let after_digits = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-    let first = rest.find('@').filter(|_| !after_digits.starts_with(['/', '?', '#', ',', '\\']))?;
+    let is_port =
+        after_digits.len() < rest.len() && after_digits.starts_with(|c| "/?#,;|')]\\".contains(c));
+    let first = rest.find('@').filter(|_| !is_port && !rest.starts_with(['/', '\\']))?;
     let with_host = rest[first..].split(['/', '?', ',', '\\']).next()?;
     let (password, host) = rest.split_at(first + with_host.rfind('@')?);
-    let is_other =
-        is_placeholder(password) || password.contains("://") || host.starts_with("@sha256:");
+    let is_other = is_placeholder(password)
+        || password.contains("://")
+        || password.ends_with('/')
+        || host.starts_with("@sha256:");
     let start = authority + user + 1;
     (!is_other).then_some(start..start + password.len())
 }

@@ -11,6 +11,8 @@ use super::Span;
 pub(super) enum Escapes {
     /// Only those with a number. JSON is full of `\n` and `\"`, and few secrets hold either.
     Numeric,
+    /// Also `\/`, as keys in Base64 hold slashes.
+    Slash,
     All,
 }
 
@@ -34,8 +36,14 @@ enum Meaning {
 impl Escapes {
     /// Those that can stand for a part of this secret.
     pub(super) fn needed_for(secret: &[u8]) -> Self {
-        let has_short_escape = |byte: &u8| byte.is_ascii_control() || b"\"'/\\".contains(byte);
-        if secret.iter().any(has_short_escape) { Self::All } else { Self::Numeric }
+        let has_short_escape = |byte: &u8| byte.is_ascii_control() || b"\"'\\".contains(byte);
+        if secret.iter().any(has_short_escape) {
+            Self::All
+        } else if secret.contains(&b'/') {
+            Self::Slash
+        } else {
+            Self::Numeric
+        }
     }
 
     pub(super) fn find(self, text: &[u8]) -> impl Iterator<Item = Escape> {
@@ -51,10 +59,12 @@ impl Escapes {
 
     /// The plain form of a text, unless that is the text itself.
     pub(super) fn undo(self, text: &[u8]) -> Option<Vec<u8>> {
-        // Most JSON has many short escapes and no other, and two quick searches can tell.
+        // Most JSON has many short escapes and no other, and quick searches can tell.
         memchr::memchr2(b'\\', b'%', text)?;
-        if self == Self::Numeric {
-            memchr::memchr(b'%', text).or_else(|| memchr::memmem::find(text, b"\\u"))?;
+        let has = |needle: &[u8]| memchr::memmem::find(text, needle).is_some();
+        if !(self == Self::All || has(b"%") || has(b"\\u") || (self == Self::Slash && has(b"\\/")))
+        {
+            return None;
         }
         let mut plain = Vec::new();
         let mut from = 0;
@@ -161,6 +171,9 @@ impl Reader<'_> {
                     Some(code @ 0x80..) => return Meaning::Code(code),
                     Some(code) => code as u8,
                     None if escapes == Escapes::Numeric => return Meaning::Itself,
+                    None if escapes == Escapes::Slash => {
+                        return self.take(b"/").map_or(Meaning::Itself, Meaning::Byte);
+                    }
                     None => return self.take(b"\"'/nrtbf").map_or(Meaning::Nothing, Meaning::Byte),
                 },
                 _ => return Meaning::Byte(byte),

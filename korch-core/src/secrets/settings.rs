@@ -92,7 +92,7 @@ impl<'a> Setting<'a> {
         let start = ahead(self.text, self.value, MAX_JUDGED);
         let first_line = start.split(['\n', '\r']).next()?;
         if ["|", "|-", "|+", ">", ">-", ">+"].contains(&first_line.trim_end()) {
-            return self.block().filter(|_| self.kind <= Kind::Key).zip(Some(self.kind));
+            return (self.kind <= Kind::Key).then(|| self.block())?.zip(Some(self.kind));
         }
         if start.starts_with("[\"") || start.starts_with("['") {
             return self.list().zip(Some(self.kind));

@@ -107,7 +107,8 @@ fn a_secret_is_found_under_any_stack_of_encoders() {
         |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string().replace("%2F", "%2f"),
     ];
     let mut roll = dice(1);
-    for secret in ["Zq7&made<Up", "£🔑 made+up", "\"made\\new\nline/", "100%41&up", "парольчик"]
+    for secret in
+        ["Zq7&made<Up", "£🔑 made+up", "\"made\\new\nline/", "100%41&up", "made/up+91", "парольчик"]
     {
         let secrets = knowing(&[secret, "another-one"]);
         for _ in 0..200 {
@@ -184,13 +185,17 @@ fn pieces_are_masked_like_the_whole_wherever_they_are_cut() {
         "aaaa-bbbb",
         "aaaa\\u0026bbbb",
         "pass=word",
+        "/",
+        "aaaa\\/bbbb",
     ];
     let plain = ["aaaa-bbbb", "bbbb-aaaa", "aaaa&bbbb", "aaaa🔑bbbbé", "word"];
     let mut roll = dice(2);
     let mut masks = 0;
-    for secrets in
-        [knowing(&plain), knowing(&[&plain[..], &["naaaa\nbbbb", "\"aaaa\\bbbb"]].concat())]
-    {
+    for secrets in [
+        knowing(&plain),
+        knowing(&["aaaa/bbbb", "aaaa&bbbb"]),
+        knowing(&[&plain[..], &["naaaa\nbbbb", "\"aaaa\\bbbb"]].concat()),
+    ] {
         for _ in 0..4000 {
             let text: String = (0..roll(14)).map(|_| parts[roll(parts.len())]).collect();
             let (mut held, mut shown, mut rest) = (String::new(), String::new(), text.as_str());
@@ -261,6 +266,7 @@ fn ordinary_text_has_no_credentials() {
         "postgres://ann:${PASS}@db eyJwYWdlIjoyLCJzaXplIjoxMDAsInNvcnQiOiJuYW1lIn0",
         "It starts with -----BEGIN PRIVATE KEY----- and ends with -----END PRIVATE KEY-----.",
         code,
+        "('http://host:80','ann@example.org') http://localhost:PORT/@vite/client",
         &pem("CERTIFICATE").0,
         &pem("PUBLIC KEY").0,
         &BASE64_STANDARD.encode(pem("CERTIFICATE").0),
