@@ -5,11 +5,10 @@ use std::sync::atomic::Ordering;
 use korch_core::{CallContext, Connector, Content, Json, ToolOutput, ToolSpec, Toolset};
 use serde_json::{Value, json};
 
+use crate::config::RESOURCE_TOOL;
 use crate::link::{Link, Live};
 use crate::{McpError, McpErrorKind, PromptMessage, PromptTemplate, Resource};
 
-/// The tool that `resources: true` adds.
-const RESOURCE_TOOL: &str = "read_resource";
 /// How many of a server's tools an error names.
 const NAMES_SHOWN: usize = 40;
 
@@ -74,11 +73,7 @@ impl McpConnection {
     pub(crate) fn check_names(&self) -> Result<(), McpError> {
         let server = &self.0.server;
         let tools = server.tools.lock();
-        let has = |name: &str| {
-            tools.iter().any(|tool| tool.name == name)
-                || (name == RESOURCE_TOOL && server.config.mounts_resources())
-        };
-        let missing = server.config.named_tools().filter(|(_, name)| !has(name));
+        let missing = server.config.unknown_names(&tools).into_iter();
         let missing: Vec<_> =
             missing.map(|(key, name)| format!("`{key}` names `{name}`")).collect();
         if missing.is_empty() {

@@ -20,8 +20,11 @@ pub struct Connected {
     file: SwarmFile,
     gateways: Gateways,
     connections: Vec<McpConnection>,
-    /// The servers that are disabled or not there.
+    /// The servers that are disabled, or whose entries cannot be used.
     skipped: Vec<McpServerConfig>,
+    /// The servers that could not be started or reached.
+    down: Vec<McpServerConfig>,
+    /// First those about entries, then one for each server that is down.
     warnings: Vec<String>,
 }
 
@@ -41,7 +44,9 @@ impl SwarmFile {
     /// The files that `mcp_config` names.
     pub fn config_files(&self) -> impl Iterator<Item = McpConfigFile> {
         self.mcp_config.iter().map(|path| {
-            McpConfigFile::new(self.source.folder().join(korch_core::places::expand_home(path)))
+            let folder = self.source.folder();
+            McpConfigFile::new(folder.join(korch_core::places::expand_home(path)))
+                .for_project(folder)
         })
     }
 
@@ -54,6 +59,7 @@ impl SwarmFile {
         let (mut all, variables) = (LoadedServers::default(), self.known_variables());
         for server in self.own_servers() {
             let server = server.expand(&variables).map_err(|error| self.server_mistake(&error))?;
+            all.secrets.extend(server.secrets());
             if server.is_enabled() { &mut all.servers } else { &mut all.skipped }.push(server);
         }
         let mut taken: HashSet<String> = self.mcp_servers.keys().cloned().collect();
@@ -62,6 +68,7 @@ impl SwarmFile {
             let counts =
                 |error: &McpError| error.server.as_deref().is_none_or(|it| !taken.contains(it));
             all.warnings.extend(more.warnings.into_iter().filter(counts));
+            all.secrets.extend(more.secrets);
             let mut is_new = |server: &McpServerConfig| taken.insert(server.name().into());
             all.servers.extend(more.servers.into_iter().filter(&mut is_new));
             all.skipped.extend(more.skipped.into_iter().filter(&mut is_new));
@@ -71,11 +78,9 @@ impl SwarmFile {
 
     pub(super) fn server_secrets(&self) -> Vec<Secret> {
         let variables = self.known_variables();
-        let own = self.own_servers().map(|it| it.clone().expand(&variables).unwrap_or(it));
+        let own = self.own_servers().flat_map(|server| server.secrets_with(&variables));
         let foreign = self.config_files().filter_map(|file| file.load(&variables).ok());
-        let all = own.chain(foreign.flat_map(|it| it.servers.into_iter().chain(it.skipped)));
-        let secrets = all.flat_map(|server| server.secrets());
-        secrets.filter(|secret| !secret.expose().starts_with("${")).collect()
+        own.chain(foreign.flat_map(|loaded| loaded.secrets)).collect()
     }
 
     /// Sets up the models that agents use, and connects to the servers side by side. One that
@@ -88,28 +93,51 @@ impl SwarmFile {
         let gateways = self.gateways(self.models_in_use())?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
         let warnings = warnings.iter().map(McpError::to_string).collect();
-        let mut connected =
-            Connected { file: self.clone(), gateways, connections: Vec::new(), skipped, warnings };
-        let mut refusal = None;
-        for (outcome, server) in self.client.connect_all(&servers).await.into_iter().zip(servers) {
-            match outcome {
-                Ok(connection) => connected.connections.push(connection),
-                Err(error) if server.is_required() || error.kind == McpErrorKind::MissingTool => {
-                    refusal.get_or_insert(error);
-                }
-                Err(error) => {
-                    connected.warnings.push(format!("going on without {error}"));
-                    connected.skipped.push(server);
-                }
-            }
+        let (file, connections, down) = (self.clone(), Vec::new(), Vec::new());
+        let mut connected = Connected { file, gateways, connections, skipped, down, warnings };
+        if let Err(refusal) = connected.connect_to(servers).await {
+            connected.close().await;
+            return Err(refusal);
         }
-        let Some(error) = refusal else { return Ok(connected) };
-        connected.close().await;
-        Err(self.server_mistake(&error))
+        Ok(connected)
     }
 }
 
 impl Connected {
+    /// Whether a server could not be started or reached, so that it is worth a
+    /// [`reconnect`](Self::reconnect).
+    pub fn has_servers_down(&self) -> bool {
+        !self.down.is_empty()
+    }
+
+    /// Tries the servers that were down again. A swarm that is built afterwards has their tools.
+    ///
+    /// # Errors
+    /// When one has come up, and lacks a tool that its entry names.
+    pub async fn reconnect(&mut self) -> Result<(), FileError> {
+        self.connect_to(self.down.clone()).await
+    }
+
+    async fn connect_to(&mut self, servers: Vec<McpServerConfig>) -> Result<(), FileError> {
+        let results = self.file.client.connect_all(&servers).await;
+        self.warnings.truncate(self.warnings.len() - self.down.len());
+        self.down.clear();
+        let mut refusal = None;
+        for (result, server) in results.into_iter().zip(servers) {
+            match result {
+                Ok(connection) => self.connections.push(connection),
+                Err(error) => {
+                    if server.is_required() || error.kind == McpErrorKind::MissingTool {
+                        refusal.get_or_insert_with(|| self.file.server_mistake(&error));
+                    }
+                    self.warnings.push(format!("going on without {error}"));
+                    self.down.push(server);
+                }
+            }
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+
     /// The swarm with its models, and each server mounted whole, so that it follows changes to the
     /// server's tools.
     pub fn builder(&self) -> SwarmBuilder {
@@ -130,8 +158,9 @@ impl Connected {
         adjust: impl FnOnce(SwarmBuilder) -> SwarmBuilder,
     ) -> Result<Swarm, FileError> {
         let swarm = adjust(self.builder()).build().map_err(|error| self.file.locate(&error))?;
-        let is_excused =
-            |lost: &Unmatched| self.skipped.iter().any(|server| server.could_match(&lost.pattern));
+        let is_excused = |lost: &Unmatched| {
+            self.skipped.iter().chain(&self.down).any(|server| server.could_match(&lost.pattern))
+        };
         match swarm.unmatched().iter().find(|lost| !is_excused(lost)) {
             Some(lost) => Err(self.no_such_tool(lost, &swarm)),
             None => Ok(swarm),

@@ -7,7 +7,8 @@ use super::Servers;
 use crate::exit::{Exit, Outcome};
 use crate::output;
 
-/// List the servers, with every variable and header masked. None is started
+/// List the servers, with every variable and header masked, and why a run could not use one.
+/// None is started
 #[derive(clap::Args)]
 pub struct List {
     /// Print the list as JSON
@@ -42,13 +43,18 @@ impl List {
                 McpTransport::Sse => "sse",
                 _ => "http",
             };
-            let marks = [(!server.enabled, "  (disabled)"), (server.required, "  (required)")];
+            let marks = [
+                (!server.enabled, "  (disabled)"),
+                (server.required, "  (required)"),
+                (server.enabled && server.problem.is_some(), "  (cannot be used)"),
+            ];
             let marks: String = marks.iter().filter(|(on, _)| *on).map(|(_, mark)| *mark).collect();
             let name = output::brief(&server.name, 200);
             output::line(format_args!("{name:width$}  {transport:5}  {}{marks}", server.target))?;
             let env = server.env.iter().map(|(name, mask)| format!("{name}={mask}"));
             let headers = server.headers.iter().map(|(name, mask)| format!("{name}: {mask}"));
-            for detail in env.chain(headers).chain((file != own).then(|| format!("from {file}"))) {
+            let origin = (file != own).then(|| format!("from {file}"));
+            for detail in server.problem.iter().cloned().chain(env).chain(headers).chain(origin) {
                 output::line(output::indented(&detail))?;
             }
         }

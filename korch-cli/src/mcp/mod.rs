@@ -18,7 +18,7 @@ use crate::output;
 /// List, try, add and remove MCP servers
 #[derive(clap::Args)]
 pub struct Mcp {
-    /// A swarm file, or the MCP config of Claude, Cursor or VS Code
+    /// A swarm file, or the MCP config of Claude, Cursor, VS Code, Codex, Gemini CLI, Windsurf or Zed
     #[arg(long, short, global = true, default_value = "swarm.yaml")]
     file: PathBuf,
     #[command(subcommand)]

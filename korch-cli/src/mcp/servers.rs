@@ -21,12 +21,13 @@ impl Servers {
         Self { swarm, file: McpConfigFile::new(path) }
     }
 
-    /// Each server as it is written, with its file. Of two with one name, the first counts.
+    /// Each server as it is written, checked, with its file. Of two with one name, the first counts.
     pub fn written(&self) -> Result<Vec<(McpServerConfig, PathBuf)>, Failure> {
         let named = self.swarm.iter().flat_map(SwarmFile::config_files);
         let (mut all, mut names) = (Vec::new(), HashSet::new());
         for file in [self.file.clone()].into_iter().chain(named) {
-            let new = file.entries()?.into_iter().filter(|it| names.insert(it.name().to_owned()));
+            let entries = file.checked_entries(&swarm::variables())?;
+            let new = entries.into_iter().filter(|it| names.insert(it.name().to_owned()));
             all.extend(new.map(|server| (server, file.path().to_owned())));
         }
         // A swarm file with a mistake cannot tell which other files it takes servers from.

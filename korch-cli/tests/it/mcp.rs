@@ -77,6 +77,8 @@ fn another_clients_file_is_used_but_changed_only_when_it_is_named() {
     expect(here, &["test", "theirs"], 0, "theirs__weather");
     expect(here, &["test", "theirs", "--file", ".mcp.json", "--json"], 0, r#""read_only": true"#);
     expect(here, &["test", "unset"], 2, "KORCH_NO_SUCH_VARIABLE");
+    expect(here, &["list"], 0, "(cannot be used)\n    the variable KORCH_NO_SUCH_VARIABLE is not");
+    expect(here, &["list", "--json"], 0, r#""problem": "the variable KORCH_NO_SUCH_VARIABLE"#);
     expect(here, &["test", "nobody"], 2, "it has theirs, unset");
     expect(here, &["remove", "theirs"], 2, "--file");
     expect(here, &["remove", "theirs", "--file", ".mcp.json"], 0, "removed");

@@ -144,8 +144,8 @@ impl McpServerConfig {
         self
     }
 
-    /// Corrects what the server says of a tool, by its own name. `*` stands for all, and a tool's
-    /// own corrections win over those.
+    /// Corrects what the server says of a tool, by its own name. A `*` at the end of the name
+    /// stands for any rest, and the corrections under a closer name win.
     pub fn hints(mut self, tool: impl Into<String>, hints: ToolHints) -> Self {
         self.hints.insert(tool.into(), hints);
         self

@@ -8,14 +8,22 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use serde_json::{Value, json};
 
-use super::file::{OWN_SECTION, read_text};
+use super::file::{Format, OWN_SECTION, read_text};
+use super::foreign::{Client, Document, Section, within};
 use super::{McpConfigFile, McpServerConfig, foreign, yaml};
 use crate::McpError;
 
 /// Sets the value under these keys, or with none removes it.
-pub(super) struct Change<'a> {
-    pub(super) keys: Vec<&'a str>,
+pub(super) struct Change {
+    pub(super) keys: Vec<String>,
     pub(super) value: Option<Value>,
+}
+
+/// A file that is about to be changed.
+struct Layout<'a> {
+    root: &'a Value,
+    /// `None` for a file of korch's own.
+    foreign: Option<Document<'a>>,
 }
 
 /// The edits are atomic, and keep the file's comments, order, line ends and unexpanded variables.
@@ -33,14 +41,16 @@ impl McpConfigFile {
             return Err(self.mistake("a function cannot be written to a file"));
         }
         let entry = serde_json::to_value(server).map_err(|error| self.mistake(error))?;
-        self.edit(|root, sections| {
-            if section_with(root, sections, name).is_some() {
+        self.edit(|layout| {
+            if layout.section_with(name).is_some() {
                 return Err(self.mistake(format_args!("it already has a server `{name}`")));
             }
-            let section = sections.first().copied().unwrap_or_default();
-            let entry =
-                if section == [OWN_SECTION] { entry } else { foreign::write(server, entry) };
-            Ok(Some(Change { keys: [section, &[name]].concat(), value: Some(entry) }))
+            Ok(Some(match &layout.foreign {
+                Some(it) => {
+                    Change::of(it.section_for_new(), &[name], Some(foreign::write(server, entry)))
+                }
+                None => Change::of(Vec::new(), &[OWN_SECTION, name], Some(entry)),
+            }))
         })
     }
 
@@ -49,9 +59,9 @@ impl McpConfigFile {
     /// # Errors
     /// When there is no such server, or the file cannot be read or written.
     pub fn remove(&self, name: &str) -> Result<(), McpError> {
-        self.edit(|root, sections| {
-            let section = section_with(root, sections, name).ok_or_else(|| self.lacks(name))?;
-            Ok(Some(Change { keys: [section, &[name]].concat(), value: None }))
+        self.edit(|layout| {
+            let section = layout.section_with(name).ok_or_else(|| self.lacks(name))?;
+            Ok(Some(Change::of(section, &[name], None)))
         })
     }
 
@@ -60,15 +70,23 @@ impl McpConfigFile {
     /// # Errors
     /// As [`remove`](Self::remove).
     pub fn set_enabled(&self, name: &str, enabled: bool) -> Result<(), McpError> {
-        self.edit(|root, sections| {
-            let section = section_with(root, sections, name).ok_or_else(|| self.lacks(name))?;
-            let entry = &within(root, section)[name];
-            let says_disabled = section != [OWN_SECTION]
-                && (entry.get("enabled").is_none() || entry["disabled"] == true);
+        self.edit(|layout| {
+            let section = layout.section_with(name).ok_or_else(|| self.lacks(name))?;
+            let entry = &within(layout.root, &section)[name];
+            if let Some(document) = layout.foreign.as_ref().filter(|_| enabled)
+                && let Some(setting) = document.switched_off_by(name)?
+            {
+                return Err(
+                    self.mistake(format_args!("the setting `{setting}` keeps `{name}` off"))
+                );
+            }
+            let says_disabled = layout.foreign.as_ref().is_some_and(|document| {
+                let is_usual = entry.get("enabled").is_none() && document.client != Client::Zed;
+                is_usual || entry["disabled"] == true
+            });
             let (key, value) =
                 if says_disabled { ("disabled", !enabled) } else { ("enabled", enabled) };
-            let change =
-                Change { keys: [section, &[name, key]].concat(), value: Some(value.into()) };
+            let change = Change::of(section, &[name, key], Some(value.into()));
             Ok((!enabled || entry.get(key).is_some()).then_some(change))
         })
     }
@@ -77,9 +95,9 @@ impl McpConfigFile {
         self.mistake(format_args!("it has no server `{name}`"))
     }
 
-    fn edit<'a>(
+    fn edit(
         &self,
-        plan: impl FnOnce(&Value, &[&'static [&'static str]]) -> Result<Option<Change<'a>>, McpError>,
+        plan: impl FnOnce(&Layout<'_>) -> Result<Option<Change>, McpError>,
     ) -> Result<(), McpError> {
         // Through any link, so that the link stays one.
         let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path));
@@ -92,52 +110,50 @@ impl McpConfigFile {
         }
         let whole = if permissions.is_some() { read_text(&self.path)? } else { String::new() };
         let text = whole.trim_start_matches('\u{feff}');
-        let is_json = self.is_json(text);
-        let mut root = self.tree(text, is_json)?;
-        let Some(change) = plan(&root, &self.sections(&root, is_json))? else { return Ok(()) };
+        let format = self.format(text);
+        if format == Format::Toml {
+            return Err(self.mistake("korch only reads Codex's file; change it with `codex mcp`"));
+        }
+        let (mut root, [named, project]): (Value, _) = (self.tree(text, format)?, self.places()?);
+        let is_json = format == Format::Json;
+        let is_own = !is_json || root.get(OWN_SECTION).is_some() || root.get("agents").is_some();
+        let foreign = (!is_own).then(|| Document::json(&named, &root, &project));
+        let Some(change) = plan(&Layout { root: &root, foreign })? else { return Ok(()) };
 
         let edited = if is_json { edit_json(text, &change) } else { yaml::edit(text, &change) };
         let meant = change.apply(&mut root).map(|()| root);
         // An anchor, or a layout that was not foreseen, must never change what else the file says.
         let edited =
-            edited.filter(|edited| meant.is_some() && self.tree(edited, is_json).ok() == meant);
+            edited.filter(|edited| meant.is_some() && self.tree(edited, format).ok() == meant);
         let unsafe_here = || self.mistake("this entry cannot be changed alone; edit it by hand");
         let edited =
             format!("{}{}", &whole[..whole.len() - text.len()], edited.ok_or_else(unsafe_here)?);
         replace_file(&path, &edited, permissions).map_err(|error| self.mistake(error))
     }
+}
 
-    /// Where the file may have servers. A new one goes in the first.
-    fn sections(&self, root: &Value, is_json: bool) -> Vec<&'static [&'static str]> {
-        if !is_json || root.get(OWN_SECTION).is_some() || root.get("agents").is_some() {
-            return vec![&[OWN_SECTION]];
-        }
-        let is_vscodes = self.path.parent().is_some_and(|folder| folder.ends_with(".vscode"));
-        let mut sections = foreign::SECTIONS.to_vec();
-        sections.sort_by_key(|keys| {
-            (!within(root, keys).is_object(), is_vscodes && **keys != ["servers"])
-        });
-        sections
+impl Layout<'_> {
+    fn section_with(&self, name: &str) -> Option<Section> {
+        let own = || vec![foreign::section(&[OWN_SECTION])];
+        let sections = self.foreign.as_ref().map_or_else(own, Document::sections);
+        sections.into_iter().find(|keys| within(self.root, keys).get(name).is_some())
     }
 }
 
-fn within<'a>(root: &'a Value, keys: &[&str]) -> &'a Value {
-    keys.iter().fold(root, |value, key| &value[key])
-}
+impl Change {
+    fn of(mut keys: Section, rest: &[&str], value: Option<Value>) -> Self {
+        keys.extend(foreign::section(rest));
+        Self { keys, value }
+    }
 
-fn section_with<'a>(root: &Value, sections: &[&'a [&'a str]], name: &str) -> Option<&'a [&'a str]> {
-    sections.iter().copied().find(|keys| within(root, keys).get(name).is_some())
-}
-
-impl Change<'_> {
     fn apply(&self, root: &mut Value) -> Option<()> {
         let (last, parents) = self.keys.split_last()?;
         let fields = parents.iter().try_fold(fields_of(root)?, |fields, key| {
-            fields_of(fields.entry(*key).or_insert(Value::Null))
+            fields_of(fields.entry(key).or_insert(Value::Null))
         })?;
         match self.value.clone() {
-            Some(value) => fields.insert((*last).to_owned(), value),
-            None => fields.shift_remove(*last),
+            Some(value) => fields.insert(last.clone(), value),
+            None => fields.shift_remove(last),
         };
         Some(())
     }
@@ -150,7 +166,7 @@ fn fields_of(value: &mut Value) -> Option<&mut serde_json::Map<String, Value>> {
     value.as_object_mut()
 }
 
-fn edit_json(text: &str, change: &Change<'_>) -> Option<String> {
+fn edit_json(text: &str, change: &Change) -> Option<String> {
     let root = CstRootNode::parse(text, &ParseOptions::default()).ok()?;
     let (last, parents) = change.keys.split_last()?;
     let object = root.object_value_or_set();

@@ -1,20 +1,25 @@
+use std::collections::HashSet;
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jsonc_parser::ParseOptions;
+use korch_core::{Secret, Secrets};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde_json::{Value, json};
 
-use super::{McpServerConfig, Variables, foreign};
+use super::foreign::Document;
+use super::{McpServerConfig, Target, Variables};
 use crate::{McpError, limits};
 
 /// The key of a swarm file that holds its servers.
 pub(super) const OWN_SECTION: &str = "mcp_servers";
 
 /// A file that lists MCP servers: any YAML or JSON file with `mcp_servers`, or the config of Claude
-/// Desktop, Claude Code, Cursor or VS Code. Each method reads the file as it is then.
+/// Desktop, Claude Code, Cursor, VS Code, Gemini CLI, Windsurf, Zed or (with the feature `toml`)
+/// Codex. Each method reads the file as it is then.
 ///
 /// ```no_run
 /// use korch_mcp::{McpClient, McpConfigFile, Variables};
@@ -28,6 +33,7 @@ pub(super) const OWN_SECTION: &str = "mcp_servers";
 #[derive(Clone, Debug)]
 pub struct McpConfigFile {
     pub(super) path: PathBuf,
+    project: PathBuf,
 }
 
 /// The servers of a file, in its order.
@@ -40,20 +46,35 @@ pub struct LoadedServers {
     pub skipped: Vec<McpServerConfig>,
     /// Why each one that could not be resolved was skipped, or that the file lists none.
     pub warnings: Vec<McpError>,
+    /// The secrets of every entry, used or not, as far as its variables are set.
+    pub secrets: Vec<Secret>,
 }
 
-/// One server as it is written.
-struct Entry {
-    config: McpServerConfig,
-    mistake: Option<McpError>,
-    env_file: Option<String>,
-    is_foreign: bool,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    /// With comments and trailing commas.
+    Json,
+    Toml,
+    Yaml,
+}
+
+/// A file's servers as they are written.
+struct Entries {
+    servers: Vec<McpServerConfig>,
+    of_other_projects: Vec<McpServerConfig>,
 }
 
 impl McpConfigFile {
     /// The file at this path.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
+        Self { path: path.into(), project: ".".into() }
+    }
+
+    /// Sets the project that a user's own file, such as `~/.claude.json` or `~/.cursor/mcp.json`, is
+    /// read for; by default the working folder.
+    #[must_use]
+    pub fn for_project(self, folder: impl AsRef<Path>) -> Self {
+        Self { project: Path::new(".").join(folder), ..self }
     }
 
     /// Its path, as it was given.
@@ -67,20 +88,35 @@ impl McpConfigFile {
     /// # Errors
     /// When the file cannot be read or parsed, or has a mistake under `mcp_servers`.
     pub fn load(&self, variables: &Variables) -> Result<LoadedServers, McpError> {
-        let mut loaded = LoadedServers::default();
-        for entry in self.read()? {
-            match entry.resolve(variables) {
+        let Entries { servers, of_other_projects: mut unused } = self.read()?;
+        let (mut loaded, mut names) = (LoadedServers::default(), HashSet::new());
+        for mut entry in servers {
+            if !names.insert(entry.name.clone()) {
+                unused.push(entry);
+                continue;
+            }
+            match entry.clone().expand(variables) {
                 Ok(config) if config.is_enabled() => loaded.servers.push(config),
                 Ok(config) => loaded.skipped.push(config),
                 Err(error) => {
                     let why = format!("skipped: {} ({})", error.message, self.path.display());
-                    loaded.warnings.push(McpError::config(why).of_server(entry.config.name()));
-                    loaded.skipped.push(entry.config);
+                    loaded.warnings.push(McpError::config(why).of_server(entry.name()));
+                    entry.expanded_secrets = entry.secrets_with(variables);
+                    loaded.skipped.push(entry);
                 }
             }
         }
-        if loaded.servers.is_empty() && loaded.skipped.is_empty() {
-            loaded.warnings.push(self.mistake("it lists no MCP servers"));
+        if names.is_empty() {
+            let scope = if unused.is_empty() { "" } else { " for this project" };
+            loaded.warnings.push(self.mistake(format_args!("it lists no MCP servers{scope}")));
+        }
+        let unused = unused.iter().flat_map(|entry| entry.secrets_with(variables));
+        let nearby: Arc<[Secret]> =
+            loaded.skipped.iter().flat_map(McpServerConfig::secrets).chain(unused).collect();
+        loaded.secrets = nearby.to_vec();
+        for server in &mut loaded.servers {
+            loaded.secrets.extend(server.secrets());
+            server.nearby_secrets = nearby.clone();
         }
         Ok(loaded)
     }
@@ -91,100 +127,110 @@ impl McpConfigFile {
     /// # Errors
     /// As [`load`](Self::load).
     pub fn entries(&self) -> Result<Vec<McpServerConfig>, McpError> {
-        Ok(self.read()?.into_iter().map(|entry| entry.config).collect())
+        Ok(self.read()?.servers)
+    }
+
+    /// As [`entries`](Self::entries), and the listing of each also says what a run with these
+    /// variables would skip it for, such as an unset one or a missing program. Nothing is started.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load).
+    pub fn checked_entries(&self, variables: &Variables) -> Result<Vec<McpServerConfig>, McpError> {
+        let mut entries = self.entries()?;
+        for entry in &mut entries {
+            if let Err(error) = entry.clone().expand(variables).and_then(|it| check_target(&it)) {
+                let secrets: Secrets = entry.secrets_with(variables).into_iter().collect();
+                entry.problem = Some(error.masked(&secrets).message);
+            }
+        }
+        Ok(entries)
     }
 
     pub(super) fn mistake(&self, why: impl fmt::Display) -> McpError {
         McpError::config(format_args!("{}: {why}", self.path.display()))
     }
 
-    /// Whether the file is read as JSON with comments. All else is YAML.
-    pub(super) fn is_json(&self, text: &str) -> bool {
-        match self.path.extension().and_then(|extension| extension.to_str()) {
-            Some("yaml" | "yml") => false,
-            Some("json" | "jsonc") => true,
-            _ => text.trim_start().starts_with(['{', '/']),
+    pub(super) fn format(&self, text: &str) -> Format {
+        let extension = self.path.extension().map(|extension| extension.to_ascii_lowercase());
+        match extension.as_ref().and_then(|extension| extension.to_str()) {
+            Some("yaml" | "yml") => Format::Yaml,
+            Some("json" | "jsonc") => Format::Json,
+            Some("toml") => Format::Toml,
+            _ if text.trim_start().starts_with(['{', '/']) => Format::Json,
+            _ => Format::Yaml,
         }
     }
 
+    /// A mistake is given without the lines around it, which may hold secrets.
     pub(super) fn tree<T: DeserializeOwned>(
         &self,
         text: &str,
-        is_json: bool,
+        format: Format,
     ) -> Result<T, McpError> {
-        if is_json {
-            let tree = jsonc_parser::parse_to_serde_value(text, &ParseOptions::default());
-            return tree.map_err(|error| self.mistake(error));
+        match format {
+            Format::Json => jsonc_parser::parse_to_serde_value(text, &ParseOptions::default())
+                .map_err(|error| self.mistake(error)),
+            Format::Yaml => {
+                let options = serde_saphyr::options! { with_snippet: false };
+                serde_saphyr::from_str_with_options(text, options).map_err(|it| self.mistake(it))
+            }
+            #[cfg(feature = "toml")]
+            Format::Toml => toml_edit::de::from_str(text).map_err(|error| {
+                let before = error.span().and_then(|span| text.get(..span.start));
+                let line = before.unwrap_or_default().matches('\n').count() + 1;
+                self.mistake(format_args!("{} on line {line}", error.message()))
+            }),
+            #[cfg(not(feature = "toml"))]
+            Format::Toml => Err(self.mistake("a TOML file needs korch's feature `file`")),
         }
-        // Without the lines around a mistake, which may hold secrets.
-        let options = serde_saphyr::options! { with_snippet: false };
-        serde_saphyr::from_str_with_options(text, options).map_err(|error| self.mistake(error))
     }
 
-    fn read(&self) -> Result<Vec<Entry>, McpError> {
+    pub(super) fn json(&self) -> Result<Value, McpError> {
+        self.tree(read_text(&self.path)?.trim_start_matches('\u{feff}'), Format::Json)
+    }
+
+    /// The file's own absolute path, and that of the project.
+    pub(super) fn places(&self) -> Result<[PathBuf; 2], McpError> {
+        let absolute = |path| std::path::absolute(path).map_err(|error| self.mistake(error));
+        Ok([absolute(&self.path)?, absolute(&self.project)?])
+    }
+
+    fn read(&self) -> Result<Entries, McpError> {
         let text = read_text(&self.path)?;
         let text = text.trim_start_matches('\u{feff}');
-        let path = std::path::absolute(&self.path).map_err(|error| self.mistake(error))?;
-        let (folder, is_json) = (path.parent().unwrap_or(&path), self.is_json(text));
-        let own: Option<OwnFile> = if is_json {
-            let mut root: Value = self.tree(text, true)?;
-            let Some(servers) = root.get_mut(OWN_SECTION) else {
-                return self.foreign_entries(&root, foreign::project_folder(folder));
-            };
-            // By way of YAML, which reads `8080` as text where text is wanted.
-            self.tree(&json!({OWN_SECTION: servers}).to_string(), false)?
+        let ([path, project], format) = (self.places()?, self.format(text));
+        let own: Option<OwnFile> = if format == Format::Yaml {
+            self.tree(text, format)?
         } else {
-            self.tree(text, false)?
+            let root: Value = self.tree(text, format)?;
+            match (format, root.get(OWN_SECTION)) {
+                (Format::Toml, _) => return self.foreign(&Document::toml(&path, &root, &project)),
+                (_, None) => return self.foreign(&Document::json(&path, &root, &project)),
+                // By way of YAML, which reads `8080` as text where text is wanted.
+                (_, Some(own)) => {
+                    self.tree(&json!({OWN_SECTION: own}).to_string(), Format::Yaml)?
+                }
+            }
         };
-        let servers = own.and_then(|own| own.mcp_servers).map(|servers| servers.0);
-        let entries = servers.into_iter().flatten().map(|(name, config)| {
-            let config = config.in_file(name, folder);
-            Entry { mistake: None, config, env_file: None, is_foreign: false }
-        });
-        Ok(entries.collect())
+        let folder = path.parent().unwrap_or(&path);
+        let servers = own.and_then(|own| own.mcp_servers).into_iter().flat_map(|it| it.0);
+        let servers = servers.map(|(name, config)| config.in_file(name, folder)).collect();
+        Ok(Entries { servers, of_other_projects: Vec::new() })
     }
 
-    fn foreign_entries(&self, root: &Value, project: &Path) -> Result<Vec<Entry>, McpError> {
-        if !root.is_object() && !root.is_null() {
-            return Err(self.mistake("it is not a JSON object"));
-        }
-        let mut entries = Vec::new();
-        for keys in foreign::SECTIONS {
-            let section = keys.iter().fold(root, |value, key| &value[key]);
-            if !section.is_object() && !section.is_null() {
-                let key = keys.join(".");
-                return Err(self.mistake(format_args!("`{key}` must map names to servers")));
-            }
-            for (name, entry) in section.as_object().into_iter().flatten() {
-                let translated = foreign::translate(entry);
-                entries.push(Entry {
-                    mistake: translated.as_ref().err().cloned(),
-                    config: translated
-                        .unwrap_or_else(|_| foreign::stand_in(entry))
-                        .in_file(name, project),
-                    env_file: entry["envFile"].as_str().map(str::to_owned),
-                    is_foreign: true,
-                });
-            }
-        }
-        Ok(entries)
+    fn foreign(&self, document: &Document<'_>) -> Result<Entries, McpError> {
+        let servers = document.servers().map_err(|error| self.mistake(error.message))?;
+        Ok(Entries { servers, of_other_projects: document.servers_of_other_projects() })
     }
 }
 
-impl Entry {
-    fn resolve(&self, variables: &Variables) -> Result<McpServerConfig, McpError> {
-        self.mistake.clone().map_or(Ok(()), Err)?;
-        let Some(project) = self.config.folder.as_deref().filter(|_| self.is_foreign) else {
-            return self.config.clone().expand(variables);
-        };
-        let variables = foreign::editor_variables(variables, project);
-        let mut config = self.config.clone().expand(&variables)?;
-        let runs_here = config.is_enabled() && config.command.is_some();
-        if let Some(file) = self.env_file.as_ref().filter(|_| runs_here) {
-            let file = variables.expand(file).map_err(McpError::config)?;
-            foreign::add_env_file(&mut config, &file, project)?;
-        }
-        Ok(config)
+/// What can be known of a server's start without making it.
+fn check_target(config: &McpServerConfig) -> Result<(), McpError> {
+    match config.is_enabled().then(|| config.target()).transpose()? {
+        Some(Target::Command(program)) => crate::stdio::check_command(config, program),
+        #[cfg(feature = "http")]
+        Some(Target::Url(address)) => crate::http::parse_url(address).map(drop),
+        _ => Ok(()),
     }
 }
 

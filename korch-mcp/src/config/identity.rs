@@ -12,7 +12,8 @@ use super::McpServerConfig;
 impl McpServerConfig {
     /// A digest of where the server is and how it is set up, without its credentials.
     pub(crate) fn identity(&self) -> String {
-        let credentials: Secrets = self.secrets().into_iter().filter(is_credential_alone).collect();
+        let credentials: Secrets =
+            self.own_secrets().into_iter().filter(is_credential_alone).collect();
         let headers = self.headers.iter().map(|(name, value)| (name.to_ascii_lowercase(), value));
         let mut parts = json!({
             "in_process": self.in_process.as_ref().map(|_| &self.name),

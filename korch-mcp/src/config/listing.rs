@@ -1,6 +1,6 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use korch_core::{MASK, Secrets};
+use korch_core::{MASK, Secret, Secrets};
 use serde::Serialize;
 
 use super::{McpServerConfig, McpTransport};
@@ -23,15 +23,20 @@ pub struct ServerListing {
     pub enabled: bool,
     /// Whether a run is refused without it.
     pub required: bool,
+    /// Why it cannot be used, as far as that is known.
+    pub problem: Option<String>,
 }
 
 impl McpServerConfig {
     /// The server as a list shows it. This works before its variables are expanded.
     pub fn listing(&self) -> ServerListing {
-        let written_out = |secret: &korch_core::Secret| !secret.expose().starts_with("${");
-        let secrets: Secrets = self.secrets().into_iter().filter(written_out).collect();
+        let own = self.own_secrets();
+        let whole: HashSet<_> = own.iter().map(Secret::expose).collect();
+        let secrets: Secrets = own.iter().cloned().collect();
         let words = self.url.iter().chain(&self.command).chain(&self.args).map(|word| {
-            let word = secrets.mask(word);
+            // A short secret is not found in a text, but here it may be a word of its own.
+            let is_secret = whole.contains(word.as_str());
+            let word = if is_secret { MASK.into() } else { secrets.mask(word) };
             let is_plain = !word.is_empty() && !word.contains(char::is_whitespace);
             if is_plain { word.into_owned() } else { format!("{word:?}") }
         });
@@ -47,6 +52,7 @@ impl McpServerConfig {
             headers: masked(&self.headers),
             enabled: self.is_enabled(),
             required: self.is_required(),
+            problem: self.problem.as_deref().map(|problem| secrets.mask(problem).into()),
         }
     }
 }

@@ -7,6 +7,7 @@ mod foreign;
 mod identity;
 mod listing;
 mod oauth;
+mod secrets;
 mod tools;
 mod variables;
 mod yaml;
@@ -30,10 +31,11 @@ pub(crate) use edit::replace_file;
 pub use file::{LoadedServers, McpConfigFile};
 pub use listing::ServerListing;
 pub use oauth::{OAuthConfig, OAuthGrant};
+pub(crate) use tools::RESOURCE_TOOL;
 pub(crate) use variables::as_text;
 pub use variables::{Setting, VariableError, Variables};
 
-use self::variables::loose_secrets;
+use self::foreign::Import;
 use crate::{McpError, ToolHints};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -84,7 +86,7 @@ pub struct McpServerConfig {
     /// Tools to leave out, by the server's own names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     exclude_tools: Vec<String>,
-    /// Corrections to what the server says of its tools, by their own names; `*` stands for all.
+    /// Corrections to what the server says of its tools, by their own names, which may end in `*`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     hints: BTreeMap<String, ToolHints>,
     /// What goes before each tool's name; by default the server's name and two underscores.
@@ -113,9 +115,15 @@ pub struct McpServerConfig {
     /// Where a relative `command` starts from.
     #[serde(skip)]
     pub(crate) folder: Option<PathBuf>,
-    /// Other clients keep the names of tools that are gone in their lists.
+    /// Set for an entry of another client's file.
     #[serde(skip)]
-    lists_may_be_stale: bool,
+    import: Option<Arc<Import>>,
+    /// Why the entry cannot be used.
+    #[serde(skip)]
+    problem: Option<String>,
+    /// The secrets of the entries beside it that are not in use: its tools could read the file.
+    #[serde(skip)]
+    nearby_secrets: Arc<[Secret]>,
     #[serde(skip)]
     expanded_secrets: Vec<Secret>,
     #[serde(skip)]
@@ -184,24 +192,41 @@ impl McpServerConfig {
     /// # Errors
     /// Names an unset variable, or as [`check`](Self::check).
     pub fn expand(mut self, variables: &Variables) -> Result<Self, McpError> {
-        let expanded = self.expand_values(variables);
-        expanded.map_err(|error| McpError::config(error).of_server(&self.name))?;
-        self.check()?;
+        let own = self.variables_for(variables);
+        let settled = settle(&mut self.enabled, &own);
+        settled.map_err(|error| McpError::config(error).of_server(&self.name))?;
+        if self.is_enabled() {
+            let expanded = self.expand_values(variables);
+            // What is wrong with the entry itself says more than a variable that it lacks.
+            let expanded =
+                expanded.map_err(|error| self.problem.as_ref().map_or(error, McpError::config));
+            expanded.map_err(|error| error.of_server(&self.name))?;
+        } else {
+            self.expanded_secrets = self.secrets_with(variables);
+        }
+        // Another client does not look into an entry that is switched off.
+        if self.is_enabled() || self.import.is_none() {
+            self.check()?;
+        }
         Ok(self)
     }
 
-    fn expand_values(&mut self, variables: &Variables) -> Result<(), VariableError> {
-        settle(&mut self.enabled, variables)?;
-        if !self.is_enabled() {
-            return Ok(());
-        }
-        settle(&mut self.required, variables)?;
-        settle(&mut self.resources, variables)?;
-        settle(&mut self.startup_timeout, variables)?;
-        settle(&mut self.call_timeout, variables)?;
-        settle(&mut self.rate_limit, variables)?;
+    fn variables_for(&self, given: &Variables) -> Variables {
+        self.import.as_ref().map_or_else(|| given.clone(), |import| import.variables(given))
+    }
+
+    /// Expands every value that it can, and gives the first failure.
+    fn expand_values(&mut self, variables: &Variables) -> Result<(), McpError> {
+        let variables = &self.variables_for(variables);
+        let mut results = vec![
+            settle(&mut self.required, variables),
+            settle(&mut self.resources, variables),
+            settle(&mut self.startup_timeout, variables),
+            settle(&mut self.call_timeout, variables),
+            settle(&mut self.rate_limit, variables),
+        ];
         if let Some(cwd) = self.cwd.as_deref().and_then(Path::to_str) {
-            self.cwd = Some(variables.expand(cwd)?.into());
+            results.push(variables.expand(cwd).map(|cwd| self.cwd = Some(cwd.into())));
         }
         let texts = [&mut self.command, &mut self.url, &mut self.prefix, &mut self.protocol];
         let texts = (texts.into_iter().flatten())
@@ -212,9 +237,11 @@ impl McpServerConfig {
             .chain(&mut self.exclude_tools)
             .chain(self.oauth.iter_mut().flat_map(OAuthConfig::texts));
         for text in texts {
-            *text = variables.expand_noting(text, &mut self.expanded_secrets)?;
+            let expanded = variables.expand_noting(text, &mut self.expanded_secrets);
+            results.push(expanded.map(|expanded| *text = expanded));
         }
-        Ok(())
+        let completed = self.import.clone().map_or(Ok(()), |it| it.complete(self, variables));
+        results.into_iter().collect::<Result<(), _>>().map_err(McpError::config).and(completed)
     }
 
     /// Checks that the keys fit together. Connecting does this too.
@@ -237,6 +264,7 @@ impl McpServerConfig {
     }
 
     fn find_mistake(&self) -> Result<(), McpError> {
+        self.problem.as_ref().map_or(Ok(()), |problem| Err(McpError::config(problem)))?;
         let is_url = matches!(self.target()?, Target::Url(_));
         let (kind, other) = if is_url { ("url", "command") } else { ("command", "url") };
         let strays = if is_url {
@@ -294,30 +322,6 @@ impl McpServerConfig {
     /// Whether a run should be refused when the server is not there.
     pub fn is_required(&self) -> bool {
         value_of(&self.required).unwrap_or(false)
-    }
-
-    /// The secrets in its variables, headers, arguments and address. Its connectors carry them.
-    pub fn secrets(&self) -> Vec<Secret> {
-        let query = self.url.iter().filter_map(|url| Some(url.split_once('?')?.1.split('&')));
-        let words = self.args.iter().map(String::as_str);
-        let flags = words.clone().zip(words.clone().skip(1)).filter(|(flag, value)| {
-            flag.starts_with('-') && !flag.contains('=') && !value.starts_with('-')
-        });
-        // Headers also travel as arguments, as in `--header "Authorization: Bearer …"`.
-        let pairs = words.chain(query.flatten()).filter_map(|pair| pair.split_once(['=', ':']));
-        let unnamed = self.args.iter().chain(&self.url).map(|text| ("", &**text));
-        let loose =
-            flags.chain(pairs).chain(unnamed).flat_map(|(name, it)| loose_secrets(name, it));
-        let settings = self.env.iter().chain(&self.headers);
-        let found = settings.flat_map(|(name, value)| Secret::in_setting(name, value)).chain(loose);
-        let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.client_secret, &oauth.private_key]);
-        let mut secrets: Vec<_> = found
-            .chain(oauth.flatten().map(|proof| Secret::from(&**proof)))
-            .chain(self.expanded_secrets.iter().cloned())
-            .collect();
-        secrets.sort();
-        secrets.dedup();
-        secrets
     }
 
     pub(crate) fn pin(&self) -> Option<ProtocolVersion> {

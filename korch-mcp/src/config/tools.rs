@@ -5,7 +5,8 @@ use korch_core::ToolSpec;
 use super::{McpServerConfig, value_of};
 use crate::hints;
 
-const EVERY_TOOL: &str = "*";
+/// The tool that `resources: true` adds.
+pub(crate) const RESOURCE_TOOL: &str = "read_resource";
 
 impl McpServerConfig {
     /// What goes before the name of each of its tools.
@@ -40,19 +41,26 @@ impl McpServerConfig {
         value_of(&self.resources).unwrap_or(false)
     }
 
-    /// The tools that the server must have, each after the key that names it.
-    pub(crate) fn named_tools(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    /// The names that fit none of the server's tools, each after the key that has it.
+    pub(crate) fn unknown_names(&self, tools: &[ToolSpec]) -> Vec<(&'static str, &str)> {
+        let reader = self.mounts_resources().then_some(RESOURCE_TOOL);
+        let known = || tools.iter().map(|tool| &*tool.name).chain(reader);
         let picked = self.tools.iter().flatten().map(|name| ("tools", &**name));
         let excluded = self.exclude_tools.iter().map(|name| ("exclude_tools", &**name));
-        let listed = picked.chain(excluded).filter(|_| !self.lists_may_be_stale);
+        // Other clients keep the names of tools that are gone.
+        let listed = picked.chain(excluded).filter(|_| self.import.is_none());
         let hinted = self.hints.keys().map(|name| ("hints", &**name));
-        listed.chain(hinted).filter(|(_, name)| *name != EVERY_TOOL)
+        let is_unknown = |name: &str| name != "*" && !known().any(|tool| fits(name, tool));
+        listed.chain(hinted).filter(|(_, name)| is_unknown(name)).collect()
     }
 
     /// A tool of the server as agents get it.
     pub(crate) fn mounted(&self, listed: &ToolSpec) -> ToolSpec {
         let mut spec = listed.clone();
-        for correction in [EVERY_TOOL, &listed.name].iter().filter_map(|it| self.hints.get(*it)) {
+        let mut corrections = Vec::from_iter(self.hints.iter().filter(|it| fits(it.0, &spec.name)));
+        // The closest name has the last word.
+        corrections.sort_by_key(|(name, _)| (!name.ends_with('*'), name.len()));
+        for (_, correction) in corrections {
             correction.correct(&mut spec.hints);
         }
         hints::apply_defaults(&mut spec.hints);
@@ -62,5 +70,10 @@ impl McpServerConfig {
 }
 
 fn covers(names: &[String], tool: &str) -> bool {
-    names.iter().any(|name| name == tool || name == EVERY_TOOL)
+    names.iter().any(|name| fits(name, tool))
+}
+
+/// A `*` at the end of a name stands for any rest.
+fn fits(name: &str, tool: &str) -> bool {
+    name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start))
 }

@@ -4,13 +4,29 @@ use std::fmt;
 use std::str::FromStr;
 
 use korch_core::Secret;
+use korch_core::places::expand_home;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::file::read_text;
+
 /// How deep defaults may hold further variables.
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
+
+/// How a program's config file refers to variables.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Syntax {
+    /// korch's own.
+    Braces,
+    /// Also `$VAR`, which stays as it is if there is no such variable.
+    WithBareNames,
+    /// Also `${file:PATH}`, for the text of a file.
+    WithFiles,
+    /// It does not.
+    Literal,
+}
 
 /// Expands `${VAR}`, `${env:VAR}` and `${VAR:-default}`. `$${` stands for a literal `${`, and a `$`
 /// anywhere else is plain text. A variable's value is never expanded again.
@@ -27,6 +43,7 @@ const DEEPEST: usize = 16;
 pub struct Variables {
     given: HashMap<String, String>,
     environment: bool,
+    syntax: Syntax,
 }
 
 /// Why a text could not be expanded.
@@ -39,6 +56,12 @@ pub enum VariableError {
     /// What stands between `${` and `}` is not a variable's name.
     #[error("`${{{0}}}` is not an environment variable; write `$${{` for a literal `${{`")]
     NotAName(String),
+    /// It is VS Code's `${input:ID}`, for which the editor asks a person.
+    #[error("only the editor can ask for `${{input:{0}}}`; write `${{env:NAME}}` in its place")]
+    Input(String),
+    /// The file of a `${file:PATH}` cannot be read, for this reason.
+    #[error("{0}")]
+    File(String),
     /// A `${` has no `}`, or defaults are nested too deeply.
     #[error("a `${{` is not closed; write `$${{` for a literal one")]
     Unclosed,
@@ -50,18 +73,22 @@ pub enum VariableError {
 impl Variables {
     /// The environment of this process.
     pub fn from_env() -> Self {
-        Self { given: HashMap::new(), environment: true }
+        Self { given: HashMap::new(), environment: true, syntax: Syntax::Braces }
     }
 
     /// No variables at all.
     pub fn none() -> Self {
-        Self { given: HashMap::new(), environment: false }
+        Self { given: HashMap::new(), environment: false, syntax: Syntax::Braces }
     }
 
     /// Sets a variable, over any that the environment has.
     pub fn with(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.given.insert(name.into(), value.into());
         self
+    }
+
+    pub(super) fn in_syntax(self, syntax: Syntax) -> Self {
+        Self { syntax, ..self }
     }
 
     /// The value of a variable.
@@ -87,21 +114,58 @@ impl Variables {
         text: &str,
         secrets: &mut Vec<Secret>,
     ) -> Result<String, VariableError> {
+        if self.syntax == Syntax::Literal {
+            return Ok(text.to_owned());
+        }
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
-                expanded.extend([before, "${"]);
+                expanded.extend([&self.expand_bare(before, secrets), "${"]);
                 rest = after;
                 continue;
             }
             let (inside, after) = split_at_closing_brace(after).ok_or(VariableError::Unclosed)?;
-            expanded.extend([before, &self.value_of(inside, secrets)?]);
+            expanded.extend([self.expand_bare(before, secrets), self.value_of(inside, secrets)?]);
             rest = after;
         }
-        Ok(expanded + rest)
+        Ok(expanded + &self.expand_bare(rest, secrets))
+    }
+
+    fn expand_bare(&self, text: &str, secrets: &mut Vec<Secret>) -> String {
+        if self.syntax != Syntax::WithBareNames {
+            return text.to_owned();
+        }
+        let mut pieces = text.split('$');
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let end = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            let (name, rest) = piece.split_at(end.unwrap_or(piece.len()));
+            match self.get(name) {
+                Some(value) => {
+                    secrets.extend(Secret::in_setting(name, &value));
+                    expanded.extend([&value, rest]);
+                }
+                None => expanded.extend(["$", piece]),
+            }
+        }
+        expanded
     }
 
     fn value_of(&self, inside: &str, secrets: &mut Vec<Secret>) -> Result<String, VariableError> {
+        match inside.split_once(':') {
+            Some(("input", id)) if !self.given.contains_key(inside) => {
+                return Err(VariableError::Input(id.to_owned()));
+            }
+            Some(("file", path)) if self.syntax == Syntax::WithFiles => {
+                let text = read_text(&expand_home(path));
+                let text = text.map_err(|error| VariableError::File(error.message))?;
+                let text = text.trim_start_matches('\u{feff}').trim();
+                // A value is kept in a file of its own because it is secret.
+                secrets.push(text.into());
+                return Ok(text.to_owned());
+            }
+            _ => {}
+        }
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
         let name = name.strip_prefix("env:").unwrap_or(name);
         let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -113,20 +177,9 @@ impl Variables {
             (_, Some(default)) => self.expand_noting(default, secrets)?,
             (_, None) => return Err(VariableError::Unset(name.to_owned())),
         };
-        secrets.extend(loose_secrets(name, &value));
+        secrets.extend(Secret::in_setting(name, &value));
         Ok(value)
     }
-}
-
-/// The secrets in a flag, a query parameter or an expanded variable. Masking a folder or an address
-/// would spoil every result that holds it, so the name must end a word on what it tells.
-pub(super) fn loose_secrets(name: &str, value: &str) -> Vec<Secret> {
-    const TELLING: [&str; 5] = ["authorization", "key", "token", "secret", "password"];
-    let name = name.to_ascii_lowercase().replace('-', "_");
-    let tells = name.split('_').any(|word| TELLING.iter().any(|end| word.ends_with(end)));
-    let is_place =
-        name.contains('/') || value.starts_with(['/', '.', '~']) || value.contains("://");
-    Secret::in_setting(if tells && !is_place { &name } else { "" }, value)
 }
 
 fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
@@ -135,7 +188,7 @@ fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
         match (brace, depth) {
             ("}", 0) => return Some((&text[..at], &text[at + 1..])),
             ("}", _) => depth -= 1,
-            (_, DEEPEST) => return None,
+            (_, MAX_DEPTH) => return None,
             _ => depth += 1,
         }
     }
@@ -218,7 +271,8 @@ mod tests {
         assert_eq!(expand("${B:-${C:-{x}}} ${EMPTY:-y} [${EMPTY}]").unwrap(), "{x} y []");
         assert_eq!(expand("$${A} $A pa$$word$").unwrap(), "${A} $A pa$$word$");
         assert_eq!(expand("${B}"), Err(VariableError::Unset("B".into())));
-        assert_eq!(expand("${input:key}"), Err(VariableError::NotAName("input:key".into())));
+        assert_eq!(expand("${input:key}"), Err(VariableError::Input("key".into())));
+        assert_eq!(expand("${file:/a}"), Err(VariableError::NotAName("file:/a".into())));
         assert_eq!(expand("${A"), Err(VariableError::Unclosed));
         let deep = "${B:-".repeat(100_000) + &"}".repeat(100_000);
         assert_eq!(expand(&deep), Err(VariableError::Unclosed));

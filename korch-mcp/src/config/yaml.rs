@@ -54,7 +54,7 @@ fn outline(text: &str) -> Option<Node> {
     Some(open.pop()?.children.pop().unwrap_or_default())
 }
 
-pub(super) fn edit(text: &str, change: &Change<'_>) -> Option<String> {
+pub(super) fn edit(text: &str, change: &Change) -> Option<String> {
     let (root, newline) = (outline(text)?, if text.contains("\r\n") { "\r\n" } else { "\n" });
     let editor = Editor { text, newline };
     let (mut parent_key, mut map, mut keys) = (None, &root, change.keys.as_slice());
@@ -68,7 +68,7 @@ pub(super) fn edit(text: &str, change: &Change<'_>) -> Option<String> {
             _ => (in_flow, parent_key, map, keys) = (map.is_flow, Some(name), value, rest),
         }
     }
-    let entry = keys.iter().rev().fold(change.value.clone()?, |inner, key| json!({*key: inner}));
+    let entry = keys.iter().rev().fold(change.value.clone()?, |inner, key| json!({key: inner}));
     match (map.entries(), parent_key) {
         ([.., [_, last]], _) if map.is_flow => {
             let entry = entry.to_string();

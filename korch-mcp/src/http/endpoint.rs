@@ -48,9 +48,7 @@ impl Endpoint {
         address: &str,
         logins: &Logins,
     ) -> Result<Self, McpError> {
-        let url = Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let mistake = "its `url` is not an address that begins with http:// or https://";
-        let url = url.ok_or_else(|| McpError::config(mistake))?;
+        let url = parse_url(address)?;
         let headers = config.headers.iter().map(|(name, value)| header(name, value));
         let headers = headers.collect::<Result<HeaderMap, _>>()?;
         let masks = Arc::new(Masks::of(config));
@@ -191,6 +189,12 @@ impl Head {
         let location = location.and_then(|to| url.join(to.to_str().ok()?).ok());
         Self { status, url, location }
     }
+}
+
+pub(crate) fn parse_url(address: &str) -> Result<Url, McpError> {
+    let url = Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let mistake = "its `url` is not an address that begins with http:// or https://";
+    url.ok_or_else(|| McpError::config(mistake))
 }
 
 fn client_for(url: &Url, time_to_connect: Duration) -> reqwest::Result<Client> {

@@ -17,6 +17,7 @@ use futures::future::BoxFuture;
 use rmcp::model::ProtocolVersion;
 
 use self::endpoint::Endpoint;
+pub(crate) use self::endpoint::parse_url;
 use self::legacy::LegacySse;
 #[cfg(fuzzing)]
 pub use self::legacy::fuzz_events;

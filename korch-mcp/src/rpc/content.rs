@@ -102,7 +102,7 @@ pub(super) fn tool_output(
 
 fn misfit(schema: &Schema, data: Option<&Value>) -> Option<String> {
     match data {
-        Some(data) => schema.check(&mut data.clone()).err(),
+        Some(data) => schema.validate(data).err(),
         None => Some("it has no structured content".into()),
     }
 }

@@ -16,6 +16,11 @@ use crate::config::StartServer;
 use crate::rpc::{Masks, Origin, RpcSession, no_answer, revisions};
 use crate::{McpError, McpErrorKind, McpServerConfig};
 
+/// Whether the program and its working folder are there.
+pub(crate) fn check_command(config: &McpServerConfig, program: &str) -> Result<(), McpError> {
+    command::build(config, program).map(drop)
+}
+
 pub(crate) async fn connect(
     config: &McpServerConfig,
     program: &str,

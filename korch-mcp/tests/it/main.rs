@@ -1,6 +1,7 @@
 //! The client against servers on every transport, and against files as people save them.
 #![cfg(test)]
 
+mod clients;
 mod doubt;
 mod edits;
 mod fakes;

@@ -68,6 +68,7 @@ fn card(listing: &Listing, server: &Server, tested: Option<Tested>) -> Markup {
                 }
             }
             pre.block { (text(&shown.target)) }
+            @if let Some(problem) = shown.problem.as_ref().filter(|_| tested.is_none()) { p.muted { "Cannot be used: " (text(problem)) } }
             p.facts {
                 span.in-use { (in_use) }
                 @for (kind, names) in [("Variables", &shown.env), ("Headers", &shown.headers)] {
