@@ -1,155 +1,213 @@
 //! One call of `run` or `resume`.
 
-use std::collections::BTreeMap;
+use std::future::pending;
+use std::pin::pin;
 use std::time::Duration;
 
-use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{SwarmService, ask};
-use crate::journal::Entry;
-use crate::store::Refusal;
-use crate::{
-    CallContext, Decision, Error, ErrorCode, Event, EventKind, Launch, Notice, Pause, Run,
-    RunHandle, Status, ToolError, ToolOutput,
-};
+use super::SwarmService;
+use super::live::{Caller, End};
+use super::reply::{self, CallResult};
+use crate::{CallContext, Error, ErrorCode, Pause, Status, Swarm, ToolError};
 
-const GRACE: Duration = Duration::from_secs(3);
-/// Shorter, since a client that has closed a server's input kills it about two seconds later.
-const GRACE_AT_HANG_UP: Duration = Duration::from_secs(1);
+/// How often a caller hears that the run lives. Many clients restart their timeout at each notice.
+const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How often `resume` looks at a run that another process drives.
-const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+/// The least time that a run gets to end in after a person has filled in a form.
+const AFTER_A_FORM: Duration = Duration::from_secs(5);
+/// How long a call that was given up can be taken up by another with the same objective.
+const RETRY_WINDOW: Duration = Duration::from_secs(10 * 60);
 
-type Outcome = Result<ToolOutput, ToolError>;
+pub(super) struct Call<'a> {
+    service: &'a SwarmService,
+    cx: &'a CallContext,
+    /// When to answer `running`. `None` if the caller waits for the end.
+    deadline: Option<Instant>,
+}
 
-impl SwarmService {
-    pub(super) async fn run(&self, cx: &CallContext, objective: String) -> Outcome {
-        self.drive(cx, self.swarm.run(objective)).await?
+/// Notes a `run` that is dropped. Its caller never got the id, and can only try again.
+struct RetryNote<'a> {
+    service: &'a SwarmService,
+    objective: Option<String>,
+    run: &'a str,
+}
+
+impl Drop for RetryNote<'_> {
+    fn drop(&mut self) {
+        if let Some(objective) = self.objective.take() {
+            let mut given_up = self.service.shared.given_up.lock();
+            given_up.retain(|_, (_, since)| since.elapsed() < RETRY_WINDOW);
+            given_up.insert(objective, (self.run.to_owned(), Instant::now()));
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(service: &'a SwarmService, cx: &'a CallContext) -> Self {
+        // Without a store there is no `resume` to come back with.
+        let limit =
+            Some(service.answer_within).filter(|_| service.is_served && service.is_stored());
+        Self { service, cx, deadline: limit.and_then(|limit| Instant::now().checked_add(limit)) }
     }
 
-    pub(super) async fn resume(&self, cx: &CallContext, run: &str) -> Outcome {
+    pub(super) async fn run(&self, objective: String) -> CallResult {
+        self.with_heartbeat(async {
+            let (run, caller) = match self.given_up_run(&objective).await {
+                Some(run) => (run, None),
+                None => {
+                    let launch = self.swarm().await?.run(objective.clone());
+                    let (run, caller) = self.service.launch(self.cx, launch).await?;
+                    (run, Some(caller))
+                }
+            };
+            let objective = Some(objective).filter(|_| self.service.is_served);
+            let mut note = RetryNote { service: self.service, objective, run: &run };
+            let result = match caller {
+                Some(caller) => self.wait(&run, caller).await.result,
+                None => self.go_on(&run).await,
+            };
+            note.objective = None;
+            result
+        })
+        .await
+    }
+
+    pub(super) async fn resume(&self, run: &str) -> CallResult {
+        let swarm = self.service.swarm();
         // The same words for another swarm's run as for none, so that a caller learns nothing.
-        let unknown = || Refusal::NotFound.of(run);
-        let runs = self.swarm.runs().map_err(|_| unknown())?;
-        let labels = runs.summary(run).await?.labels;
-        let secrets = self.swarm.secrets();
+        let unknown =
+            || ToolError::new(format!("{}: there is no run `{run}`", ErrorCode::RunNotFound));
+        let labels = match swarm.runs()?.summary(run).await {
+            Err(error) if error.code == ErrorCode::RunNotFound => return Err(unknown()),
+            summary => summary?.labels,
+        };
+        let secrets = swarm.secrets();
         let has = |(name, value): (&String, &String)| {
             labels.get(&*secrets.mask(name)).is_some_and(|stored| *stored == secrets.mask(value))
         };
-        if !self.labels.iter().all(has) {
-            return Err(unknown().into());
+        if !self.service.labels.iter().all(has) {
+            return Err(unknown());
         }
-        let (mut read, mut questions) = (0, BTreeMap::new());
+        self.with_heartbeat(self.go_on(run)).await
+    }
+
+    async fn with_heartbeat(&self, work: impl Future<Output = CallResult>) -> CallResult {
+        let mut work = pin!(work);
         loop {
-            match self.drive(cx, self.swarm.resume(run)).await {
-                Err(error) if error.code == ErrorCode::RunBusy => {}
-                driven => return driven?,
+            match tokio::time::timeout(HEARTBEAT, &mut work).await {
+                Ok(result) => return result,
+                Err(_) => self.cx.progress("the run is under way"),
             }
-            let news = runs.store().read(run, read).await?;
-            if !news.is_empty() {
-                cx.progress(format!("run {run} is under way"));
+        }
+    }
+
+    async fn given_up_run(&self, objective: &str) -> Option<String> {
+        let (run, since) = self.service.shared.given_up.lock().remove(objective)?;
+        let status = self.status(&run).await.ok()?;
+        (since.elapsed() < RETRY_WINDOW && status != Status::Cancelled).then_some(run)
+    }
+
+    async fn status(&self, run: &str) -> Result<Status, Error> {
+        Ok(self.service.swarm().runs()?.summary(run).await?.status)
+    }
+
+    /// The swarm to launch with. A slow refresh goes on for a later call.
+    async fn swarm(&self) -> Result<Swarm, ToolError> {
+        if let Some(refreshing) = self.service.start_refresh() {
+            let half = self.deadline.map(|deadline| deadline - self.service.answer_within / 2);
+            tokio::select! {
+                refreshed = refreshing => refreshed??,
+                () = until(half) => {}
             }
-            read += news.len();
-            for record in news {
-                match record.entry {
-                    Entry::Paused(pause) if pause.live => {
-                        questions.insert(pause.id.clone(), pause);
-                    }
-                    Entry::Decided { pause, .. } => _ = questions.remove(&pause),
-                    Entry::Opened { .. } => questions.clear(),
-                    _ => {}
+        }
+        Ok(self.service.swarm())
+    }
+
+    /// Waits for the run wherever it is driven, and resumes it if nobody does.
+    async fn go_on(&self, run: &str) -> CallResult {
+        let service = self.service;
+        loop {
+            let live = service.shared.live.lock().get(run).cloned();
+            if let Some(live) = live {
+                let had_ended = live.0.borrow().end.is_some();
+                if had_ended && self.status(run).await? != Status::Failed {
+                    // Somebody else has gone on with it since it failed here.
+                    service.forget(run, &live);
+                    continue;
+                }
+                match self.wait(run, live.attach(self.cx)).await {
+                    // It was still stopping for a call that had been given up.
+                    End { status: Status::Interrupted, .. } if !service.is_stopping() => continue,
+                    end => return end.result,
                 }
             }
+            if self.status(run).await? != Status::Running {
+                match service.launch(self.cx, self.swarm().await?.resume(run)).await {
+                    Ok((_, caller)) => return self.wait(run, caller).await.result,
+                    Err(error) if error.code == ErrorCode::RunBusy => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            let questions = self.open_questions(run).await?;
             if !questions.is_empty() {
-                return Ok(waiting(run, questions.values().map(|pause| &**pause)));
+                return Ok(reply::paused(run, &questions));
             }
-            let waited = self.hung_up.run_until_cancelled(tokio::time::sleep(WATCH_INTERVAL)).await;
-            waited.ok_or_else(|| ToolError::new(format!("run {run} goes on elsewhere")))?;
+            tokio::select! {
+                () = sleep(WATCH_INTERVAL) => {}
+                () = until(self.deadline) => return Ok(reply::running(run)),
+                () = service.hung_up.cancelled() => return Ok(reply::running(run)),
+            }
         }
     }
 
-    /// `Err` means that nothing ran.
-    async fn drive(&self, cx: &CallContext, launch: Launch) -> Result<Outcome, Error> {
-        let (caller, is_stored) = (cx.clone(), self.swarm.runs().is_ok());
-        let (leave, mut left) = mpsc::channel(1);
-        let launch = launch.on_pause(move |_, pause| {
-            let (caller, leave) = (caller.clone(), leave.clone());
-            async move {
-                match ask::decide(&caller, &pause).await {
-                    Ok(decision) => return Some(decision),
-                    Err(why) if pause.live && !is_stored => return Some(Decision::Reject(why)),
-                    // A tool's own question keeps its run live, so the call cannot wait for the end.
-                    Err(_) if pause.live => _ = leave.try_send(pause),
-                    Err(_) => {}
+    /// The tools' own questions, which keep a run live, so that a call cannot wait for its end.
+    async fn open_questions(&self, run: &str) -> Result<Vec<Pause>, Error> {
+        let report = self.service.swarm().runs()?.report(run).await?;
+        Ok(report.pauses.into_iter().filter(|pause| pause.live).collect())
+    }
+
+    async fn wait(&self, run: &str, mut caller: Caller) -> End {
+        let (mut changes, mut deadline) = (caller.run.0.subscribe(), self.deadline);
+        let going_on = |result| End { status: Status::Running, result };
+        let end = loop {
+            let (end, is_asking, mut unanswered) = {
+                let state = changes.borrow_and_update();
+                (state.end.clone(), state.asking > 0, state.unanswered.clone())
+            };
+            if let Some(end) = end {
+                self.service.forget(run, &caller.run);
+                break end;
+            }
+            if !unanswered.is_empty() {
+                let open = match self.open_questions(run).await {
+                    Ok(open) => open,
+                    Err(error) => break going_on(Err(error.into())),
+                };
+                unanswered.retain(|pause| open.iter().any(|open| open.id == pause.id));
+                if !unanswered.is_empty() && !is_asking {
+                    break going_on(Ok(reply::paused(run, &unanswered)));
                 }
-                None
             }
-        });
-        let launch = self.labels.iter().fold(launch, |it, (name, value)| it.label(name, value));
-        let handle = launch.start().await?;
-        let id = handle.id().to_owned();
-        cx.progress(format!("run {id} is under way"));
-        let driver = self.drivers.spawn(relay(handle, cx.clone(), self.clone()));
-        Ok(tokio::select! {
-            ended = driver => ended.map_err(ToolError::new).and_then(|run| outcome(&run, is_stored)),
-            Some(pause) = left.recv() => Ok(waiting(&id, [&pause])),
-        })
+            // An answer now would take the form away from the person.
+            tokio::select! {
+                biased;
+                _ = changes.changed() => {}
+                () = until(deadline), if !is_asking => break going_on(Ok(reply::running(run))),
+            }
+            if is_asking {
+                deadline = deadline.map(|deadline| deadline.max(Instant::now() + AFTER_A_FORM));
+            }
+        };
+        caller.is_answered = true;
+        end
     }
 }
 
-/// Runs on a task of its own, so that the run is ended properly after its call has been dropped.
-async fn relay(mut handle: RunHandle, cx: CallContext, service: SwarmService) -> Run {
-    loop {
-        tokio::select! {
-            biased;
-            () = service.closing.cancelled() => return handle.shutdown(GRACE).await,
-            () = service.hung_up.cancelled() => return handle.shutdown(GRACE_AT_HANG_UP).await,
-            () = cx.cancellation().cancelled() => return handle.cancel().await,
-            event = handle.next_event() => match event {
-                Some(event) => progress(&event).into_iter().for_each(|line| cx.progress(line)),
-                None => return handle.await,
-            },
-        }
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
     }
-}
-
-fn progress(event: &Event) -> Option<String> {
-    let news = match &event.kind {
-        EventKind::AgentStarted => "started".into(),
-        EventKind::Replied { .. } => "replied".into(),
-        EventKind::ToolCalled { tool, .. } => format!("calls {tool}"),
-        EventKind::ToolNotice { tool, notice: Notice::Progress(_) } => format!("waits for {tool}"),
-        EventKind::Paused { .. } => "waits for a person".into(),
-        EventKind::AgentEnded { .. } => "finished".into(),
-        EventKind::AgentFailed { .. } => "failed".into(),
-        _ => return None,
-    };
-    Some(format!("{} {news}", event.agent))
-}
-
-fn outcome(run: &Run, is_stored: bool) -> Outcome {
-    let id = run.id();
-    match (run.answer(), run.status(), run.error()) {
-        (Some(answer), ..) => Ok(answer.clone().into()),
-        (_, Status::Paused, _) if is_stored => Ok(waiting(id, run.pauses())),
-        (_, Status::Paused, _) => Err(ToolError::new(
-            "the run needs a person's decision, but nobody answered and the swarm has no store to wait in",
-        )),
-        (_, Status::Failed, Some(error)) => {
-            Err(ToolError::new(format!("run {id} failed: {error}")))
-        }
-        (_, status, _) => Err(ToolError::new(format!("run {id} was {status}"))),
-    }
-}
-
-/// It leaves out what is under review, and any hint of how to decide.
-fn waiting<'a>(run: &str, pauses: impl IntoIterator<Item = &'a Pause>) -> ToolOutput {
-    let brief = |it: &Pause| json!({"kind": it.kind, "agent": it.agent, "tool": it.tool});
-    ToolOutput::from(json!({
-        "run_id": run,
-        "status": Status::Paused,
-        "pauses": Vec::from_iter(pauses.into_iter().map(brief)),
-        "next": "Tell the user that this run waits for them in korch's inbox. \
-                 Once they have decided there, call `resume` with the run_id.",
-    }))
 }

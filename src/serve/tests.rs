@@ -1,11 +1,17 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep, timeout};
+
 use super::SwarmService;
+use crate::file::SwarmFile;
+use crate::mcp::{McpError, McpErrorKind};
 use crate::prelude::*;
 use crate::store::RunQuery;
-use crate::{CallHost, Notice, Question, Response};
+use crate::{CallHost, ErrorCode, Notice, Question, Response};
+
+const SECOND: Duration = Duration::from_secs(1);
 
 struct Fixture {
     service: SwarmService,
@@ -16,11 +22,24 @@ struct Fixture {
 
 /// A swarm whose one agent calls this tool, and then says "done".
 fn calling(tool: &str) -> Fixture {
+    scripted(ScriptedGateway::new().call(tool, json!({"to": "a\u{202e}b"})).say("done"))
+}
+
+fn unanswered() -> Response {
+    Response::Unanswered("closed".into())
+}
+
+fn scripted(gateway: ScriptedGateway) -> Fixture {
     let (runs, payments) = (Runs::new(MemoryStore::default()), Arc::<AtomicUsize>::default());
     let pay = Connector::with_state("pay", payments.clone(), async |count, _: Value| {
         count.fetch_add(1, SeqCst);
         tokio::time::sleep(Duration::from_secs(2)).await;
         Ok("paid")
+    });
+    let send = Connector::with_state("send", payments.clone(), async |count, _: Value| {
+        count.fetch_add(1, SeqCst);
+        sleep(100 * SECOND).await;
+        Ok("sent")
     });
     let ask = Connector::with_context("ask", async |cx, _: Value| {
         Ok(format!("{:?}", cx.ask("Which account?").await))
@@ -30,8 +49,8 @@ fn calling(tool: &str) -> Fixture {
         Ok(())
     });
     let swarm = Swarm::builder()
-        .gateway(ScriptedGateway::new().call(tool, json!({"to": "a\u{202e}b"})).say("done"))
-        .connectors([pay.destructive(), ask, hang])
+        .gateway(gateway)
+        .connectors([pay.destructive(), send, ask, hang])
         .add(WorkerAgent::new("clerk").tools(["*"]))
         .store(runs.clone());
     let swarm = swarm.build().unwrap();
@@ -41,6 +60,14 @@ fn calling(tool: &str) -> Fixture {
 impl Fixture {
     async fn run(&self, cx: CallContext) -> ToolOutput {
         self.service.connectors()[0].call_with(cx, json!({"objective": "Pay"})).await.unwrap()
+    }
+
+    /// `run` and `resume` as a client has them that gives a call up after so many seconds.
+    async fn client_tools(&self, seconds: u32) -> [Connector; 2] {
+        let server = self.service.server();
+        let config = McpServerConfig::in_process("bank", move || server.clone());
+        let tools = McpClient::new().try_discover(&config.call_timeout(seconds * SECOND)).await;
+        tools.unwrap().try_into().unwrap()
     }
 
     async fn run_until_paused(&self) -> String {
@@ -85,7 +112,7 @@ async fn only_a_clear_yes_approves() {
         (answered(r#"{"approve": false}"#), 0, Status::Completed),
         (Response::Declined("no".into()), 0, Status::Completed),
         (answered("{}"), 0, Status::Paused),
-        (Response::Unanswered("closed".into()), 0, Status::Paused),
+        (unanswered(), 0, Status::Paused),
     ] {
         let (bank, (shown, seen)) = (calling("pay"), std::sync::mpsc::channel());
         bank.run(CallContext::new(Person(response, shown))).await;
@@ -144,12 +171,132 @@ async fn a_tools_own_question_waits_in_the_store_while_the_call_returns() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dropped_call_cancels_its_run_and_a_shutdown_only_interrupts() {
-    let (bank, minute) = (calling("hang"), Duration::from_secs(60));
-    assert!(tokio::time::timeout(minute, bank.run(CallContext::default())).await.is_err());
-    tokio::time::sleep(minute).await;
-    assert_eq!(bank.status().await, Status::Cancelled);
+async fn a_dropped_call_lets_its_side_effect_end_and_leaves_the_run_resumable() {
+    let bank = calling("send");
+    assert!(timeout(SECOND, bank.run(CallContext::default())).await.is_err());
+    sleep(600 * SECOND).await;
+    let run = bank.runs.list(&RunQuery::default()).await.unwrap().remove(0);
+    assert_eq!(run.status, Status::Interrupted);
+    assert_eq!(bank.resume(&run.run_id).await.unwrap().content.text, "done");
+    assert_eq!(bank.payments.load(SeqCst), 1);
+}
 
+#[tokio::test(start_paused = true)]
+async fn a_long_run_is_answered_before_a_client_gives_up_and_goes_on() {
+    let (bank, (shown, seen)) = (calling("send"), std::sync::mpsc::channel());
+    let [run, resume] = bank.client_tools(60).await;
+    let (began, cx) = (Instant::now(), CallContext::new(Person(unanswered(), shown)));
+    let first = run.call_with(cx, json!({"objective": "Send"})).await.unwrap().structured.unwrap();
+    assert_eq!((&first["status"], began.elapsed().as_secs()), (&json!("running"), 45));
+    assert_eq!(seen.try_iter().filter(|line| line.contains("the run is under way")).count(), 4);
+
+    let id = json!({"run_id": first["run_id"]});
+    assert_eq!(resume.call(id.clone()).await.unwrap().structured.unwrap()["status"], "running");
+    // Nobody has to wait for it.
+    sleep(600 * SECOND).await;
+    assert_eq!(bank.status().await, Status::Completed);
+    assert_eq!(resume.call(id).await.unwrap().content.text, "done");
+    assert_eq!(bank.payments.load(SeqCst), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_times_out_and_tries_again_gets_the_same_run() {
+    let bank = calling("send");
+    let [run, _] = bank.client_tools(30).await;
+    let mut timeouts = 0;
+    let answer = loop {
+        match run.call(json!({"objective": "Send"})).await {
+            Ok(answer) => break answer,
+            Err(error) => assert!(error.code == ErrorCode::ToolTimeout && timeouts < 3, "{error}"),
+        }
+        timeouts += 1;
+        sleep(SECOND).await;
+    };
+    assert_eq!((&*answer.content.text, timeouts, bank.payments.load(SeqCst)), ("done", 3, 1));
+    assert_eq!(bank.runs.list(&RunQuery::default()).await.unwrap().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_happens_between_two_calls_reaches_the_second() {
+    let sending = || ScriptedGateway::new().call("send", json!({}));
+    let start = async |bank: &Fixture| {
+        let [run, resume] = bank.client_tools(60).await;
+        let first = run.call(json!({"objective": "Send"})).await.unwrap().structured.unwrap();
+        sleep(60 * SECOND).await;
+        (resume, json!({"run_id": first["run_id"]}))
+    };
+    // A pause is put to the person behind the next call.
+    let (bank, (shown, _seen)) =
+        (scripted(sending().call("pay", json!({})).say("done")), std::sync::mpsc::channel());
+    let (resume, id) = start(&bank).await;
+    let person = Person(Response::Answered(r#"{"approve": true}"#.into()), shown);
+    assert_eq!(resume.call_with(CallContext::new(person), id).await.unwrap().content.text, "done");
+    assert_eq!(bank.payments.load(SeqCst), 2);
+
+    // A failure is told, and not tried again unasked.
+    let gateway = sending();
+    let bank = scripted(gateway.clone());
+    let (resume, id) = start(&bank).await;
+    assert!(resume.call(id).await.unwrap_err().message.contains("failed"));
+    assert_eq!(gateway.requests().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_form_stays_open_past_the_time_to_answer_and_progress_goes_on() {
+    struct Slow(Arc<AtomicUsize>);
+    #[async_trait]
+    impl CallHost for Slow {
+        fn notify(&self, _: Notice) {
+            self.0.fetch_add(1, SeqCst);
+        }
+
+        async fn ask(&self, _: Question) -> Response {
+            let before = self.0.load(SeqCst);
+            sleep(205 * SECOND).await;
+            assert!(self.0.load(SeqCst) >= before + 20);
+            Response::Answered(r#"{"approve": true}"#.into())
+        }
+    }
+    let bank = calling("pay");
+    let [run, _] = bank.client_tools(60).await;
+    let answer = run.call_with(CallContext::new(Slow(Arc::default())), json!({"objective": "Pay"}));
+    assert_eq!(answer.await.unwrap().content.text, "done");
+    assert_eq!(bank.payments.load(SeqCst), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_was_down_is_tried_again_and_the_caller_is_told() {
+    let (is_up, fake) = (Arc::new(AtomicBool::new(false)), FakeSession::new().tool("look", "seen"));
+    let (state, session) = (is_up.clone(), fake.clone());
+    let client = McpClient::with_session_factory(move |_| {
+        let down = McpError::new(McpErrorKind::NotSent, "it is down");
+        std::future::ready(state.load(SeqCst).then(|| session.clone()).ok_or(down))
+    });
+    let file = "{model: m, models: {m: {provider: scripted, replies: {a: [{call: s__look}, done]}}}, \
+        mcp_servers: {s: {command: x}}, agents: [{id: a, tools: ['s__*']}]}";
+    let connected = file.parse::<SwarmFile>().unwrap().client(client).connect().await.unwrap();
+    assert!(connected.has_servers_down());
+    let service = SwarmService::new("desk", connected.build(|swarm| swarm).unwrap());
+    let connected = Arc::new(tokio::sync::Mutex::new(connected));
+    let service = service.refresh(move || {
+        let connected = connected.clone();
+        async move {
+            let mut connected = connected.lock().await;
+            connected.reconnect().await?;
+            Ok(connected.build(|swarm| swarm)?)
+        }
+    });
+    let run = async || service.connectors()[0].call(json!({"objective": "Look"})).await.unwrap();
+    let told = run().await.content.text;
+    assert!(told.starts_with("done\n\nWarning: "), "{told}");
+    assert_eq!(told.matches("`s`: it is down").count(), 1, "{told}");
+    is_up.store(true, SeqCst);
+    assert_eq!((&*run().await.content.text, fake.calls().len()), ("done", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_only_interrupts() {
+    let minute = 60 * SECOND;
     let bank = calling("hang");
     let tools = bank.service.connectors();
     let (result, ()) = tokio::join!(tools[0].call(json!({"objective": "Wait"})), async {

@@ -1,8 +1,12 @@
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 
+use korch::file::Connected;
 use korch::mcp::server::{Guard, McpServer};
 use korch::serve::SwarmService;
+use korch::{HumanDuration, Runs, Swarm, ToolError};
+use tokio::sync::Mutex;
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::store::StoreChoice;
@@ -28,6 +32,9 @@ pub struct Serve {
     /// What the calling model is told that `run` is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
+    /// How long a call waits before it answers that the run is `running` [default: 45s]
+    #[arg(long, value_name = "TIME")]
+    answer_within: Option<HumanDuration>,
     /// Use this in place of the file's `model`
     #[arg(long)]
     model: Option<String>,
@@ -38,17 +45,26 @@ impl Serve {
         let model = self.model.as_deref();
         let file = swarm::load(&self.file, model)?;
         let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
-        swarm::with_swarm(&file, Some(store.open().await?), async |swarm, connected| {
+        let runs = store.open().await?;
+        swarm::with_swarm(&file, Some(runs.clone()), async |swarm, connected| {
             connected.warnings().iter().for_each(output::warn);
             swarm::announce(connected);
             let service = SwarmService::new(name, swarm.clone());
             let service = self.description.iter().fold(service, SwarmService::description);
             let labels = swarm::labels(&file, model);
             let service = labels.fold(service, |service, (name, value)| service.label(name, value));
-            // Kept until after the shutdown, since a call that is dropped cancels its run.
+            let mut service =
+                self.answer_within.iter().fold(service, |it, limit| it.answer_within(limit.0));
+            let latest = Arc::new(Mutex::new(connected.clone()));
+            if connected.has_servers_down() {
+                let latest = latest.clone();
+                service = service.refresh(move || reconnected(latest.clone(), runs.clone()));
+            }
+            // Kept until after the shutdown, so that its calls are answered.
             let mut serving = pin!(self.serve(service.server()));
             let served = interrupt::unless_stopped(&mut serving).await;
             service.shutdown().await;
+            latest.lock().await.close().await;
             served?.map(|()| Exit::Done)
         })
         .await
@@ -67,4 +83,10 @@ impl Serve {
         }
         server.serve_http(listener, &guard).await.map_err(Failure::failed)
     }
+}
+
+async fn reconnected(connected: Arc<Mutex<Connected>>, runs: Runs) -> Result<Swarm, ToolError> {
+    let mut connected = connected.lock().await;
+    connected.reconnect().await?;
+    Ok(connected.build(|swarm| swarm.store(runs))?)
 }

@@ -88,9 +88,24 @@ impl Call {
                     } else if is_stateless(request) {
                         return Stop::Asks(asked);
                     } else {
-                        elicit(asked, request).await;
+                        self.relay_during(elicit(asked, request), request).await;
                     }
                 }
+            }
+        }
+    }
+
+    /// Progress is what keeps a client from timing out while its person thinks.
+    async fn relay_during(
+        &mut self,
+        work: impl Future<Output = ()>,
+        request: &RequestContext<RoleServer>,
+    ) {
+        let mut work = std::pin::pin!(work);
+        loop {
+            tokio::select! {
+                () = &mut work => return,
+                Some(progress) = self.progress.recv() => self.report(progress, request).await,
             }
         }
     }

@@ -1,0 +1,182 @@
+//! A run that this process drives. It outlasts the calls that wait for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::reply::{self, CallResult};
+use super::{SwarmService, ask};
+use crate::{CallContext, Decision, Error, Launch, Pause, Run, RunHandle, Status};
+
+/// How long steps in flight get to end when the service shuts down.
+const GRACE: Duration = Duration::from_secs(3);
+/// Shorter, since a client that has closed a server's input kills it about two seconds later.
+const GRACE_AT_HANG_UP: Duration = Duration::from_secs(1);
+/// When a call is given up there is no hurry, and a side effect that is cut off would be in doubt.
+const GRACE_WHEN_GIVEN_UP: Duration = Duration::from_secs(60 * 60);
+/// How long a pause waits for the next call before it is left to the inbox.
+const WAIT_FOR_CALLER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Default)]
+pub(super) struct LiveRun(pub(super) watch::Sender<State>);
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The calls that wait for the run. The latest gets its questions.
+    callers: Vec<Arc<CallContext>>,
+    /// Whether the last call was dropped, and not answered.
+    is_given_up: bool,
+    /// How many forms a person has open.
+    pub(super) asking: usize,
+    /// The tools' own questions that went unanswered. They keep the run live.
+    pub(super) unanswered: Vec<Pause>,
+    pub(super) end: Option<End>,
+}
+
+#[derive(Clone)]
+pub(super) struct End {
+    pub(super) status: Status,
+    pub(super) result: CallResult,
+}
+
+/// A call that waits for a run. Dropping it unanswered stops the run, so that it can be resumed.
+pub(super) struct Caller {
+    pub(super) run: LiveRun,
+    cx: Arc<CallContext>,
+    pub(super) is_answered: bool,
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        self.run.0.send_modify(|state| {
+            state.callers.retain(|other| !Arc::ptr_eq(other, &self.cx));
+            state.is_given_up = !self.is_answered && state.callers.is_empty();
+        });
+    }
+}
+
+/// A form that a person has open.
+struct OpenForm<'a>(&'a LiveRun);
+
+impl Drop for OpenForm<'_> {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|state| state.asking -= 1);
+    }
+}
+
+impl LiveRun {
+    pub(super) fn attach(&self, cx: &CallContext) -> Caller {
+        let cx = Arc::new(cx.clone());
+        self.0.send_modify(|state| {
+            state.callers.push(cx.clone());
+            state.is_given_up = false;
+        });
+        Caller { run: self.clone(), cx, is_answered: false }
+    }
+
+    async fn decide(self, pause: Pause, is_stored: bool) -> Option<Decision> {
+        match self.ask(&pause).await {
+            Ok(decision) => return Some(decision),
+            Err(why) if pause.live && !is_stored => return Some(Decision::Reject(why)),
+            Err(_) if pause.live => self.0.send_modify(|state| state.unanswered.push(pause)),
+            Err(_) => {}
+        }
+        None
+    }
+
+    async fn ask(&self, pause: &Pause) -> Result<Decision, String> {
+        let gone = || "the caller has gone".to_owned();
+        let mut changes = self.0.subscribe();
+        let settled = changes.wait_for(|state| state.is_given_up || !state.callers.is_empty());
+        _ = timeout(WAIT_FOR_CALLER, async { drop(settled.await) }).await;
+        let cx = self.0.borrow().callers.last().cloned().ok_or_else(gone)?;
+        self.0.send_modify(|state| state.asking += 1);
+        let _form = OpenForm(self);
+        let asked = cx.cancellation().run_until_cancelled(ask::decide(&cx, pause)).await;
+        asked.ok_or_else(gone)?
+    }
+
+    fn tell(&self, line: &str) {
+        let callers = self.0.borrow().callers.clone();
+        callers.iter().for_each(|cx| cx.progress(line));
+    }
+}
+
+impl SwarmService {
+    /// Starts or resumes a run on a task of its own, and gives its id. `Err` means that nothing ran.
+    pub(super) async fn launch(
+        &self,
+        cx: &CallContext,
+        launch: Launch,
+    ) -> Result<(String, Caller), Error> {
+        let (live, is_stored) = (LiveRun::default(), self.is_stored());
+        let (caller, asker) = (live.attach(cx), live.clone());
+        let launch = launch.on_pause(move |_, pause| asker.clone().decide(pause, is_stored));
+        let launch = self.labels.iter().fold(launch, |it, (name, value)| it.label(name, value));
+        let handle = launch.start().await?;
+        let id = handle.id().to_owned();
+        cx.progress(format!("run {id} is under way"));
+        self.shared.live.lock().insert(id.clone(), live.clone());
+        self.shared.drivers.spawn(self.clone().drive(handle, live));
+        Ok((id, caller))
+    }
+
+    async fn drive(self, handle: RunHandle, live: LiveRun) {
+        let id = handle.id().to_owned();
+        let end = match self.relay(handle, &live).await {
+            Some(run) => End { status: run.status(), result: reply::of(&run, self.is_stored()) },
+            None => End {
+                status: Status::Interrupted,
+                result: reply::stopped(&id, Status::Interrupted),
+            },
+        };
+        // `resume` would try a failed run again, so the failure waits here until it has been told.
+        let is_untold = end.status == Status::Failed && live.0.borrow().callers.is_empty();
+        if !(is_untold && self.is_stored()) {
+            self.forget(&id, &live);
+        }
+        live.0.send_modify(|state| state.end = Some(end));
+    }
+
+    /// Unless another call has launched the run again by now.
+    pub(super) fn forget(&self, id: &str, run: &LiveRun) {
+        let mut all = self.shared.live.lock();
+        if all.get(id).is_some_and(|known| known.0.same_channel(&run.0)) {
+            all.remove(id);
+        }
+    }
+
+    /// Passes the run's progress on until it rests. `None` if it had to be dropped.
+    async fn relay(&self, mut handle: RunHandle, live: &LiveRun) -> Option<Run> {
+        let mut changes = live.0.subscribe();
+        // A tool that has asked a person is left to get its answer.
+        let is_asking = |handle: &RunHandle| handle.report().pauses.iter().any(|pause| pause.live);
+        while !changes.borrow_and_update().is_given_up || is_asking(&handle) {
+            tokio::select! {
+                biased;
+                () = self.shared.closing.cancelled() => return Some(handle.shutdown(GRACE).await),
+                () = self.hung_up.cancelled() => return Some(handle.shutdown(GRACE_AT_HANG_UP).await),
+                _ = changes.changed() => {}
+                event = handle.next_event() => {
+                    let Some(event) = event else { return Some(handle.await) };
+                    if let Some(line) = reply::progress(&event) {
+                        live.tell(&line);
+                    }
+                }
+            }
+        }
+        tokio::select! {
+            run = handle.shutdown(GRACE_WHEN_GIVEN_UP) => Some(run),
+            () = some_time_after(&self.shared.closing, GRACE) => None,
+            () = some_time_after(&self.hung_up, GRACE_AT_HANG_UP) => None,
+        }
+    }
+}
+
+async fn some_time_after(signal: &CancellationToken, time: Duration) {
+    signal.cancelled().await;
+    sleep(time).await;
+}

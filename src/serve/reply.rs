@@ -1,0 +1,75 @@
+//! What a caller is told of a run.
+
+use serde_json::json;
+
+use crate::{Event, EventKind, Notice, Pause, Run, Status, ToolError, ToolOutput};
+
+pub(super) type CallResult = Result<ToolOutput, ToolError>;
+
+pub(super) fn progress(event: &Event) -> Option<String> {
+    let news = match &event.kind {
+        EventKind::AgentStarted => "started".into(),
+        EventKind::Replied { .. } => "replied".into(),
+        EventKind::ToolCalled { tool, .. } => format!("calls {tool}"),
+        EventKind::ToolNotice { tool, notice: Notice::Progress(_) } => format!("waits for {tool}"),
+        EventKind::Paused { .. } => "waits for a person".into(),
+        EventKind::AgentEnded { .. } => "finished".into(),
+        EventKind::AgentFailed { .. } => "failed".into(),
+        _ => return None,
+    };
+    Some(format!("{} {news}", event.agent))
+}
+
+/// The result of a run that has come to rest, with its warnings, such as of a server that is down.
+pub(super) fn of(run: &Run, is_stored: bool) -> CallResult {
+    let warnings = run.report().warnings.iter();
+    let warnings: String = warnings.map(|warning| format!("\n\nWarning: {warning}")).collect();
+    let mut result = without_warnings(run, is_stored);
+    match &mut result {
+        _ if warnings.is_empty() => {}
+        Ok(output) => output.content.text = output.clone().into_content().text + &warnings,
+        Err(error) => error.message += &warnings,
+    }
+    result
+}
+
+fn without_warnings(run: &Run, is_stored: bool) -> CallResult {
+    let id = run.id();
+    match (run.answer(), run.status(), run.error()) {
+        (Some(answer), ..) => Ok(answer.clone().into()),
+        (_, Status::Paused, _) if is_stored => Ok(paused(id, run.pauses())),
+        (_, Status::Paused, _) => Err(ToolError::new(
+            "the run needs a person's decision, but nobody answered and the swarm has no store to wait in",
+        )),
+        (_, Status::Failed, Some(error)) => {
+            Err(ToolError::new(format!("run {id} failed: {error}")))
+        }
+        (_, status, _) => stopped(id, status),
+    }
+}
+
+/// The run did a part of its work, which another `run` would do again.
+pub(super) fn stopped(run: &str, status: Status) -> CallResult {
+    Err(ToolError::new(format!("run {run} was {status}")).in_doubt())
+}
+
+/// It leaves out what is under review, and any hint of how to decide.
+pub(super) fn paused<'a>(run: &str, pauses: impl IntoIterator<Item = &'a Pause>) -> ToolOutput {
+    let brief = |it: &Pause| json!({"kind": it.kind, "agent": it.agent, "tool": it.tool});
+    ToolOutput::from(json!({
+        "run_id": run,
+        "status": Status::Paused,
+        "pauses": Vec::from_iter(pauses.into_iter().map(brief)),
+        "next": "Tell the user that this run waits for them in korch's inbox. \
+                 Once they have decided there, call `resume` with the run_id.",
+    }))
+}
+
+pub(super) fn running(run: &str) -> ToolOutput {
+    ToolOutput::from(json!({
+        "run_id": run,
+        "status": Status::Running,
+        "next": "The run goes on. Call `resume` with the run_id to wait for its answer. \
+                 Do not call `run` again: that would do the work twice.",
+    }))
+}
