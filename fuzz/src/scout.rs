@@ -13,10 +13,13 @@ pub fn queries() -> Vec<String> {
         "grep -rniA2 \"a|b$\" ~/x 'a b'* --max-count 1 2>/dev/null",
         r"find * \( -type d \) -name '*.md'",
         "docker logs --tail=5 web 2>&1 | sort -- -o",
+        "cd /a && git -C b log -3 --stat -- c; ip -br a || zgrep -c x {a,b}.{1..3}",
+        r#"awk -F: '$1 > 2 && /a\/b/ {n[$2]++} END {for (k in n) printf "%s\n", k}' x"#,
+        "sed -n -e '1,/a[/]/p' -e 's|a|b|g' x | docker compose -p x ps",
     ])
 }
 
-/// A path is never an option and never climbs. Outside its quotes, a command is only a pipeline.
+/// A path is never an option and never climbs. Outside its quotes, a command is only pipelines.
 pub fn target_and_query(input: &[u8]) -> Option<()> {
     let text = str::from_utf8(input).ok()?;
     if let Some((_, path)) = fuzzing::target(text) {
@@ -34,14 +37,20 @@ pub fn target_and_query(input: &[u8]) -> Option<()> {
         }
     }
     assert!(!quoted && !command.contains('\0'));
+    let bare = [" && ", " || ", " ; "].iter().fold(bare, |bare, joiner| bare.replace(joiner, " | "));
     for stage in bare.replace("\"$HOME\"", "").split(" | ") {
-        let stage = stage.strip_prefix("command ").unwrap();
+        assert!(["command ", "scout_git ", "scout_zgrep "].iter().any(|it| stage.starts_with(it)));
         let stage = stage.split_once(" 2>").map_or(stage, |(words, to)| {
             assert!(["/dev/null", " /dev/null", "&1"].contains(&to), "{command}");
             words
         });
-        let is_harmless = |c: char| c.is_ascii_alphanumeric() || " *?[]!-./_=".contains(c);
+        let is_harmless = |c: char| c.is_ascii_alphanumeric() || " *?[]!-./_=+".contains(c);
         assert!(stage.chars().all(is_harmless), "{command}");
+    }
+    // The script of an `awk` that stands alone is its one quoted word that starts with a space.
+    if let Some(rest) = command.strip_prefix("command awk ' ") {
+        let script = rest.split('\'').next()?.replace("||", "");
+        assert!(!script.contains(['>', '|', '@']) && !script.contains(" system("), "{command}");
     }
     Some(())
 }

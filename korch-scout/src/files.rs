@@ -1,181 +1,127 @@
-//! Reading a file or a folder, and comparing files.
+//! Reading a file: whole, both its ends, or a page of its lines.
 
-use std::borrow::Cow;
-use std::time::Duration;
-
-use futures::{StreamExt, TryStreamExt, stream};
-use korch_core::{Image, ToolOutput};
-use openssh_sftp_client::fs::DirEntry;
+use encoding_rs::{Encoding, UTF_8};
+use futures::TryStreamExt;
+use openssh_sftp_client::metadata::MetaData;
 
 use crate::Scout;
 use crate::fault::{Result, refuse};
-use crate::ssh::{Connection, IN_FLIGHT};
-use crate::target::{Target, one_line};
+use crate::folders::{Folder, list};
+use crate::ssh::{Connection, MAX_READ_THROUGH, Script, quote};
+use crate::target::Target;
+use crate::text::{Ends, Excerpt, Masker, Page, Source};
 
-const MOST_ENTRIES: usize = 10_000;
-/// After this, a diff is still right but no longer the shortest.
-const DIFF_EFFORT: Duration = Duration::from_secs(2);
+/// The lines on each side of a page's start that are searched for a key which it cuts in two.
+const CONTEXT_LINES: u64 = 200;
+/// More lines than any file has, and few enough for a shell's arithmetic.
+const MAX_LINES: u64 = 1 << 48;
 
 pub(crate) enum Contents {
-    File(File),
+    Text(Excerpt),
+    Binary(Ends),
     Folder(Folder),
 }
 
-pub(crate) struct File {
-    pub(crate) bytes: Vec<u8>,
-    pub(crate) truncated: bool,
-}
-
-pub(crate) struct Folder {
-    pub(crate) entries: Vec<Entry>,
-    pub(crate) truncated: bool,
-}
-
-pub(crate) struct Entry {
-    pub(crate) name: String,
-    /// The host's own line for it, as from `ls -l`.
-    pub(crate) line: String,
-    pub(crate) is_folder: bool,
-    pub(crate) link: Option<String>,
-    pub(crate) size: u64,
-    pub(crate) modified: Option<std::time::SystemTime>,
-}
-
-pub(crate) fn text_of(bytes: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(bytes)
+enum Found {
+    File(Ends),
+    Folder(Folder),
 }
 
 impl Scout {
-    pub(crate) async fn read(&self, target: &Target) -> Result<Contents> {
-        self.pool.reading(&target.host, |host| async move { read(&host, target).await }).await
+    pub(crate) async fn read(&self, target: &Target, page: Option<Page>) -> Result<Contents> {
+        let file = match self.find_out(target).await? {
+            Found::Folder(folder) => return Ok(Contents::Folder(folder)),
+            Found::File(file) if file.is_binary() => return Ok(Contents::Binary(file)),
+            Found::File(file) => file,
+        };
+        let ends = || file.excerpt(Source::File { size: file.size }, &self.masker(""));
+        Ok(Contents::Text(match page {
+            None => ends(),
+            Some(page) if file.is_whole() => ends().page(page)?,
+            Some(page) => self.page_on_host(target, &file, page).await?,
+        }))
     }
 
     /// A whole file: a comparison of two beginnings could call different files the same.
     pub(crate) async fn read_whole(&self, target: &Target) -> Result<Vec<u8>> {
-        match self.read(target).await? {
-            Contents::File(File { bytes, truncated: false }) => Ok(bytes),
-            Contents::File(File { bytes, .. }) => refuse(format!(
+        match self.find_out(target).await? {
+            Found::File(file) if file.is_whole() => Ok(file.start),
+            Found::File(_) => refuse(format!(
                 "{target} has more than {} bytes (SCOUT_MAX_FILE_SIZE); compare it with a query \
                  such as `sha256sum` or `diff`",
-                bytes.len()
+                self.settings.max_file_size
             )),
-            Contents::Folder(_) => refuse(format!("{target} is a folder, not a file")),
+            Found::Folder(_) => refuse(format!("{target} is a folder, not a file")),
         }
+    }
+
+    pub(crate) fn masker(&self, context: &str) -> Masker {
+        Masker::new(&self.settings, context)
+    }
+
+    async fn find_out(&self, target: &Target) -> Result<Found> {
+        let find_out = |host: crate::ssh::Lease| async move {
+            let stat = host.stat(target).await?;
+            match stat.file_type().is_some_and(|kind| kind.is_dir()) {
+                true => list(&host, target).await.map(Found::Folder),
+                false => read_ends(&host, target, &stat).await.map(Found::File),
+            }
+        };
+        self.pool.reading(&target.host, find_out).await
+    }
+
+    /// The host counts the lines, so that those before the page need not be sent.
+    async fn page_on_host(&self, target: &Target, file: &Ends, page: Page) -> Result<Excerpt> {
+        let path = quote(&target.path);
+        let is_utf16 = Encoding::for_bom(&file.start).is_some_and(|(found, _)| found != UTF_8);
+        let tail = |lines: String| match is_utf16 {
+            true => format!("command iconv -c -f UTF-16 -t UTF-8 {path} | command tail -n {lines}"),
+            false => format!("command tail -n {lines} {path}"),
+        };
+        let distance = page.offset.unsigned_abs().min(MAX_LINES);
+        let limit = page.limit.unwrap_or(MAX_LINES).min(MAX_LINES);
+        let (before, lines) = if page.offset > 0 {
+            let before = tail(format!("+{}", distance.saturating_sub(CONTEXT_LINES).max(1)));
+            // One more line, or one more byte, tells whether the file goes on.
+            let (lines, bytes) = (limit + 1, self.settings.max_file_size.saturating_add(1));
+            let from = tail(format!("+{distance}"));
+            let picked = format!("{from} | command head -n {lines} | {WITHOUT_NULS}");
+            (before, format!("{picked} | command head -c {bytes}"))
+        } else {
+            let (last, unwanted) = (tail(distance.to_string()), distance.saturating_sub(limit));
+            let wanted = format!("n=$(($({last} | command grep -ac '') - {unwanted}))");
+            let picked = format!("{last} | command head -n $n | {WITHOUT_NULS}");
+            let before = tail((distance + CONTEXT_LINES).to_string());
+            let bytes = self.settings.max_file_size.saturating_add(1);
+            (before, format!("{wanted}; [ $n -le 0 ] || {picked} | command tail -c {bytes}"))
+        };
+        let context =
+            format!("{before} | command head -n {} | command cut -b 1-1000", 2 * CONTEXT_LINES);
+        let script = Script { context, ..Script::new(lines) };
+        let output = self.run(&target.host, &script).await?;
+        Ok(Excerpt::of_lines(self.stdout_alone(&target.host, &output)?, page, file.size))
     }
 }
 
-async fn read(host: &Connection, target: &Target) -> Result<Contents> {
-    let stat = host.stat(target).await?;
-    if stat.file_type().is_some_and(|kind| kind.is_dir()) {
-        return list(host, target).await.map(Contents::Folder);
+const WITHOUT_NULS: &str = r"LC_ALL=C command tr -d '\000'";
+
+async fn read_ends(host: &Connection, target: &Target, stat: &MetaData) -> Result<Ends> {
+    let limit = host.settings.max_file_size;
+    let (size, half) = (stat.len().unwrap_or(0), limit as u64 / 2);
+    let bytes_in =
+        async |range| host.chunks(target, stat, range).await?.map_ok(Vec::from).try_concat().await;
+    if size > limit as u64 {
+        let (start, end) = tokio::try_join!(bytes_in(0..half), bytes_in(size - half..size))?;
+        return Ok(Ends { start, end: end.into(), size });
     }
-    let most = host.settings.max_file_size;
-    let mut chunks = host.chunks(target, &stat, (most as u64).saturating_add(1)).await?;
-    let mut bytes = Vec::new();
+    // The size may be wrong: a log grows, and the files in `/proc` claim to be empty.
+    let bound = (limit as u64).saturating_mul(MAX_READ_THROUGH);
+    let (mut chunks, mut file) = (host.chunks(target, stat, 0..bound).await?, Ends::default());
     while let Some(chunk) = chunks.try_next().await? {
-        bytes.extend_from_slice(&chunk);
+        file.push(&chunk, limit);
     }
-    let truncated = bytes.len() > most;
-    bytes.truncate(most);
-    Ok(Contents::File(File { bytes, truncated }))
-}
-
-async fn list(host: &Connection, target: &Target) -> Result<Folder> {
-    let names = async {
-        let entries = host.sftp.fs().open_dir(&target.path).await?.read_dir();
-        let own = |entry: &DirEntry| !matches!(entry.filename().to_str(), Some("." | ".."));
-        let entries = entries.try_filter(|entry| std::future::ready(own(entry)));
-        entries.take(MOST_ENTRIES + 1).try_collect::<Vec<_>>().await
-    };
-    let found = host.about(target, names).await?;
-    let truncated = found.len() > MOST_ENTRIES;
-    let entries = stream::iter(found).take(MOST_ENTRIES).map(|found| entry(host, target, found));
-    let mut entries: Vec<_> = entries.buffer_unordered(4 * IN_FLIGHT).collect().await;
-    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    Ok(Folder { entries, truncated })
-}
-
-async fn entry(host: &Connection, folder: &Target, found: DirEntry) -> Entry {
-    let name = found.filename().to_string_lossy().into_owned();
-    let mut link = None;
-    if found.file_type().is_some_and(|kind| kind.is_symlink()) {
-        let own = folder.join(&name);
-        let pointed = host.about(&own, host.sftp.fs().read_link(&own.path)).await;
-        link = pointed.ok().map(|path| path.to_string_lossy().into_owned());
+    if file.size >= bound {
+        return refuse(format!("{target} has no end in sight; use a query such as `head -c 1000`"));
     }
-    Entry {
-        name,
-        line: text_of(found.longname()).into_owned(),
-        is_folder: found.file_type().is_some_and(|kind| kind.is_dir()),
-        link,
-        size: found.metadata().len().unwrap_or(0),
-        modified: found.metadata().modified().map(|time| time.as_system_time()),
-    }
-}
-
-impl File {
-    pub(crate) fn is_binary(&self) -> bool {
-        // By its start alone: a crash leaves NULs in the middle of many a log.
-        self.bytes.iter().take(1024).any(|byte| *byte == 0)
-    }
-
-    pub(crate) fn note(&self) -> Option<String> {
-        self.truncated.then(|| format!("[truncated at {} bytes]", self.bytes.len()))
-    }
-
-    pub(crate) fn text(&self) -> String {
-        let text = text_of(&self.bytes);
-        match self.note() {
-            Some(note) => format!("{}\n\n{note}", text.trim_end_matches('\u{fffd}')),
-            None => text.into_owned(),
-        }
-    }
-}
-
-impl Folder {
-    pub(crate) fn note(&self) -> Option<String> {
-        self.truncated
-            .then(|| format!("[truncated at {MOST_ENTRIES} entries; narrow it with `find`]"))
-    }
-
-    pub(crate) fn text(&self) -> String {
-        let lines = self.entries.iter().map(|entry| match &entry.link {
-            Some(link) => one_line(&format!("{} -> {link}", entry.line)),
-            None => one_line(&entry.line),
-        });
-        let empty = self.entries.is_empty().then(|| "(empty folder)".to_owned());
-        Vec::from_iter(lines.chain(self.note()).chain(empty)).join("\n")
-    }
-}
-
-impl From<Contents> for ToolOutput {
-    fn from(contents: Contents) -> Self {
-        match contents {
-            Contents::Folder(folder) => folder.text().into(),
-            Contents::File(file) if file.bytes.is_empty() => "(empty file)".into(),
-            Contents::File(file) if !file.is_binary() => file.text().into(),
-            Contents::File(file) => match Image::from_bytes(&file.bytes) {
-                Some(image) if !file.truncated => image.into(),
-                _ => "(a binary file; `beam` can fetch it)".into(),
-            },
-        }
-    }
-}
-
-/// A unified diff, or `None` if the two are the same.
-pub(crate) async fn diff(old: (String, Vec<u8>), new: (String, Vec<u8>)) -> Result<Option<String>> {
-    let compare = move || {
-        let ((old_name, old), (new_name, new)) = (old, new);
-        if old == new {
-            return None;
-        }
-        let (before, after) = (text_of(&old), text_of(&new));
-        if old.contains(&0) || new.contains(&0) || before == after {
-            return Some(format!("Binary files {old_name} and {new_name} differ"));
-        }
-        let diff =
-            similar::TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(&*before, &*after);
-        Some(diff.unified_diff().header(&old_name, &new_name).to_string())
-    };
-    Ok(tokio::task::spawn_blocking(compare).await?)
+    Ok(file)
 }

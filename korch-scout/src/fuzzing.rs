@@ -10,7 +10,7 @@ pub fn target(text: &str) -> Option<(String, String)> {
 
 /// The shell command of a query.
 pub fn query(text: &str) -> Option<String> {
-    crate::query::compile(text).ok()
+    crate::query::Query::compile(text, None).ok().map(|query| query.command)
 }
 
 /// The hosts of an SSH config file.

@@ -19,25 +19,26 @@ impl Scout {
     }
 
     pub(crate) async fn hosts(&self) -> Result<String> {
-        let hosts = Config::load(&self.settings).await?.hosts;
-        if hosts.is_empty() {
+        let config = &Config::load(&self.settings).await?;
+        if config.hosts.is_empty() {
             let file = self.settings.ssh_config.display();
             return Ok(format!("No SSH hosts configured in {file}."));
         }
-        let lines = stream::iter(hosts).map(|host| async { (self.status(&host).await, host) });
+        let hosts = stream::iter(config.hosts.clone());
+        let lines = hosts.map(|host| async { (self.status(&host, config).await, host) });
         let mut lines: Vec<_> = lines.buffer_unordered(self.fan_out()).collect().await;
         lines.sort_unstable_by(|(_, a), (_, b)| a.cmp(b));
         Ok(lines.into_iter().fold("Available hosts:".into(), |all, (line, _)| all + "\n" + &line))
     }
 
-    async fn status(&self, host: &str) -> String {
+    async fn status(&self, host: &str, config: &Config) -> String {
         let limit = self.settings.command_timeout;
-        let address = tokio::time::timeout(limit, address(host, &self.settings)).await;
+        let address = tokio::time::timeout(limit, address(host, config, &self.settings)).await;
         let address = address.ok().and_then(Result::ok).unwrap_or("?".into());
         let probe = async {
             // A connection from before says nothing of now, so the host is asked something.
             let root = Target::new(host, "/")?;
-            match self.pool.lease_listed(host).await?.stat(&root).await {
+            match self.pool.lease_listed(host, config).await?.stat(&root).await {
                 Err(fault) if fault.kind == Kind::Lost => self.pool.lease(host).await.map(drop),
                 answer => answer.map(drop),
             }

@@ -14,14 +14,18 @@
 //! ```
 #![cfg(unix)]
 
+mod address;
 mod beam;
+mod commands;
+mod diff;
 mod fault;
 mod files;
+mod folders;
 #[cfg(fuzzing)]
-#[doc(hidden)]
 pub mod fuzzing;
 mod hosts;
 mod look;
+mod many;
 mod pages;
 mod query;
 mod resources;
@@ -30,6 +34,7 @@ mod services;
 mod settings;
 mod ssh;
 mod target;
+mod text;
 mod tools;
 
 use std::fmt;

@@ -1,24 +1,25 @@
 //! The fleet as MCP resources.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use korch_core::async_trait;
+use korch_core::{async_trait, mask_credentials};
 use korch_mcp::server::{ErrorData, Resource, ResourceContents, ResourceTemplate, Resources};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::Scout;
-use crate::fault::{Kind, Result, refuse};
-use crate::files::{Contents, text_of};
+use crate::address::{Address, is_page};
+use crate::fault::{Result, refuse};
+use crate::files::Contents;
 use crate::look::Look;
 use crate::pages::{self, Heading};
 use crate::services::{SERVICES, Service};
 use crate::ssh::Config;
-use crate::target::{Target, one_line};
+use crate::target::one_line;
+use crate::text::{Ends, Page, decode};
 use crate::tools::without_blanks;
 
 const HOSTS: &str = "hosts://list";
-const ESCAPED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+const APP: &str = "ui://scout-app/viewer.html";
+const APP_TYPE: &str = "text/html;profile=mcp-app";
 
 pub(crate) struct Fleet(pub(crate) Scout);
 
@@ -28,7 +29,10 @@ impl Resources for Fleet {
         let hosts = (HOSTS.to_owned(), "The hosts, and whether each answers".to_owned());
         let fixed = self.addresses().await?.into_iter().filter(|(uri, _)| !uri.contains('{'));
         let resource = |(uri, about)| Resource::new(&uri, &uri).with_description(about);
-        Ok([hosts].into_iter().chain(fixed).map(resource).collect())
+        let app = self.app("scout").map(|uri| {
+            resource((uri, "The viewer for the tool's results".into())).with_mime_type(APP_TYPE)
+        });
+        Ok([hosts].into_iter().chain(fixed).map(resource).chain(app).collect())
     }
 
     async fn templates(&self) -> Result<Vec<ResourceTemplate>, ErrorData> {
@@ -47,11 +51,13 @@ impl Resources for Fleet {
             return None;
         }
         let look: Look = serde_json::from_value(without_blanks(args.clone())).ok()?;
-        let target = look.plain_read()?;
-        match self.0.read(&target).await.ok()? {
-            Contents::File(file) if file.is_binary() => None,
-            contents => file_page(target, contents).await.ok(),
-        }
+        let address = look.plain_read()?;
+        let contents = self.contents_at(&address, look.page()).await.ok()?;
+        page(&address, look.page(), contents).await.ok()
+    }
+
+    fn app(&self, _: &str) -> Option<String> {
+        self.0.settings.enable_ui.then(|| APP.to_owned())
     }
 }
 
@@ -78,74 +84,74 @@ impl Fleet {
         if uri.trim_end_matches('/') == HOSTS {
             return Ok(ResourceContents::text(self.0.hosts().await?, uri));
         }
-        let unknown = || format!("`{}` is not host://path or scout://host/path", one_line(uri));
-        let (scheme, rest) =
-            uri.split_once("://").ok_or_else(|| Kind::NotFound.because(unknown()))?;
-        let Ok(rest) = percent_decode_str(rest).decode_utf8() else { return refuse(unknown()) };
-        let (host, path) = match (scheme, Service::at(&rest)) {
-            ("scout", _) => rest.split_once('/').unwrap_or((&rest, "")),
-            (host, Some(service)) => return self.service(uri, host, &rest, service).await,
-            (host, None) => (host, &*rest),
-        };
-        let from_home = path == "~" || path.starts_with("~/");
-        let absolute = format!("/{}", path.trim_start_matches('/'));
-        let target = Target::new(host, if from_home { path } else { &absolute })?;
-        Ok(match self.0.read(&target).await? {
-            Contents::File(file) if file.is_binary() && file.truncated => {
-                return refuse(format!("{target} is binary and over SCOUT_MAX_FILE_SIZE; beam it"));
-            }
-            Contents::File(file) if file.is_binary() => {
-                ResourceContents::blob(BASE64_STANDARD.encode(file.bytes), uri)
-                    .with_mime_type("application/octet-stream")
-            }
-            contents if self.0.settings.enable_ui => file_page(target, contents).await?,
-            Contents::File(file) => ResourceContents::text(file.text(), uri),
-            Contents::Folder(folder) => {
-                ResourceContents::text(format!("# Directory: {target}\n\n{}", folder.text()), uri)
-            }
-        })
-    }
-
-    async fn service(
-        &self,
-        uri: &str,
-        host: &str,
-        path: &str,
-        service: Service<'_>,
-    ) -> Result<ResourceContents> {
-        let text = self.0.service(host, &service).await?;
-        if !self.0.settings.enable_ui {
-            return Ok(ResourceContents::text(text, uri));
+        if uri == APP {
+            return Ok(ResourceContents::text(pages::app(), uri).with_mime_type(APP_TYPE));
         }
-        let draw: fn(&Heading, &str) -> String = match service {
-            Service::ContainerLogs(_) | Service::ProjectLogs(_) | Service::Syslog => pages::log,
-            Service::ProjectFiles(_) => |heading, text| pages::code(heading, text, "yaml"),
-            _ => |heading, text| pages::code(heading, text, ""),
-        };
-        let heading = Heading { host: host.into(), path: path.into(), note: None };
-        page(heading, move |heading| draw(heading, &text)).await
+        let (address, lines) = Address::of_uri(uri)?;
+        match self.contents_at(&address, lines).await? {
+            Contents::Binary(file) => self.blob(uri, file),
+            contents if self.0.settings.enable_ui || is_page(uri) => {
+                page(&address, lines, contents).await
+            }
+            Contents::Text(text) => Ok(ResourceContents::text(text.to_string(), uri)),
+            Contents::Folder(folder) => {
+                let ((host, path), listing) = (address.parts(), folder.listing());
+                let name = one_line(&format!("{host}:{path}"));
+                Ok(ResourceContents::text(format!("# Directory: {name}\n\n{listing}"), uri))
+            }
+        }
     }
-}
 
-async fn file_page(target: Target, contents: Contents) -> Result<ResourceContents> {
-    let note = match &contents {
-        Contents::File(file) => file.note(),
-        Contents::Folder(folder) => folder.note(),
-    };
-    let heading = Heading { host: target.host.clone(), path: target.written_path(), note };
-    page(heading, move |heading| match contents {
-        Contents::Folder(folder) => pages::explorer(heading, &folder),
-        Contents::File(file) => pages::file(heading, &text_of(&file.bytes)),
-    })
-    .await
+    async fn contents_at(&self, address: &Address, lines: Option<Page>) -> Result<Contents> {
+        match address {
+            Address::Path(target) => self.0.read(target, lines).await,
+            Address::Service { host, path } => {
+                let text = self.0.service(host, path).await?;
+                Ok(Contents::Text(match lines {
+                    Some(lines) => text.page(lines)?,
+                    None => text,
+                }))
+            }
+        }
+    }
+
+    fn blob(&self, uri: &str, file: Ends) -> Result<ResourceContents> {
+        let (name, text) = (one_line(uri), decode(&file.start));
+        if !file.is_whole() {
+            refuse(format!("{name} is binary and over SCOUT_MAX_FILE_SIZE; beam it"))
+        } else if self.0.settings.mask_secrets && mask_credentials(&text) != text {
+            refuse(format!("{name} is binary and holds a secret, which cannot be masked; beam it"))
+        } else {
+            let blob = ResourceContents::blob(BASE64_STANDARD.encode(&file.start), uri);
+            Ok(blob.with_mime_type("application/octet-stream"))
+        }
+    }
 }
 
 async fn page(
-    heading: Heading,
-    draw: impl FnOnce(&Heading) -> String + Send + 'static,
+    address: &Address,
+    lines: Option<Page>,
+    contents: Contents,
 ) -> Result<ResourceContents> {
-    let place = format!("{}/{}", heading.host, heading.path.trim_start_matches('/'));
-    let uri = format!("ui://scout/{}", utf8_percent_encode(&place, ESCAPED));
-    let html = tokio::task::spawn_blocking(move || draw(&heading)).await?;
-    Ok(ResourceContents::text(html, uri).with_mime_type("text/html"))
+    let (host, path) = address.parts();
+    let heading = Heading { host: host.into(), path };
+    let is_service = matches!(address, Address::Service { .. });
+    let draw = move || {
+        let service = Service::at(&heading.path).filter(|_| is_service);
+        Ok(match (contents, service) {
+            (Contents::Binary(_), _) => return refuse("a binary file has no page"),
+            (Contents::Folder(folder), _) => pages::explorer(&heading, &folder),
+            (Contents::Text(text), None) => pages::file(&heading, text),
+            (Contents::Text(text), Some(Service::ProjectFiles(_))) => {
+                pages::code(&heading, text, "yaml")
+            }
+            (
+                Contents::Text(text),
+                Some(Service::ContainerLogs(_) | Service::ProjectLogs(_) | Service::Syslog),
+            ) => pages::log(&heading, text),
+            (Contents::Text(text), Some(_)) => pages::code(&heading, text, ""),
+        })
+    };
+    let html = tokio::task::spawn_blocking(draw).await??;
+    Ok(ResourceContents::text(html, address.page_uri(lines)).with_mime_type("text/html"))
 }

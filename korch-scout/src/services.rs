@@ -4,8 +4,9 @@ use serde::Deserialize;
 
 use crate::Scout;
 use crate::fault::{Kind, Result, refuse};
-use crate::files::text_of;
+use crate::ssh::{Exit, Script};
 use crate::target::{Target, one_line};
+use crate::text::{Excerpt, decode};
 
 const LOG_LINES: u32 = 100;
 const SNAPSHOTS: usize = 50;
@@ -67,7 +68,12 @@ impl<'a> Service<'a> {
 }
 
 impl Scout {
-    pub(crate) async fn service(&self, host: &str, service: &Service<'_>) -> Result<String> {
+    pub(crate) async fn service(&self, host: &str, path: &str) -> Result<Excerpt> {
+        let unknown = || Kind::NotFound.because(format!("{host} has no {}", one_line(path)));
+        Ok(self.service_text(host, &Service::at(path).ok_or_else(unknown)?).await?.into())
+    }
+
+    async fn service_text(&self, host: &str, service: &Service<'_>) -> Result<String> {
         let logs = format!("logs --tail {LOG_LINES} --timestamps");
         match *service {
             Service::Containers => {
@@ -113,22 +119,20 @@ impl Scout {
     }
 
     async fn ask(&self, host: &str, command: &str) -> Result<String> {
-        let output = self.run(host, &format!("command {command}")).await?;
-        let text = text_of(&output.stdout).into_owned();
+        let output = self.run(host, &Script::new(format!("command {command}"))).await?;
         if output.is_not_installed() {
             let program = command.split(' ').next().unwrap_or(command);
             return Err(Kind::NotFound.because(format!("{host} has no `{program}`")));
         }
-        match output.status {
-            Some(0) => Ok(text),
-            None => output.report(text),
-            Some(_) => {
-                let said = text + &text_of(&output.stderr);
-                let missing = said.to_lowercase().contains("no such") || said.contains("not exist");
-                let kind = if missing { Kind::NotFound } else { Kind::Failed };
-                Err(kind.because(format!("{host}: {}", said.trim())))
-            }
-        }
+        let said = match (self.report(&output), output.exit) {
+            (Ok(answer), Exit::Status(0) | Exit::TooLong) => return Ok(answer.body.to_string()),
+            (Err(fault), Exit::TimedOut) => return Err(fault),
+            (Ok(answer), _) => answer.to_string(),
+            (Err(fault), _) => fault.message,
+        };
+        let missing = said.to_lowercase().contains("no such") || said.contains("not exist");
+        let kind = if missing { Kind::NotFound } else { Kind::Failed };
+        Err(kind.because(format!("{host}: {}", said.trim())))
     }
 
     async fn projects(&self, host: &str) -> Result<Vec<Project>> {
@@ -148,7 +152,8 @@ impl Scout {
         let mut documents = Vec::new();
         for path in self.project(host, name).await?.config_files.split(',') {
             let target = Target::new(host, path)?;
-            documents.push(format!("# {target}\n{}", text_of(&self.read_whole(&target).await?)));
+            let file = self.read_whole(&target).await?;
+            documents.push(format!("# {target}\n{}", self.masker("").mask(&decode(&file))));
         }
         Ok(documents.join("\n---\n"))
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use korch_core::Secret;
 use korch_core::places::expand_home;
 
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// How Scout reaches hosts, and its limits. Each field names the variable that
 /// [`from_env`](Self::from_env) takes it from.
@@ -27,8 +27,14 @@ pub struct Settings {
     /// `SCOUT_STRICT_HOST_KEY_CHECKING`: if false, a host's first key is accepted and recorded.
     /// A changed key is refused either way.
     pub strict_host_key_checking: bool,
-    /// `SCOUT_MAX_FILE_SIZE`: the bytes of a file or of a command's output that are read; 1 MiB.
+    /// `SCOUT_MAX_FILE_SIZE`: the bytes of a file or of a command's output that are kept, half from
+    /// each end; 1 MiB.
     pub max_file_size: usize,
+    /// `SCOUT_MAX_RESULT_SIZE`: the bytes of text in a result of the tool, for all its targets
+    /// together; 90,000, which a swarm passes on whole.
+    pub max_result_size: usize,
+    /// `SCOUT_MASK_SECRETS`: private keys, tokens and the values of secret names are masked; true.
+    pub mask_secrets: bool,
     /// `SCOUT_COMMAND_TIMEOUT`: how long connecting, a read or a command may take, and how long a
     /// transfer may stand still; 30 s.
     pub command_timeout: Duration,
@@ -39,7 +45,7 @@ pub struct Settings {
     /// `SCOUT_LOCAL_ROOTS`: the local folders that a transfer may read and write; the working and
     /// temporary folders by default.
     pub local_roots: Vec<PathBuf>,
-    /// `SCOUT_ENABLE_UI`: resources come as MCP-UI pages.
+    /// `SCOUT_ENABLE_UI`: files, folders and logs come as pages, for MCP Apps and MCP-UI.
     pub enable_ui: bool,
 }
 
@@ -83,6 +89,8 @@ impl Default for Settings {
             known_hosts: None,
             strict_host_key_checking: true,
             max_file_size: 1 << 20,
+            max_result_size: 90_000,
+            mask_secrets: true,
             command_timeout: Duration::from_secs(30),
             idle_timeout: Duration::from_secs(60),
             max_pool_size: 100,
@@ -105,6 +113,7 @@ impl Settings {
         let usual = Self::default();
         let file = |text: &str| Some(expand_home(text)).filter(|path| path.is_file());
         let keys = |text: &str| (!text.eq_ignore_ascii_case("none")).then(|| expand_home(text));
+        let room = |text: &str| text.parse().ok().filter(|bytes| *bytes >= 2000);
         let folders = |text: &str| {
             let folders = items(text, &[',', ':']).map(expand_home);
             folders.map(|path| path.is_dir().then_some(path)).collect()
@@ -116,6 +125,10 @@ impl Settings {
             known_hosts: vars.get("SCOUT_KNOWN_HOSTS", "a file: keys are always checked", keys)?,
             strict_host_key_checking: vars.switch("SCOUT_STRICT_HOST_KEY_CHECKING", true)?,
             max_file_size: vars.count("SCOUT_MAX_FILE_SIZE", usual.max_file_size)?,
+            max_result_size: vars
+                .get("SCOUT_MAX_RESULT_SIZE", "a whole number, 2000 or more", room)?
+                .unwrap_or(usual.max_result_size),
+            mask_secrets: vars.switch("SCOUT_MASK_SECRETS", true)?,
             command_timeout: vars.duration("SCOUT_COMMAND_TIMEOUT", usual.command_timeout)?,
             idle_timeout: vars.duration("SCOUT_IDLE_TIMEOUT", usual.idle_timeout)?,
             max_pool_size: vars.count("SCOUT_MAX_POOL_SIZE", usual.max_pool_size)?,
@@ -214,7 +227,7 @@ impl Variables<'_> {
                 Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
                 Err(_) => humantime::parse_duration(text).ok(),
             };
-            duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST)
+            duration.filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION)
         };
         let expected = "seconds, or a time such as 2m: above 0, and a year at most";
         Ok(self.get(name, expected, parse)?.unwrap_or(usual))
@@ -246,6 +259,7 @@ mod tests {
             ("SCOUT_COMMAND_TIMEOUT", "1e300"),
             ("SCOUT_IDLE_TIMEOUT", "-1"),
             ("SCOUT_MAX_POOL_SIZE", "0"),
+            ("SCOUT_MAX_RESULT_SIZE", "100"),
             ("SCOUT_STRICT_HOST_KEY_CHECKING", "ture"),
             ("SCOUT_KNOWN_HOSTS", "none"),
             ("SCOUT_BLOCKLIST", "db[1"),

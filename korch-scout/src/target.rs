@@ -7,7 +7,7 @@ use korch_core::visible;
 
 use crate::fault::{Fault, Result, refuse};
 
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Target {
@@ -37,6 +37,11 @@ impl Target {
         Self { host: self.host.clone(), path }
     }
 
+    pub(crate) fn parent(&self) -> Self {
+        let parent = self.path.trim_end_matches('/').rsplit_once('/').unwrap_or_default().0;
+        Self { host: self.host.clone(), path: format!("{parent}/") }
+    }
+
     /// The path as a caller writes it.
     pub(crate) fn written_path(&self) -> String {
         self.path.strip_prefix('.').map_or_else(|| self.path.clone(), |rest| format!("~{rest}"))
@@ -47,12 +52,12 @@ impl FromStr for Target {
     type Err = Fault;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.trim().split_once(':') {
-            Some((host, path)) if !host.is_empty() && !path.is_empty() => {
-                Self::new(host.trim(), path.trim_start())
-            }
-            _ => refuse(format!("`{}` is not host:/path or host:~/path", one_line(text))),
+        let (host, path) = text.trim().split_once(':').unwrap_or((text.trim(), ""));
+        if host.is_empty() || host.starts_with(['/', '~']) {
+            return refuse(format!("`{}` is not host:/path or host:~/path", one_line(text)));
         }
+        // As to `scp`, a host alone is its home folder.
+        Self::new(host.trim(), if path.is_empty() { "~" } else { path.trim_start() })
     }
 }
 
@@ -63,8 +68,8 @@ impl fmt::Display for Target {
 }
 
 pub(crate) fn check_path(path: &str) -> Result<()> {
-    if path.len() > LONGEST_PATH {
-        refuse(format!("a path may have {LONGEST_PATH} bytes at most"))
+    if path.len() > MAX_PATH_BYTES {
+        refuse(format!("a path may have {MAX_PATH_BYTES} bytes at most"))
     } else if path.contains('\0') {
         refuse("a path cannot hold a NUL")
     } else if path.split('/').any(|part| part == "..") {
@@ -89,11 +94,13 @@ mod tests {
             ("web:/var/a:b..c", "/var/a:b..c"),
             (" web:~/code ", "./code"),
             ("web:~", "."),
+            ("web", "."),
+            ("web:", "."),
             ("web:-rf", "./-rf"),
         ] {
             assert_eq!(typed.parse::<Target>().unwrap().path, path);
         }
-        for typed in ["web", "web:", ":/etc", "web:/a/../b", "web:..", "web:~root", "web:/a\0"] {
+        for typed in ["", "/etc", ":/etc", "web:/a/../b", "web:..", "web:~root", "web:/a\0"] {
             assert!(typed.parse::<Target>().is_err(), "{typed}");
         }
     }

@@ -76,7 +76,7 @@ fn both(scout: Connector, beam: Connector) -> Connector {
             let copies =
                 ["beam", "beam_source", "beam_target"].iter().any(|key| args.get(key).is_some());
             if let Some(fields) = args.as_object_mut().filter(|_| copies) {
-                fields.remove("depth");
+                fields.retain(|name, _| !["depth", "offset", "limit"].contains(&name.as_str()));
             }
             let tool = if copies { beam.clone() } else { scout.clone() };
             async move { tool.call_with(cx, args).await }

@@ -13,7 +13,8 @@ use tokio_util::io::ReaderStream;
 use tokio_util::sync::CancellationToken;
 
 use super::local::failure;
-use super::place::{Place, Site, Stat};
+use super::parts;
+use super::place::{Location, Place, Stat};
 use crate::fault::{Kind, Result};
 use crate::ssh::{CHUNK, Chunks, Connection, IN_FLIGHT, Lease, Pool, at_offset};
 use crate::target::Target;
@@ -22,7 +23,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
 /// What the new file is to be like.
 #[derive(Clone, Copy)]
-struct Outcome {
+struct NewFile {
     replaces: bool,
     /// The old file's mode; for a new file the source's, which the umask then narrows.
     mode: u32,
@@ -38,24 +39,24 @@ pub(super) async fn copy(
     stop: &CancellationToken,
 ) -> Result<u64> {
     let (size, mode) = source.stat.map_or((0, 0o600), |stat| (stat.size, stat.mode));
-    let outcome = Outcome {
+    let new = NewFile {
         replaces: destination.stat.is_some(),
         mode: destination.stat.map_or(mode, |old| old.mode),
         owner: destination.stat.and_then(|old| old.owner),
     };
     let chunks = watched(read(source).await?, size, cx, stop);
-    match &destination.site {
-        Site::Local(path) => write_local(chunks, path, outcome).await,
-        Site::Remote(host, target) => write_remote(chunks, host, target, outcome, pool).await,
+    match &destination.location {
+        Location::Local(path) => write_local(chunks, path, new).await,
+        Location::Remote(host, target) => write_remote(chunks, host, target, new, pool).await,
     }
 }
 
 async fn read(source: &Place) -> Result<Chunks<'_>> {
-    match &source.site {
-        Site::Remote(host, target) => {
-            host.chunks(target, &host.stat(target).await?, u64::MAX).await
+    match &source.location {
+        Location::Remote(host, target) => {
+            host.chunks(target, &host.stat(target).await?, 0..u64::MAX).await
         }
-        Site::Local(path) => {
+        Location::Local(path) => {
             let file = tokio::fs::File::open(path).await.map_err(|error| failure(path, error))?;
             Ok(ReaderStream::with_capacity(file, CHUNK)
                 .map_err(|error| failure(path, error))
@@ -90,17 +91,13 @@ fn watched<'a>(
     stream::try_unfold((chunks, 0, Instant::now()), step).boxed()
 }
 
-fn part_name() -> String {
-    format!(".scout-{}.part", uuid::Uuid::new_v4().simple())
-}
-
-async fn write_local(mut chunks: Chunks<'_>, path: &Path, outcome: Outcome) -> Result<u64> {
+async fn write_local(mut chunks: Chunks<'_>, path: &Path, new: NewFile) -> Result<u64> {
     let failed = |error| failure(path, error);
-    let (folder, name) = (path.parent().unwrap_or(path), part_name());
-    let (mut part, mode) = (tempfile::Builder::new(), Permissions::from_mode(outcome.mode));
+    let (folder, name) = (path.parent().unwrap_or(path), parts::unique_name(path));
+    let (mut part, mode) = (tempfile::Builder::new(), Permissions::from_mode(new.mode));
     let part = part.prefix(&name).rand_bytes(0).permissions(mode.clone()).tempfile_in(folder);
     let (file, part) = part.map_err(|error| failure(folder, error.kind().into()))?.into_parts();
-    if let Some((user, group)) = outcome.owner {
+    if let Some((user, group)) = new.owner {
         // Not every user may give a file away, and not every file system has modes.
         let _ = fchown(&file, Some(user), Some(group));
         let _ = file.set_permissions(mode);
@@ -112,11 +109,12 @@ async fn write_local(mut chunks: Chunks<'_>, path: &Path, outcome: Outcome) -> R
     }
     file.flush().await.map_err(failed)?;
     let name = path.to_owned();
-    let publish = move || match outcome.replaces {
+    let publish = move || match new.replaces {
         true => part.persist(name),
         false => part.persist_noclobber(name),
     };
     tokio::task::spawn_blocking(publish).await?.map_err(|refusal| failed(refusal.error))?;
+    parts::sweep_local(path).await;
     Ok(written)
 }
 
@@ -124,12 +122,12 @@ async fn write_remote(
     chunks: Chunks<'_>,
     host: &Connection,
     target: &Target,
-    outcome: Outcome,
+    new: NewFile,
     pool: &Pool,
 ) -> Result<u64> {
     let mut fs = host.sftp.fs();
     // A link stays a link, and the file behind it is replaced.
-    let path = match outcome.replaces {
+    let path = match new.replaces {
         true => host.about(target, fs.canonicalize(&target.path)).await?,
         false => target.path.clone().into(),
     };
@@ -138,18 +136,28 @@ async fn write_remote(
         return Err(Kind::Failed.because(format!("{target} leads to a name that is not UTF-8")));
     }
     // A file cannot be made private as it is created, but a folder can.
-    let folder = path.with_file_name(part_name());
-    let made = host.about(target, fs.dir_builder().permissions(0o700.into()).create(&folder)).await;
+    let make = async |folder: &Path| {
+        let mut fs = host.sftp.fs();
+        host.about(target, fs.dir_builder().permissions(0o700.into()).create(folder)).await
+    };
+    let mut folder = path.with_file_name(parts::usual_name(&path));
+    // The usual name is taken only after a broken transfer, which spares the others a listing.
+    let has_leftovers = make(&folder).await.is_err();
+    let mut made = Ok(());
+    if has_leftovers {
+        folder = path.with_file_name(parts::unique_name(&path));
+        made = make(&folder).await;
+    }
     made.map_err(|fault| match fault.kind {
         Kind::NotFound => fault.kind.because(format!("the folder of {target} does not exist")),
         _ => fault,
     })?;
-    let part = folder.join("data");
+    let part = folder.join(parts::unique_name(&path));
     let written = async {
-        let written = fill(chunks, host, target, &part, outcome).await?;
+        let written = fill(chunks, host, target, &part, new).await?;
         // A new link, unlike a rename, fails if the name has been taken meanwhile.
-        if outcome.replaces || host.about(target, fs.hard_link(&part, &path)).await.is_err() {
-            if !outcome.replaces && host.about(target, fs.symlink_metadata(&path)).await.is_ok() {
+        if new.replaces || host.about(target, fs.hard_link(&part, &path)).await.is_err() {
+            if !new.replaces && host.about(target, fs.symlink_metadata(&path)).await.is_ok() {
                 return Err(
                     Kind::Failed.because(format!("{target} exists now, and was left alone"))
                 );
@@ -159,6 +167,9 @@ async fn write_remote(
         Ok(written)
     };
     let written = written.await;
+    if has_leftovers && written.is_ok() {
+        parts::sweep_remote(host, target, &path).await;
+    }
     let (part, folder) = (&part, &folder);
     let tidy = |host: Lease| async move {
         let _ = host.about(target, host.sftp.fs().remove_file(part)).await;
@@ -178,19 +189,19 @@ async fn fill(
     host: &Connection,
     target: &Target,
     part: &Path,
-    outcome: Outcome,
+    new: NewFile,
 ) -> Result<u64> {
     let mut options = host.sftp.options();
     let mut file = host.about(target, options.write(true).create_new(true).open(part)).await?;
-    let mut mode = outcome.mode;
-    if !outcome.replaces {
+    let mut mode = new.mode;
+    if !new.replaces {
         // The mode that the host gave the file shows its umask.
         let allowed = Stat::from(host.about(target, host.sftp.fs().metadata(part)).await?).mode;
         mode &= allowed | (allowed & 0o444) >> 2;
     }
     // Not every user may give a file away, and not every file system has modes.
     let _ = host.about(target, file.set_permissions((mode as u16).into())).await;
-    if let Some(owner) = outcome.owner {
+    if let Some(owner) = new.owner {
         let owner = MetaDataBuilder::new().id(owner).create();
         let _ = host.about(target, file.set_metadata(owner)).await;
     }

@@ -2,6 +2,7 @@
 
 mod copy;
 mod local;
+mod parts;
 mod place;
 
 use korch_core::CallContext;

@@ -15,12 +15,12 @@ use crate::ssh::Lease;
 use crate::target::Target;
 
 pub(super) struct Place {
-    pub(super) site: Site,
+    pub(super) location: Location,
     /// `None`: nothing is there.
     pub(super) stat: Option<Stat>,
 }
 
-pub(super) enum Site {
+pub(super) enum Location {
     Local(PathBuf),
     Remote(Lease, Target),
 }
@@ -56,7 +56,7 @@ impl Scout {
             Err(error) => return Err(local::failure(&path, error)),
         };
         let meant_as_folder = given.as_os_str().as_encoded_bytes().ends_with(b"/");
-        Place { site: Site::Local(path), stat }.checked(meant_as_folder)
+        Place { location: Location::Local(path), stat }.checked(meant_as_folder)
     }
 
     pub(super) async fn remote(&self, target: Target) -> Result<Place> {
@@ -67,7 +67,7 @@ impl Scout {
                 Err(fault) if fault.kind == Kind::NotFound => None,
                 Err(fault) => return Err(fault),
             };
-            Place { site: Site::Remote(host, target.clone()), stat }
+            Place { location: Location::Remote(host, target.clone()), stat }
                 .checked(target.path.ends_with('/'))
         };
         self.pool.reading(&target.host, look).await
@@ -78,13 +78,13 @@ impl Scout {
         if !destination.stat.is_some_and(|stat| stat.is_folder) {
             return Ok(destination);
         }
-        let name = match &source.site {
-            Site::Local(path) => path.file_name().unwrap_or_default().to_string_lossy(),
-            Site::Remote(_, target) => target.name().into(),
+        let name = match &source.location {
+            Location::Local(path) => path.file_name().unwrap_or_default().to_string_lossy(),
+            Location::Remote(_, target) => target.name().into(),
         };
-        match destination.site {
-            Site::Local(folder) => self.local(&folder.join(&*name)).await,
-            Site::Remote(_, folder) => self.remote(folder.join(&name)).await,
+        match destination.location {
+            Location::Local(folder) => self.local(&folder.join(&*name)).await,
+            Location::Remote(_, folder) => self.remote(folder.join(&name)).await,
         }
     }
 }
@@ -115,9 +115,9 @@ impl From<MetaData> for Stat {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.site {
-            Site::Local(path) => path.display().fmt(f),
-            Site::Remote(_, target) => target.fmt(f),
+        match &self.location {
+            Location::Local(path) => path.display().fmt(f),
+            Location::Remote(_, target) => target.fmt(f),
         }
     }
 }

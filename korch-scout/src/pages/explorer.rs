@@ -4,9 +4,10 @@ use std::time::UNIX_EPOCH;
 
 use maud::{Markup, html};
 
-use super::{Heading, counted, document};
-use crate::files::{Entry, Folder};
+use super::{Heading, counted, document, icons};
+use crate::folders::{Entry, Folder};
 use crate::target::one_line;
+use crate::text::in_units;
 
 pub(crate) fn explorer(heading: &Heading, folder: &Folder) -> String {
     let path = heading.path.trim_end_matches('/');
@@ -19,6 +20,7 @@ pub(crate) fn explorer(heading: &Heading, folder: &Folder) -> String {
         span #count .count role="status" { (counted(entries.len(), "item", "items")) }
     };
     let body = html! {
+        (icons::definitions())
         table.files {
             thead { tr {
                 th aria-sort="ascending" { button type="button" data-sort="rank" { "Name" } }
@@ -35,7 +37,7 @@ pub(crate) fn explorer(heading: &Heading, folder: &Folder) -> String {
         @if entries.is_empty() { p.nothing { "This folder is empty." } }
         p #none .nothing hidden { "No name matches." }
     };
-    document(heading, tools, body)
+    document(heading, folder.note(), tools, body)
 }
 
 fn row(entry: &Entry, rank: usize, target: &str) -> Markup {
@@ -47,6 +49,7 @@ fn row(entry: &Entry, rank: usize, target: &str) -> Markup {
         tr.folder[entry.is_folder] data-rank=(rank) data-size=(size)
             data-time=(seconds.unwrap_or_default().as_secs()) {
             td {
+                (icons::of(entry))
                 button type="button" data-open=(target) { (one_line(&entry.name)) }
                 @if let Some(link) = &entry.link { span.link { " → " (one_line(link)) } }
             }
@@ -54,15 +57,5 @@ fn row(entry: &Entry, rank: usize, target: &str) -> Markup {
             td.date { (date) }
             td.mode { (one_line(entry.line.split(' ').next().unwrap_or_default())) }
         }
-    }
-}
-
-fn in_units(bytes: u64) -> String {
-    let power = bytes.checked_ilog(1024).unwrap_or(0);
-    match ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"].get(power as usize) {
-        Some(unit) if power > 0 => {
-            format!("{:.1} {unit}", bytes as f64 / 1024f64.powf(power.into()))
-        }
-        _ => format!("{bytes} B"),
     }
 }

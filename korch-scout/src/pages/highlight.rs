@@ -20,16 +20,17 @@ struct Syntax {
 fn syntax(language: &str) -> Option<Syntax> {
     const BLOCK: (&str, &str, &str) = ("/*", "*/", "comment");
     let (line_comment, spans, quotes, is_config): (_, &[_], _, _) = match language {
-        "rs" => ("//", &[BLOCK], "\"", false),
+        "rs" | "rust" => ("//", &[BLOCK], "\"", false),
         "c" | "h" | "cc" | "cpp" | "hpp" | "cs" | "go" | "java" | "kt" | "swift" | "php" | "js"
-        | "mjs" | "cjs" | "jsx" | "ts" | "tsx" => {
-            ("//", &[BLOCK, ("`", "`", "string")], "\"'", false)
+        | "mjs" | "cjs" | "jsx" | "ts" | "tsx" | "javascript" | "typescript" | "golang" | "c++"
+        | "csharp" | "kotlin" => ("//", &[BLOCK, ("`", "`", "string")], "\"'", false),
+        "py" | "python" => {
+            ("#", &[("\"\"\"", "\"\"\"", "string"), ("'''", "'''", "string")], "\"'", false)
         }
-        "py" => ("#", &[("\"\"\"", "\"\"\"", "string"), ("'''", "'''", "string")], "\"'", false),
         "sh" | "bash" | "zsh" | "bashrc" | "zshrc" | "profile" | "rb" | "pl" | "dockerfile"
-        | "makefile" => ("#", &[], "\"'", false),
+        | "makefile" | "shell" | "console" | "ruby" | "perl" => ("#", &[], "\"'", false),
         "yaml" | "yml" | "toml" | "ini" | "conf" | "cfg" | "env" | "service" | "properties"
-        | "tf" => ("#", &[], "\"'", true),
+        | "tf" | "hcl" | "nginx" => ("#", &[], "\"'", true),
         "json" | "jsonc" | "css" => ("//", &[BLOCK], "\"", true),
         "sql" | "lua" => ("--", &[BLOCK], "\"'", false),
         "html" | "xml" | "svg" => ("<!DOCTYPE", &[("<!--", "-->", "comment")], "\"", true),

@@ -2,7 +2,8 @@
 
 use maud::html;
 
-use super::{Heading, MOST_LINES, counted, document, numbered, readable};
+use super::{Heading, Line, MAX_LINES, counted, document, numbered, readable};
+use crate::text::Excerpt;
 
 const LEVELS: [(&str, &str, &[&str]); 4] = [
     ("error", "Error", &["error", "err", "fatal", "crit", "critical", "panic", "emerg", "severe"]),
@@ -12,17 +13,11 @@ const LEVELS: [(&str, &str, &[&str]); 4] = [
 ];
 const OTHER: &str = "other";
 
-pub(crate) fn log(heading: &Heading, text: &str) -> String {
-    let text = readable(&without_colours(text));
-    let mut above = OTHER;
-    let lines = Vec::from_iter(text.lines().map(|line| {
-        // An indented line, as in a stack trace, goes with the one above.
-        let continued = line.starts_with([' ', '\t']).then_some(above);
-        above = level_of(line).or(continued).unwrap_or(OTHER);
-        (Some(above), html! { (line) })
-    }));
-    let count =
-        |level| lines.iter().take(MOST_LINES).filter(|(own, _)| *own == Some(level)).count();
+pub(crate) fn log(heading: &Heading, text: Excerpt) -> String {
+    let text = text.fit_lines(MAX_LINES);
+    let parts = [lines(&text.start), lines(text.end.as_deref().unwrap_or_default())];
+    let all = || parts.iter().flatten();
+    let count = |level| all().filter(|line| line.level == Some(level)).count();
     let levels =
         LEVELS.map(|(level, label, _)| (level, label)).into_iter().chain([(OTHER, "Other")]);
     let tools = html! {
@@ -30,13 +25,23 @@ pub(crate) fn log(heading: &Heading, text: &str) -> String {
         @for (level, label) in levels {
             button type="button" data-level=(level) aria-pressed="true" { (label) " " b { (count(level)) } }
         }
-        span #count .count role="status" { (counted(lines.len().min(MOST_LINES), "line", "lines")) }
+        button #newest type="button" { "↓ Newest" }
+        span #count .count role="status" { (counted(all().count(), "line", "lines")) }
     };
-    document(
-        heading,
-        tools,
-        html! { (numbered(lines)) p #none .nothing hidden { "No line matches." } },
-    )
+    let note = text.summary().map(|part| part + " The counts and the search cover only these.");
+    let body = html! { (numbered(&text, &parts)) p #none .nothing hidden { "No line matches." } };
+    document(heading, note, tools, body)
+}
+
+fn lines(text: &str) -> Vec<Line> {
+    let mut above = OTHER;
+    let line = |line: &str| {
+        // An indented line, as in a stack trace, goes with the one above.
+        let continued = line.starts_with([' ', '\t']).then_some(above);
+        above = level_of(line).or(continued).unwrap_or(OTHER);
+        Line { level: Some(above), markup: html! { (line) } }
+    };
+    readable(&without_colours(text)).lines().map(line).collect()
 }
 
 /// The first word that names a level decides: "INFO retrying after an error" is no error.

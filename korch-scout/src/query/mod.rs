@@ -3,235 +3,125 @@
 //! Nothing of the caller's text is passed on as it was typed. Each option is written in full and by
 //! itself, before the operands, so the program cannot read the line otherwise than the check did.
 
+mod alternatives;
+mod awk;
+mod braces;
+mod find;
+mod ip;
+mod operands;
+mod options;
 mod programs;
+#[cfg(test)]
+mod real_programs;
+mod sed;
 #[cfg(test)]
 mod tests;
 mod words;
 
-use std::slice::Iter;
-
-use programs::{FIND_TESTS, FIND_WORDS, Operands, PROGRAMS, Program};
+pub(crate) use alternatives::programs;
+pub(crate) use find::any_of;
+use operands::Call;
+use programs::{COMPOSE, PROGRAMS, Program};
 use words::{Stage, Word};
 
 use crate::fault::{Result, refuse};
-use crate::ssh::quote;
-use crate::target::{check_path, one_line};
+use crate::ssh::Script;
 
-const LONGEST_QUERY: usize = 16 << 10;
-const MOST_STAGES: usize = 16;
+const MAX_QUERY_BYTES: usize = 16 << 10;
+const MAX_STAGES: usize = 16;
+const FUNCTIONS: &str = include_str!("functions.sh");
 
-/// The names of the programs, for the tool's description.
-pub(crate) fn programs() -> String {
-    let mut names = Vec::from_iter(PROGRAMS.iter().map(|program| program.name).chain(["find"]));
-    names.sort_unstable();
-    names.join(", ")
+pub(crate) struct Query {
+    /// Pipelines of programs, and of the functions in [`FUNCTIONS`].
+    pub(crate) command: String,
+    /// Prints the small files that the command reads.
+    sources: String,
 }
 
-pub(crate) fn compile(query: &str) -> Result<String> {
-    if query.len() > LONGEST_QUERY {
-        return refuse(format!("a query may have {LONGEST_QUERY} bytes at most"));
+impl Query {
+    /// A pipeline that names no file of its own reads `file`, a name in the working folder.
+    pub(crate) fn compile(query: &str, file: Option<&str>) -> Result<Self> {
+        if query.len() > MAX_QUERY_BYTES {
+            return refuse(format!("a query may have {MAX_QUERY_BYTES} bytes at most"));
+        }
+        let stages = words::split(query)?;
+        if stages.len() > MAX_STAGES {
+            return refuse(format!("a query may have {MAX_STAGES} stages at most"));
+        }
+        let file = file.map(Word::literal);
+        let (mut command, mut sources) = (Vec::new(), String::new());
+        for Stage { operator, words, redirection } in &stages {
+            let call = call(words, file.as_ref().filter(|_| *operator != "|"))?;
+            let line = call.words.join(" ");
+            if words.first().is_some_and(|word| word.text == "cd") {
+                sources += &format!("{line} 2>/dev/null\n");
+            } else if !call.reads.is_empty() {
+                sources += &format!("scout_small_files {}\n", call.reads.join(" "));
+            }
+            command.extend([operator.to_string(), line, redirection.to_string()]);
+        }
+        command.retain(|part| !part.is_empty());
+        Ok(Self { command: command.join(" "), sources })
     }
-    let stages = words::split(query)?;
-    if stages.len() > MOST_STAGES {
-        return refuse(format!("a query may have {MOST_STAGES} stages at most"));
+
+    pub(crate) fn script(self) -> Script {
+        Script { setup: FUNCTIONS.into(), context: self.sources, ..Script::new(self.command) }
     }
-    Ok(stages.iter().map(stage).collect::<Result<Vec<_>>>()?.join(" | "))
 }
 
-fn stage(Stage { words, redirection }: &Stage) -> Result<String> {
-    let after = |name: &str| {
-        let mut rest = words.iter();
-        name.split(' ')
-            .all(|part| rest.next().is_some_and(|word| word.text == part))
-            .then_some(rest)
+fn call(words: &[Word], file: Option<&Word>) -> Result<Call> {
+    let texts = Vec::from_iter(words.iter().map(|word| word.text.as_str()));
+    match texts[..] {
+        ["find", ..] => find::call(&words[1..], file),
+        ["ip", ..] => ip::call(&texts[1..]),
+        ["git", ..] => git(&words[1..]),
+        ["docker", "compose", ..] => compose("docker compose", &words[2..]),
+        ["docker-compose", ..] => compose("docker-compose", &words[1..]),
+        _ => {
+            let (program, rest) = look_up("", words)?;
+            program.call(program.command(), rest, file)
+        }
+    }
+}
+
+/// The program whose name is `family` and the first words, and the words after those.
+fn look_up<'a>(family: &str, words: &'a [Word]) -> Result<(&'static Program, &'a [Word])> {
+    let rest_for = |program: &Program| {
+        program.name.strip_prefix(family)?.split(' ').try_fold(words, |rest, part| {
+            rest.split_first().filter(|(word, _)| word.text == part).map(|(_, rest)| rest)
+        })
     };
-    let listed = || PROGRAMS.iter().find_map(|program| Some((program, after(program.name)?)));
-    let (name, arguments) = if let Some(rest) = after("find") {
-        ("find", find(rest)?)
-    } else if let Some((program, rest)) = listed() {
-        (program.name, program.arguments(rest)?)
-    } else {
-        let typed = Vec::from_iter(words.iter().take(2).map(|word| one_line(&word.text))).join(" ");
-        return refuse(format!("`{typed}` is not allowed. A query may use: {}", programs()));
-    };
-    // `command` passes over any alias or function of that name.
-    Ok(format!("command {name} {} {redirection}", arguments.join(" ")).trim_end().to_owned())
+    let found = PROGRAMS.iter().find_map(|program| Some((program, rest_for(program)?)));
+    found.ok_or_else(|| alternatives::refusal(family, words))
 }
 
-#[derive(PartialEq)]
-enum Takes {
-    Nothing,
-    MaybeAttached,
-    Value { dashed: bool },
-}
-
-impl Program {
-    fn arguments(&self, mut words: Iter<'_, Word>) -> Result<Vec<String>> {
-        let (mut line, mut operands) = (Vec::new(), Vec::new());
-        let mut needs_pattern = self.operands == Operands::PatternAndFiles;
-        while let Some(word) = words.next() {
-            let options = match word.text.as_str() {
-                "--" => break,
-                long if long.starts_with("--") => vec![self.long(long, &mut words)?],
-                short if short.starts_with('-') && short != "-" => self.short(short, &mut words)?,
-                _ => {
-                    operands.push(word);
-                    continue;
+fn git(mut words: &[Word]) -> Result<Call> {
+    let mut folder = None;
+    loop {
+        words = match words {
+            [option, rest @ ..] if ["--no-pager", "-P"].contains(&option.text.as_str()) => rest,
+            // A glob could become two words, the second of them an option for git.
+            [option, path, rest @ ..] if option.text == "-C" && folder.is_none() => {
+                if path.is_glob() {
+                    return refuse("`git -C` takes no glob; write the folder in full");
                 }
-            };
-            for (option, value) in options {
-                let gives_pattern = matches!(option.as_str(), "--regexp" | "--files")
-                    || option == "-e" && value.is_some();
-                needs_pattern &= !gives_pattern;
-                line.extend(match value {
-                    None => vec![option],
-                    Some(value) if option.starts_with("--") => {
-                        vec![format!("{option}={}", quote(&value))]
-                    }
-                    Some(value) if value.starts_with('-') => vec![option + &quote(&value)],
-                    Some(value) => vec![option, quote(&value)],
-                });
+                folder = Some(path.anchored_path()?);
+                rest
             }
-        }
-        operands.extend(words);
-        self.check_operands(&operands)?;
-
-        let names_files = matches!(self.operands, Operands::Files | Operands::PatternAndFiles);
-        // A glob can find a file whose name looks like an option.
-        if operands.iter().any(|word| word.text.starts_with('-') || names_files && word.is_glob()) {
-            line.push("--".into());
-        }
-        for (position, word) in operands.into_iter().enumerate() {
-            let is_text = matches!(self.operands, Operands::Words | Operands::Format)
-                || position == 0 && needs_pattern;
-            line.push(if is_text { quote(&word.text) } else { path(word)? });
-        }
-        Ok(line)
-    }
-
-    fn check_operands(&self, operands: &[&Word]) -> Result<()> {
-        let name = self.name;
-        match (self.operands, operands) {
-            (Operands::None, [_, ..]) => refuse(format!("`{name}` may have options only")),
-            (Operands::Format, _) if operands.iter().any(|word| !word.text.starts_with('+')) => {
-                refuse(format!("`{name}` may have options and a +FORMAT only"))
-            }
-            (Operands::OneFile, [first, rest @ ..]) if !rest.is_empty() || first.is_glob() => {
-                refuse(format!(
-                    "`{name}` may have one file and no glob: it would write to a second"
-                ))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn long(&self, word: &str, rest: &mut Iter<'_, Word>) -> Result<(String, Option<String>)> {
-        let (option, attached) = word.split_once('=').map_or((word, None), |(o, v)| (o, Some(v)));
-        let value = match (self.takes(option)?, attached) {
-            (Takes::Nothing, Some(_)) => return refuse(format!("`{option}` takes no value")),
-            (Takes::Value { .. }, None) => Some(next_value(option, rest)?),
-            (_, attached) => attached,
+            _ => break,
         };
-        // Some parsers take the next word in place of an empty value.
-        if value == Some("") {
-            return refuse(format!("`{option}` needs a value"));
-        }
-        Ok((option.to_owned(), value.map(String::from)))
     }
-
-    fn short(
-        &self,
-        word: &str,
-        rest: &mut Iter<'_, Word>,
-    ) -> Result<Vec<(String, Option<String>)>> {
-        let mut letters = word.chars();
-        letters.next();
-        if self.flags.contains('#') && letters.clone().all(|c| c.is_ascii_digit()) {
-            return Ok(vec![("-n".into(), Some(letters.collect()))]);
-        }
-        let mut options = Vec::new();
-        while let Some(letter) = letters.next() {
-            let option = format!("-{letter}");
-            let Takes::Value { dashed } = self.takes(&option)? else {
-                options.push((option, None));
-                continue;
-            };
-            let value = match letters.as_str() {
-                "" => next_value(&option, rest)?,
-                attached => attached,
-            };
-            if value.starts_with('-') && !dashed {
-                return refuse(format!("the value of `{option}` may not start with a dash"));
-            }
-            options.push((option, Some(value.to_owned())));
-            break;
-        }
-        Ok(options)
-    }
-
-    fn takes(&self, option: &str) -> Result<Takes> {
-        let mut flags = self.flags.chars().filter(char::is_ascii_alphanumeric);
-        if flags
-            .any(|flag| option.strip_prefix('-').is_some_and(|letter| letter.chars().eq([flag])))
-        {
-            return Ok(Takes::Nothing);
-        }
-        let listed = self.options.split(' ').find_map(|entry| {
-            let (name, mark) = entry.split_at(entry.find(['=', '?']).unwrap_or(entry.len()));
-            (name == option).then_some(match mark {
-                "" => Takes::Nothing,
-                "?" => Takes::MaybeAttached,
-                mark => Takes::Value { dashed: mark == "=-" },
-            })
-        });
-        listed.map_or_else(|| self.not_allowed(option), Ok)
-    }
-
-    fn not_allowed<T>(&self, option: &str) -> Result<T> {
-        let flags = self.flags.chars().filter(|flag| *flag != '#').map(|flag| format!("-{flag} "));
-        let allowed =
-            flags.collect::<String>() + &self.options.replace("=-", "").replace(['=', '?'], "");
-        let allowed = if allowed.is_empty() { "none" } else { allowed.trim_end() };
-        let (name, option) = (self.name, one_line(option));
-        refuse(format!("`{name} {option}` is not allowed. Its allowed options are: {allowed}"))
-    }
+    let (program, rest) = look_up("git ", words)?;
+    let folder = folder.unwrap_or(".".into());
+    let subcommand = program.name.trim_start_matches("git ");
+    program.call(format!("scout_git {folder} {subcommand}"), rest, None)
 }
 
-fn next_value<'a>(option: &str, rest: &mut Iter<'a, Word>) -> Result<&'a str> {
-    rest.next()
-        .map_or_else(|| refuse(format!("`{option}` needs a value")), |word| Ok(word.text.as_str()))
-}
-
-fn path(word: &Word) -> Result<String> {
-    check_path(&word.text)?;
-    Ok(if word.is_glob() || word.starts_at_home() { word.as_path() } else { quote(&word.text) })
-}
-
-fn find(mut words: Iter<'_, Word>) -> Result<Vec<String>> {
-    let mut next_if = |wanted: fn(&str) -> bool| {
-        words.clone().next().filter(|word| wanted(&word.text)).and_then(|_| words.next())
-    };
-    let links = next_if(|text| matches!(text, "-H" | "-L" | "-P"));
-    let mut folders = Vec::new();
-    while let Some(word) = next_if(|text| !text.starts_with(['-', '(', '!'])) {
-        // `find` has no `--`, and a glob could find a file named `-delete`.
-        let exposed =
-            word.is_glob() && !word.starts_at_home() && !word.text.starts_with(['/', '.']);
-        folders.push(format!("{}{}", if exposed { "./" } else { "" }, path(word)?));
-    }
-    if folders.is_empty() {
-        folders.push(".".into());
-    }
-    let mut line = Vec::from_iter(links.map(|word| word.text.clone()).into_iter().chain(folders));
-    while let Some(Word { text, .. }) = words.next() {
-        let among = |list: &str| list.split(' ').any(|known| known == text);
-        line.push(quote(text));
-        if among(FIND_TESTS) {
-            line.push(quote(next_value(text, &mut words)?));
-        } else if !among(FIND_WORDS) {
-            let (text, allowed) = (one_line(text), format!("{FIND_TESTS} {FIND_WORDS}"));
-            return refuse(format!("`find {text}` is not allowed. It may have: {allowed}"));
-        }
-    }
-    Ok(line)
+/// Compose has options of its own before its subcommand.
+fn compose(spelling: &str, words: &[Word]) -> Result<Call> {
+    let (options, words) = COMPOSE.leading_options(words)?;
+    let (program, rest) = look_up("docker compose ", words)?;
+    let subcommand = program.name.trim_start_matches("docker compose ").to_owned();
+    let start = [vec![format!("command {spelling}")], options, vec![subcommand]].concat();
+    program.call(start.join(" "), rest, None)
 }

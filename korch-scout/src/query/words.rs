@@ -2,55 +2,71 @@
 //!
 //! A library's splitter forgets what was quoted, and that decides what is a pipe or a glob.
 
+use super::braces;
 use crate::fault::{Result, refuse};
 use crate::ssh::quote;
+use crate::target::check_path;
 
 /// Harmless, and typed out of habit.
 const REDIRECTIONS: [&str; 3] = ["2>/dev/null", "2> /dev/null", "2>&1"];
+/// As typed, and as written. The longer ones come first.
+const OPERATORS: [(&str, &str); 6] =
+    [("&&", "&&"), ("||", "||"), ("|", "|"), (";", ";"), ("\r\n", ";"), ("\n", ";")];
 
 #[derive(Debug, Default)]
 pub(super) struct Stage {
+    /// What joins it to the stage before.
+    pub(super) operator: &'static str,
     pub(super) words: Vec<Word>,
     pub(super) redirection: &'static str,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Word {
     pub(super) text: String,
-    /// For each character, whether it stood outside quotes.
-    bare: Vec<bool>,
+    /// Each character, and whether it stood outside quotes.
+    chars: Vec<(char, bool)>,
 }
 
 impl Word {
-    fn push(&mut self, c: char, bare: bool) {
-        self.text.push(c);
-        self.bare.push(bare);
+    fn new(chars: Vec<(char, bool)>) -> Self {
+        Self { text: chars.iter().map(|(c, _)| c).collect(), chars }
     }
 
-    fn chars(&self) -> impl Iterator<Item = (char, bool)> {
-        self.text.chars().zip(self.bare.iter().copied())
+    pub(super) fn literal(text: &str) -> Self {
+        Self::new(text.chars().map(|c| (c, false)).collect())
     }
 
     pub(super) fn is_glob(&self) -> bool {
-        self.chars().any(|(c, bare)| bare && matches!(c, '*' | '?' | '['))
+        self.chars.iter().any(|(c, bare)| *bare && matches!(c, '*' | '?' | '['))
     }
 
-    pub(super) fn starts_at_home(&self) -> bool {
-        self.bare.first() == Some(&true) && (self.text == "~" || self.text.starts_with("~/"))
+    fn starts_at_home(&self) -> bool {
+        matches!(self.chars[..], [('~', true)] | [('~', true), ('/', _), ..])
     }
 
     /// The word as a path for the shell, in which only a leading `~` and wildcards are live.
-    pub(super) fn as_path(&self) -> String {
+    pub(super) fn path(&self) -> Result<String> {
+        check_path(&self.text)?;
         let at_home = self.starts_at_home();
+        if !at_home && !self.is_glob() {
+            return Ok(quote(&self.text));
+        }
         let mut path = String::from(if at_home { "\"$HOME\"" } else { "''" });
-        for (c, bare) in self.chars().skip(at_home.into()) {
+        for &(c, bare) in self.chars.iter().skip(at_home.into()) {
             if c.is_ascii_alphanumeric() || bare && "*?[]!-./_".contains(c) {
                 path.push(c);
             } else {
                 path.push_str(&quote(c.encode_utf8(&mut [0; 4])));
             }
         }
-        path
+        Ok(path)
+    }
+
+    /// A path that no program takes for an option, or for awk's `name=value`.
+    pub(super) fn anchored_path(&self) -> Result<String> {
+        let is_anchored = self.starts_at_home() || self.text.starts_with(['/', '.']);
+        Ok(format!("{}{}", if is_anchored { "" } else { "./" }, self.path()?))
     }
 }
 
@@ -59,48 +75,58 @@ pub(super) fn split(query: &str) -> Result<Vec<Stage>> {
     let mut rest = query.trim();
     loop {
         rest = rest.trim_start_matches([' ', '\t']);
-        let ends_a_word = |after: &&str| after.is_empty() || after.starts_with([' ', '\t', '|']);
         let redirection = REDIRECTIONS.iter().find_map(|known| {
-            rest.strip_prefix(known).filter(ends_a_word).map(|after| (*known, after))
+            rest.strip_prefix(known).filter(|after| ends_word(after)).map(|after| (*known, after))
         });
         if let Some(found) = redirection {
             (stage.redirection, rest) = found;
-        } else if rest.is_empty() || rest.starts_with('|') {
-            if stage.words.is_empty() {
-                return refuse("each side of a `|` needs a program, and `||` is not allowed");
-            }
-            stages.push(std::mem::take(&mut stage));
-            let Some(after) = rest.strip_prefix('|') else { return Ok(stages) };
-            rest = after.trim_start();
+        } else if let Some(after) = rest.strip_prefix("\\\n") {
+            rest = after;
+        } else if !ends_word(rest) {
+            stage.words.extend(braces::expand(word(&mut rest)?)?.into_iter().map(Word::new));
+        } else if stage.words.is_empty() {
+            let is_last_semicolon = rest.is_empty() && stage.operator == ";";
+            let missing = "each side of `|`, `;`, `&&` and `||` needs a program";
+            return if is_last_semicolon { Ok(stages) } else { refuse(missing) };
         } else {
-            stage.words.push(word(&mut rest)?);
+            stages.push(std::mem::take(&mut stage));
+            let Some((operator, after)) = operator(rest) else { return Ok(stages) };
+            (stage.operator, rest) = (operator, after.trim_start());
         }
     }
 }
 
-fn word(rest: &mut &str) -> Result<Word> {
-    let (mut word, mut open) = (Word::default(), None);
+fn operator(text: &str) -> Option<(&'static str, &str)> {
+    OPERATORS.iter().find_map(|(typed, written)| Some((*written, text.strip_prefix(typed)?)))
+}
+
+fn ends_word(text: &str) -> bool {
+    text.is_empty() || text.starts_with([' ', '\t']) || operator(text).is_some()
+}
+
+fn word(rest: &mut &str) -> Result<Vec<(char, bool)>> {
+    let (mut word, mut open) = (Vec::new(), None);
     let mut chars = rest.chars();
     loop {
         *rest = chars.as_str();
-        let (c, next) = (chars.next(), chars.clone().next());
+        if open.is_none() && ends_word(rest) {
+            return Ok(word);
+        }
+        let Some(c) = chars.next() else { return refuse("the query has an unclosed quote") };
+        let next = chars.clone().next();
         match (open, c) {
-            (None, None | Some(' ' | '\t' | '|')) => return Ok(word),
-            (Some(mark), None) => return refuse(format!("the query has an unclosed {mark}")),
-            (_, Some('\0')) => return refuse("a query cannot hold a NUL"),
-            (Some(mark), Some(c)) if c == mark => open = None,
-            (Some('\''), Some(c)) => word.push(c, false),
-            (None, Some(mark @ ('\'' | '"'))) => open = Some(mark),
-            (_, Some('\\')) if next.is_some_and(|c| escapes(c, open)) => {
-                chars.next().into_iter().for_each(|c| word.push(c, false));
+            (_, '\0') => return refuse("a query cannot hold a NUL"),
+            (Some(mark), c) if c == mark => open = None,
+            (Some('\''), c) => word.push((c, false)),
+            (None, '\'' | '"') => open = Some(c),
+            (_, '\\') if next.is_some_and(|c| escapes(c, open)) => {
+                word.extend(chars.next().map(|c| (c, false)));
             }
-            (_, Some('$')) if next.is_some_and(|c| c.is_alphanumeric() || "({_'".contains(c)) => {
-                return not_a_shell('$');
-            }
-            (_, Some(c @ '`')) | (None, Some(c @ (';' | '&' | '<' | '>' | '\n' | '\r'))) => {
+            (_, '$') if next.is_some_and(|c| c.is_alphanumeric() || "({_'".contains(c)) => {
                 return not_a_shell(c);
             }
-            (_, Some(c)) => word.push(c, open.is_none()),
+            (_, '`') | (None, '&' | '<' | '>' | '\r') => return not_a_shell(c),
+            (_, c) => word.push((c, open.is_none())),
         }
     }
 }
@@ -110,8 +136,16 @@ fn escapes(c: char, open: Option<char>) -> bool {
 }
 
 fn not_a_shell<T>(c: char) -> Result<T> {
+    let instead = match c {
+        '$' | '`' => {
+            "a query has no variables or substitutions. Get the value with one query, such as \
+             `pgrep nginx`, and write it into the next"
+        }
+        '<' => "name the file as an operand, or start with `cat FILE |`",
+        '>' => "the output comes back as the result. Only 2>/dev/null and 2>&1 redirect",
+        _ => "nothing runs in the background. Join commands with `|`, `;`, `&&` or `||`",
+    };
     refuse(format!(
-        "{c:?} is not allowed: a query is one pipeline, with no redirection, variables or further \
-         commands. To search for that character, put it in single quotes"
+        "{c:?} is not allowed: {instead}. To pass the character itself, put it in single quotes"
     ))
 }

@@ -1,23 +1,26 @@
 //! The names of the hosts in an SSH config file. All else in it is left to `ssh`.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::fs::{File, Permissions};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
-
 use korch_core::places::expand_home;
+use korch_mcp::Variables;
+use tempfile::TempDir;
+use uzers::os::unix::UserExt;
 
 use crate::Settings;
-use crate::fault::{Kind, Result, refuse};
+use crate::fault::{Fault, Kind, Result, refuse};
 use crate::target::one_line;
 
 /// The same as OpenSSH's.
-const DEEPEST_INCLUDE: usize = 16;
+const MAX_INCLUDE_DEPTH: usize = 16;
 /// All files together, each counted as often as it is included.
-const LARGEST_CONFIG: usize = 16 << 20;
-const MOST_INCLUDES: usize = 100_000;
+const MAX_CONFIG_BYTES: usize = 16 << 20;
+const MAX_INCLUDES: usize = 100_000;
 const HOSTS_IN_A_HINT: usize = 50;
 
 #[derive(Debug, Default)]
@@ -25,21 +28,55 @@ pub(crate) struct Config {
     pub(crate) hosts: BTreeSet<String>,
     /// The real paths of the file and of those that it includes.
     pub(crate) files: BTreeSet<PathBuf>,
+    /// What `ssh` is to read. With `None`, it finds the account's own file and the system's.
+    pub(super) file_for_ssh: Option<PathBuf>,
+    /// Before OpenSSH 9.9, `ssh` does not expand `${VAR}` in an `Include`. Where there is one, it
+    /// gets copies of the files that include each other by their whole paths.
+    copies: Option<TempDir>,
+    has_variables: bool,
     bytes_read: usize,
     includes: usize,
 }
 
 impl Config {
     pub(crate) async fn load(settings: &Settings) -> Result<Self> {
-        let (path, mut config) = (settings.ssh_config.clone(), Self::default());
-        let read = move || config.read(&path, &[]).map(|()| config);
-        let mut config = tokio::task::spawn_blocking(read).await??;
+        let path = settings.ssh_config.clone();
+        let mut config = tokio::task::spawn_blocking(move || Self::read_all(&path)).await??;
         config.hosts.retain(|host| {
             let listed = |globs: &[String]| globs.iter().any(|glob| matches(glob, host));
             (settings.allowlist.is_empty() || listed(&settings.allowlist))
                 && !listed(&settings.blocklist)
         });
         Ok(config)
+    }
+
+    fn read_all(path: &Path) -> Result<Self> {
+        // With `-F`, ssh leaves out the system-wide file; without, it goes by the account, not $HOME.
+        let account = uzers::get_user_by_uid(uzers::get_current_uid());
+        let is_default = account.is_some_and(|user| user.home_dir().join(".ssh/config") == path);
+        let mut config = Self::default();
+        config.read(path, &[])?;
+        config.file_for_ssh = (!is_default).then(|| path.to_owned());
+        if config.has_variables {
+            let mut folder = tempfile::Builder::new();
+            let folder = folder.prefix(".scout-").permissions(Permissions::from_mode(0o700));
+            config = Self { copies: Some(folder.tempdir().map_err(no_copy)?), ..Self::default() };
+            let mut text = config.read(path, &[])?;
+            if is_default {
+                text += "Match all\nInclude /etc/ssh/ssh_config\n";
+            }
+            config.file_for_ssh = config.keep_copy(&text)?;
+        }
+        Ok(config)
+    }
+
+    fn keep_copy(&self, text: &str) -> Result<Option<PathBuf>> {
+        let Some(folder) = &self.copies else { return Ok(None) };
+        let (mut file, path) = tempfile::NamedTempFile::new_in(folder)
+            .and_then(|file| Ok(file.keep()?))
+            .map_err(no_copy)?;
+        file.write_all(text.as_bytes()).map_err(no_copy)?;
+        Ok(Some(path))
     }
 
     /// The host as the file spells it. Clients put a URI's scheme in lower case.
@@ -53,32 +90,33 @@ impl Config {
     }
 
     /// `within` has the patterns of the `Host` block around each `Include` that led here: ssh reads
-    /// the file only for hosts that match them all.
-    fn read(&mut self, path: &Path, within: &[Vec<String>]) -> Result<()> {
-        if within.len() > DEEPEST_INCLUDE {
+    /// the file only for hosts that match them all. It returns the text for the file's copy.
+    fn read(&mut self, path: &Path, within: &[Vec<String>]) -> Result<String> {
+        if within.len() > MAX_INCLUDE_DEPTH {
             let path = path.display();
             return refuse(format!(
-                "at {path}, includes go in a circle or over {DEEPEST_INCLUDE} deep"
+                "at {path}, includes go in a circle or over {MAX_INCLUDE_DEPTH} deep"
             ));
         }
         let mut bytes = Vec::new();
-        let most = LARGEST_CONFIG as u64 + 1;
-        self.bytes_read += match File::open(path).and_then(|f| f.take(most).read_to_end(&mut bytes))
+        let limit = MAX_CONFIG_BYTES as u64 + 1;
+        self.bytes_read += match File::open(path)
+            .and_then(|f| f.take(limit).read_to_end(&mut bytes))
         {
             Ok(length) => length,
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => {
-                return Ok(());
+                return Ok(String::new());
             }
             Err(error) => return Err(Kind::Failed.because(format!("{}: {error}", path.display()))),
         };
-        if self.bytes_read > LARGEST_CONFIG {
-            let (limit, path) = (LARGEST_CONFIG >> 20, path.display());
+        if self.bytes_read > MAX_CONFIG_BYTES {
+            let (limit, path) = (MAX_CONFIG_BYTES >> 20, path.display());
             return refuse(format!("with {path}, the SSH config is over {limit} MiB"));
         }
         self.files.extend(path.canonicalize());
-        let mut block = vec!["*".to_owned()];
+        let (mut block, mut copy) = (vec!["*".to_owned()], String::new());
         for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-            let Some((keyword, rest)) = line.trim().split_once([' ', '\t', '=']) else { continue };
+            let (keyword, rest) = line.trim().split_once([' ', '\t', '=']).unwrap_or_default();
             let words = || shlex::Shlex::new(rest.trim_start_matches([' ', '\t', '=']));
             match keyword.to_ascii_lowercase().as_str() {
                 "host" => {
@@ -91,28 +129,50 @@ impl Config {
                 "include" => {
                     let within = [within, std::slice::from_ref(&block)].concat();
                     for pattern in words() {
-                        let pattern = expand_home("~/.ssh").join(expand_home(&pattern));
-                        let options = MatchOptions {
-                            require_literal_leading_dot: true,
-                            ..Default::default()
-                        };
-                        let found = glob::glob_with(&pattern.to_string_lossy(), options);
-                        for file in found.into_iter().flatten().flatten() {
-                            self.includes += 1;
-                            if self.includes > MOST_INCLUDES {
-                                return refuse(format!(
-                                    "the SSH config has over {MOST_INCLUDES} includes"
-                                ));
-                            }
-                            self.read(&file, &within)?;
-                        }
+                        copy += &self.include(&pattern, &within)?;
                     }
+                    continue;
                 }
                 _ => {}
             }
+            copy.extend([line, "\n"]);
         }
-        Ok(())
+        Ok(copy)
     }
+
+    /// It returns the lines that include the files' copies.
+    fn include(&mut self, written: &str, within: &[Vec<String>]) -> Result<String> {
+        let mut pattern = written.to_owned();
+        if written.contains("${") {
+            self.has_variables = true;
+            let unset =
+                |error| Kind::Refused.because(format!("in the SSH config's `Include`: {error}"));
+            pattern = Variables::from_env().expand(written).map_err(unset)?;
+        }
+        let pattern = expand_home("~/.ssh").join(expand_home(&pattern));
+        let options = MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+        let mut lines = String::new();
+        let found = glob::glob_with(&pattern.to_string_lossy(), options);
+        for file in found.into_iter().flatten().flatten() {
+            self.includes += 1;
+            if self.includes > MAX_INCLUDES {
+                return refuse(format!("the SSH config has over {MAX_INCLUDES} includes"));
+            }
+            let text = self.read(&file, within)?;
+            lines
+                .extend(self.keep_copy(&text)?.map(|it| format!("Include \"{}\"\n", it.display())));
+        }
+        // Tokens such as `%h` are left to `ssh`.
+        Ok(if written.contains('%') {
+            format!("{lines}Include \"{}\"\n", pattern.display())
+        } else {
+            lines
+        })
+    }
+}
+
+fn no_copy(error: std::io::Error) -> Fault {
+    Kind::Failed.because(format!("cannot write a copy of the SSH config: {error}"))
 }
 
 fn is_name(word: &str) -> bool {

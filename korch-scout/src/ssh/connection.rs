@@ -19,15 +19,15 @@ use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use uzers::os::unix::UserExt;
 
+use super::Config;
 use crate::Settings;
 use crate::fault::{Fault, Kind, Result};
 
 /// sshd allows 10 sessions on a connection: one is SFTP's, and some may still be closing.
 const COMMANDS_AT_ONCE: usize = 6;
 /// A socket's whole path must fit in 104 bytes.
-const LONGEST_SOCKET_FOLDER: usize = 60;
+const MAX_SOCKET_FOLDER_BYTES: usize = 60;
 
 /// What no config file may change.
 const OPTIONS: [&str; 12] = [
@@ -58,24 +58,25 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(host: &str, settings: &Arc<Settings>) -> Result<Self> {
+    pub(super) async fn open(
+        host: &str,
+        config: &Config,
+        settings: &Arc<Settings>,
+    ) -> Result<Self> {
         // sshd hangs up on some newcomers while many are logging in.
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
-        let attempts = (|| Self::attempt(host, settings))
+        let attempts = (|| Self::attempt(host, config, settings))
             .retry(pauses.with_jitter().with_max_times(5))
             .when(|fault| fault.kind == Kind::Lost);
-        let limit = settings.command_timeout;
-        let silent = || format!("cannot connect to {host}: no answer within {limit:?}");
-        let opened = tokio::time::timeout(limit, attempts).await;
-        opened.map_err(|_| Kind::Offline.because(silent()))?.map_err(|fault| match fault.kind {
+        attempts.await.map_err(|fault| match fault.kind {
             Kind::Lost => Kind::Offline.because(fault),
             _ => fault,
         })
     }
 
-    async fn attempt(host: &str, settings: &Arc<Settings>) -> Result<Self> {
+    async fn attempt(host: &str, config: &Config, settings: &Arc<Settings>) -> Result<Self> {
         let temp = std::env::temp_dir();
-        let short = temp.as_os_str().len() <= LONGEST_SOCKET_FOLDER;
+        let short = temp.as_os_str().len() <= MAX_SOCKET_FOLDER_BYTES;
         let folder = tempfile::Builder::new()
             .prefix(".scout-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
@@ -83,7 +84,7 @@ impl Connection {
             .map_err(|error| Kind::Failed.because(format!("no folder for a socket: {error}")))?;
         let socket = folder.path().join("s");
 
-        let mut ssh = ssh(settings);
+        let mut ssh = ssh(config, settings);
         ssh.arg("-S").arg(socket.to_string_lossy().replace('%', "%%"));
         ssh.args(["-s", "--", host, "sftp"]).stdin(Stdio::piped());
         let mut process = ssh.spawn().map_err(no_client)?;
@@ -139,8 +140,9 @@ impl Connection {
 }
 
 /// `user@hostname:port`, as ssh works it out.
-pub(crate) async fn address(host: &str, settings: &Settings) -> Result<String> {
-    let output = ssh(settings).args(["-G", "--", host]).output().await.map_err(no_client)?;
+pub(crate) async fn address(host: &str, config: &Config, settings: &Settings) -> Result<String> {
+    let output =
+        ssh(config, settings).args(["-G", "--", host]).output().await.map_err(no_client)?;
     let text = String::from_utf8_lossy(&output.stdout);
     let value = |key| text.lines().find_map(|line| line.strip_prefix(key));
     match (value("user "), value("hostname "), value("port ")) {
@@ -149,12 +151,10 @@ pub(crate) async fn address(host: &str, settings: &Settings) -> Result<String> {
     }
 }
 
-fn ssh(settings: &Settings) -> Command {
+fn ssh(config: &Config, settings: &Settings) -> Command {
     let mut ssh = Command::new("ssh");
-    // With `-F`, ssh leaves out the system-wide file; without, it goes by the account, not $HOME.
-    let account = uzers::get_user_by_uid(uzers::get_current_uid());
-    if account.is_none_or(|user| user.home_dir().join(".ssh/config") != settings.ssh_config) {
-        ssh.arg("-F").arg(&settings.ssh_config);
+    if let Some(file) = &config.file_for_ssh {
+        ssh.arg("-F").arg(file);
     }
     let checking = if settings.strict_host_key_checking { "yes" } else { "accept-new" };
     ssh.arg(format!("-oStrictHostKeyChecking={checking}"));

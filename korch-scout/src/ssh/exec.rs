@@ -9,16 +9,17 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use openssh::Stdio;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::time::{Instant, timeout_at};
 
-use super::Connection;
+use super::{CHUNK, Connection};
 use crate::fault::{Kind, Result};
-use crate::files::text_of;
+use crate::text::{Ends, decode};
 
 const START: &str = "exec sh";
-/// Parts the command's output from whatever the login shell's own start-up files print.
-const MARK: &str = "--scout--\n";
-const MOST_ERRORS: u64 = 1 << 14;
+/// An output is read to its end, for its last lines, up to this many times what is kept of it.
+pub(crate) const MAX_READ_THROUGH: u64 = 512;
+const MAX_CONTEXT_BYTES: u64 = 512 << 10;
 const NOT_INSTALLED: i32 = 127;
 
 /// sshd makes each session a process group; under a `ForceCommand` wrapper the shell may not lead it,
@@ -36,12 +37,34 @@ unset CDPATH ENV BASH_ENV GREP_OPTIONS GZIP RIPGREP_CONFIG_PATH ZPOOL_SCRIPTS_PA
 export PATH PAGER=cat SYSTEMD_PAGER=cat NO_COLOR=1
 "#;
 
+/// Commands of the POSIX shell, which run in the order of the fields.
+#[derive(Default)]
+pub(crate) struct Script {
+    pub(crate) setup: String,
+    /// May end the script, with a complaint.
+    pub(crate) guard: String,
+    /// Prints text whose secrets are to be masked in the command's output.
+    pub(crate) context: String,
+    pub(crate) command: String,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Output {
-    pub(crate) stdout: Vec<u8>,
-    pub(crate) stderr: Vec<u8>,
-    /// `None`: it was stopped, for writing more than is read.
-    pub(crate) status: Option<i32>,
+    pub(crate) context: Vec<u8>,
+    pub(crate) stdout: Ends,
+    pub(crate) stderr: Ends,
+    pub(crate) exit: Exit,
+    /// Whether the shell has answered at all.
+    has_started: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Status(i32),
+    /// It was ended for writing more than is read.
+    TooLong,
+    #[default]
+    TimedOut,
 }
 
 /// A word that means itself to a POSIX shell.
@@ -49,41 +72,53 @@ pub(crate) fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-fn script(command: &str) -> String {
-    // One compound command, so that the shell has read all of it before it gives up its input.
-    format!("{{{PRELUDE}printf %s {}\n{command}\nexit\n}}\n", quote(MARK))
+impl Script {
+    pub(crate) fn new(command: String) -> Self {
+        Self { command, ..Self::default() }
+    }
+
+    /// A line of `mark` parts the context from whatever the login shell's own start-up files print,
+    /// and another the command's output from the context.
+    fn text(&self, mark: &str, with_context: bool) -> String {
+        let Self { setup, guard, context, command } = self;
+        let context = match with_context && !context.is_empty() {
+            true => format!("({context}\n) 2>/dev/null | command head -c {MAX_CONTEXT_BYTES}"),
+            false => String::new(),
+        };
+        let steps = format!("{setup}\necho {mark}\n{guard}\n{context}\necho {mark}\n{command}");
+        // One compound command, so that the shell has read all of it before it gives up its input.
+        format!("{{{PRELUDE}{steps}\nexit\n}}\n")
+    }
 }
 
 impl Connection {
-    /// Runs a command of the POSIX shell, within the limits of time and output.
-    pub(crate) async fn run(&self, command: &str) -> Result<Output> {
-        let _turn = self.turns.acquire().await;
-        let (limit, mut output) = (self.settings.command_timeout, Output::default());
-        let ended = tokio::time::timeout(limit, self.collect(command, &mut output)).await;
-        let mark = output.stdout.windows(MARK.len()).position(|bytes| bytes == MARK.as_bytes());
-        output.stdout.drain(..mark.map_or(0, |at| at + MARK.len()));
-        if output.stdout.len() > self.settings.max_file_size {
-            output.stdout.truncate(self.settings.max_file_size);
-            output.status = None;
-        }
-        let so_far = || [text_of(&output.stdout), text_of(&output.stderr)].concat();
-        match ended {
-            Ok(Ok(())) if mark.is_some() => Ok(output),
-            Ok(Ok(())) => {
-                Err(Kind::Failed.because(format!("{} ran no `sh`: {}", self.host, so_far().trim())))
-            }
+    /// Runs a script within the limits of time and output. The wait for a turn counts.
+    pub(crate) async fn run(&self, script: &Script) -> Result<Output> {
+        let (host, limit) = (&self.host, self.settings.command_timeout);
+        let deadline = Instant::now() + limit;
+        let busy =
+            || format!("{host} was busy with other commands for {limit:?}; this one never ran");
+        let turn = timeout_at(deadline, self.turns.acquire()).await;
+        let _turn = turn.map_err(|_| Kind::TimedOut.because(busy()))?;
+        let had_time = deadline.saturating_duration_since(Instant::now()) > limit / 2;
+
+        let mut output = Output::default();
+        match timeout_at(deadline, self.collect(script, &mut output)).await {
             Ok(Err(fault)) => Err(fault),
-            Err(_) => {
-                if mark.is_none() {
-                    self.retire();
-                }
-                let why = format!("the command timed out after {limit:?} and was ended");
-                Err(Kind::TimedOut.because(format!("{why}\n{}", so_far()).trim_end()))
+            _ if output.has_started => Ok(output),
+            Ok(Ok(())) => {
+                let said = [decode(&output.context), decode(&output.stderr.start)].concat();
+                Err(Kind::Failed.because(format!("{host} ran no `sh`: {}", said.trim())))
             }
+            Err(_) if had_time => {
+                self.retire();
+                Err(Kind::TimedOut.because(format!("{host} did not answer within {limit:?}")))
+            }
+            Err(_) => Err(Kind::TimedOut.because(busy())),
         }
     }
 
-    async fn collect(&self, command: &str, output: &mut Output) -> Result<()> {
+    async fn collect(&self, script: &Script, output: &mut Output) -> Result<()> {
         let spawn = || async {
             let mut shell = self.commands.raw_command(START);
             shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -98,69 +133,72 @@ impl Connection {
         else {
             return Err(self.lost("the session has no pipes"));
         };
+        let mark = format!("scout-{}", uuid::Uuid::new_v4().simple());
         // If this fails, the output says why.
-        let _ = lifeline.write_all(script(command).as_bytes()).await;
+        let _ = lifeline.write_all(script.text(&mark, self.settings.mask_secrets).as_bytes()).await;
 
-        let most = (self.settings.max_file_size as u64).saturating_add(MOST_ERRORS);
+        let limit = self.settings.max_file_size;
         let results = async {
-            match stdout.take(most).read_to_end(&mut output.stdout).await {
-                Ok(read) if read as u64 == most => Err(None),
-                read => read.map_err(Some),
+            let mut stdout = BufReader::with_capacity(CHUNK, stdout);
+            output.has_started = read_to_mark(&mut stdout, &mark, &mut output.context).await?;
+            if output.has_started {
+                output.context.clear();
+                read_to_mark(&mut stdout, &mark, &mut output.context).await?;
             }
+            read_ends(stdout, limit, &mut output.stdout).await
         };
-        let errors = async { keep_the_start(stderr, &mut output.stderr).await.map_err(Some) };
-        match tokio::try_join!(results, errors) {
-            Ok(_) => {}
-            Err(None) => return Ok(()),
-            Err(Some(error)) => return Err(self.lost(error)),
-        }
-        output.status = match shell.wait().await {
-            Ok(status) => status.code(),
-            Err(openssh::Error::Remote(error)) if error.kind() == ErrorKind::NotFound => {
-                Some(NOT_INSTALLED)
-            }
+        let errors = read_ends(BufReader::new(stderr), limit, &mut output.stderr);
+        output.exit = match tokio::try_join!(results, errors) {
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => Exit::TooLong,
             Err(error) => return Err(self.lost(error)),
+            Ok(_) => match shell.wait().await {
+                Ok(status) => Exit::Status(status.code().unwrap_or(-1)),
+                Err(openssh::Error::Remote(error)) if error.kind() == ErrorKind::NotFound => {
+                    Exit::Status(NOT_INSTALLED)
+                }
+                Err(error) => return Err(self.lost(error)),
+            },
         };
         Ok(())
     }
 }
 
-async fn keep_the_start(
-    mut stream: impl AsyncRead + Unpin,
-    start: &mut Vec<u8>,
-) -> std::io::Result<u64> {
-    (&mut stream).take(MOST_ERRORS).read_to_end(start).await?;
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+/// Whether the mark came. What stands before it is added to `before`.
+async fn read_to_mark(
+    stream: impl AsyncBufRead + Unpin,
+    mark: &str,
+    before: &mut Vec<u8>,
+) -> std::io::Result<bool> {
+    let (mut stream, mark) = (stream.take(2 * MAX_CONTEXT_BYTES), format!("{mark}\n"));
+    while stream.read_until(b'\n', before).await? > 0 {
+        if before.ends_with(mark.as_bytes()) {
+            before.truncate(before.len() - mark.len());
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn read_ends(
+    mut stream: impl AsyncBufRead + Unpin,
+    limit: usize,
+    ends: &mut Ends,
+) -> std::io::Result<()> {
+    while ends.size <= (limit as u64).saturating_mul(MAX_READ_THROUGH) {
+        let bytes = stream.fill_buf().await?;
+        let length = bytes.len();
+        if length == 0 {
+            return Ok(());
+        }
+        ends.push(bytes, limit);
+        stream.consume(length);
+    }
+    Err(ErrorKind::FileTooLarge.into())
 }
 
 impl Output {
     pub(crate) fn is_not_installed(&self) -> bool {
-        self.status == Some(NOT_INSTALLED)
-    }
-
-    /// The results, with notes on how the command ended. It has failed if it has only complaints:
-    /// `grep` and `diff` give a status of 1 for an ordinary answer.
-    pub(crate) fn report(&self, mut text: String) -> Result<String> {
-        let failed = self.status.is_some_and(|status| status != 0)
-            && self.stdout.is_empty()
-            && !self.stderr.is_empty();
-        let complaints = Some(text_of(&self.stderr)).filter(|said| !said.is_empty());
-        let end = match self.status {
-            None => Some(format!("[truncated at {} bytes]", self.stdout.len())),
-            Some(0) => None,
-            Some(status) => Some(format!("[exit code: {status}]")),
-        };
-        for note in complaints.map(|said| format!("[stderr]\n{said}")).into_iter().chain(end) {
-            if !text.is_empty() && !text.ends_with('\n') {
-                text.push('\n');
-            }
-            text.push_str(&note);
-        }
-        match text {
-            text if failed => Err(Kind::Failed.because(text)),
-            text if text.is_empty() => Ok("(no output)".into()),
-            text => Ok(text),
-        }
+        self.exit == Exit::Status(NOT_INSTALLED)
     }
 }
 
@@ -177,12 +215,12 @@ mod tests {
         let mut session = Command::new(shell[0]);
         session.args(&shell[1..]).args(["-c", START]).process_group(0);
         let mut session = session.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let script = script(&format!("printf %s {}", quote(word)));
+        let script = Script::new(format!("printf %s {}", quote(word))).text("mark", true);
         session.stdin.as_mut().unwrap().write_all(script.as_bytes()).unwrap();
         let mut said = String::new();
         session.stdout.take().unwrap().read_to_string(&mut said).unwrap();
         session.wait().unwrap();
-        assert_eq!(said.split_once(MARK).unwrap().1, word, "{shell:?}");
+        assert_eq!(said.rsplit_once("mark\n").unwrap().1, word, "{shell:?}");
     }
 
     #[test]

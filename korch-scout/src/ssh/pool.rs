@@ -6,11 +6,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Config, Connection};
 use crate::Settings;
-use crate::fault::{Kind, Result};
+use crate::fault::{Fault, Kind, Result};
+
+/// How long a host's silence stands, so that the further targets of a call need not wait it out.
+const SILENCE_STANDS: Duration = Duration::from_secs(1);
 
 type Slots = Mutex<HashMap<String, Arc<Slot>>>;
 
@@ -22,8 +25,29 @@ pub(crate) struct Pool {
 
 struct Slot {
     /// Locked while connecting, so that calls which come together share one login.
-    connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
+    state: tokio::sync::Mutex<State>,
     last_used: Mutex<Instant>,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Closed,
+    Open(Arc<Connection>),
+    /// Calls that come before `until` share the failure.
+    Failed {
+        fault: Fault,
+        until: Instant,
+    },
+}
+
+impl State {
+    fn usable(&self) -> Option<Arc<Connection>> {
+        match self {
+            Self::Open(connection) if connection.is_usable() => Some(connection.clone()),
+            _ => None,
+        }
+    }
 }
 
 /// The use of a connection. It stays open meanwhile, even if the pool lets go of it.
@@ -53,25 +77,40 @@ impl Pool {
     pub(crate) async fn lease(&self, host: &str) -> Result<Lease> {
         let warm = self.slots.lock().get(host).cloned();
         if let Some(slot) = warm
-            && let Some(connection) = slot.connection.try_lock().ok().and_then(|held| held.clone())
-            && connection.is_usable()
+            && let Some(connection) = slot.state.try_lock().ok().and_then(|state| state.usable())
         {
             return Ok(Lease { connection, slot });
         }
-        self.lease_listed(Config::load(&self.settings).await?.find(host)?).await
+        let config = Config::load(&self.settings).await?;
+        self.lease_listed(config.find(host)?, &config).await
     }
 
     /// For a name that was just read from the config file.
-    pub(crate) async fn lease_listed(&self, host: &str) -> Result<Lease> {
-        let slot = self.slot(host);
-        let mut held = slot.connection.lock().await;
-        let connection = match held.take().filter(|connection| connection.is_usable()) {
-            Some(connection) => connection,
-            None => Arc::new(Connection::open(host, &self.settings).await?),
+    pub(crate) async fn lease_listed(&self, host: &str, config: &Config) -> Result<Lease> {
+        let (slot, asked, limit) = (self.slot(host), Instant::now(), self.settings.command_timeout);
+        // Whoever holds the lock came earlier, and so gives up earlier.
+        let mut state = slot.state.lock().await;
+        let opened = match (state.usable(), &*state) {
+            (Some(connection), _) => Ok(connection),
+            (_, State::Failed { fault, until }) if asked < *until => return Err(fault.clone()),
+            _ => match timeout_at(asked + limit, Connection::open(host, config, &self.settings))
+                .await
+            {
+                Ok(opened) => opened.map(Arc::new).map_err(|fault| (fault, Duration::ZERO)),
+                Err(_) => {
+                    let silent = format!("cannot connect to {host}: no answer within {limit:?}");
+                    Err((Kind::Offline.because(silent), SILENCE_STANDS))
+                }
+            },
         };
-        *held = Some(connection.clone());
-        drop(held);
-        Ok(Lease { connection, slot })
+        *state = match &opened {
+            Ok(connection) => State::Open(connection.clone()),
+            Err((fault, stands)) => {
+                State::Failed { fault: fault.clone(), until: Instant::now() + *stands }
+            }
+        };
+        drop(state);
+        Ok(Lease { connection: opened.map_err(|(fault, _)| fault)?, slot })
     }
 
     pub(crate) fn clear(&self) {
@@ -88,7 +127,7 @@ impl Pool {
                 slots.iter().min_by_key(|(_, slot)| (is_busy(slot), *slot.last_used.lock()));
             oldest.map(|(host, _)| host.clone()).and_then(|host| slots.remove(&host));
         }
-        let slot = Slot { connection: Default::default(), last_used: Mutex::new(Instant::now()) };
+        let slot = Slot { state: Default::default(), last_used: Mutex::new(Instant::now()) };
         let slot = slots.entry(host.to_owned()).or_insert(Arc::new(slot));
         let (pool, idle) = (Arc::downgrade(&self.slots), self.settings.idle_timeout);
         tokio::spawn(close_when_idle(pool, host.to_owned(), Arc::downgrade(slot), idle));

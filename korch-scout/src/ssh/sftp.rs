@@ -1,6 +1,7 @@
 //! SFTP requests, with a time limit and with errors that name the file.
 
 use std::io::SeekFrom;
+use std::ops::Range;
 use std::pin::{Pin, pin};
 
 use bytes::{Bytes, BytesMut};
@@ -64,20 +65,20 @@ impl Connection {
         self.about(target, self.sftp.fs().metadata(&target.path)).await
     }
 
-    /// A file's bytes, in order, with many requests in flight. It ends at the real end, since a log
-    /// grows and the files in `/proc` claim to be empty.
+    /// A range of a file's bytes, in order, with many requests in flight. It ends at the real end,
+    /// since a log grows and the files in `/proc` claim to be empty.
     pub(crate) async fn chunks<'a>(
         &'a self,
         target: &'a Target,
         stat: &MetaData,
-        most: u64,
+        range: Range<u64>,
     ) -> Result<Chunks<'a>> {
         // Opening a pipe or a device could block the server for good.
         if !stat.file_type().is_some_and(|kind| kind.is_file()) {
             return refuse(format!("{target} is not a regular file"));
         }
         let file = self.about(target, self.sftp.open(&target.path)).await?;
-        let size = stat.len().unwrap_or(0).min(most);
+        let size = stat.len().unwrap_or(0).min(range.end).max(range.start);
         let ranges = |from: u64, to: u64| {
             (from..to).step_by(CHUNK).map(move |at| (at, (to - at).min(CHUNK as u64) as usize))
         };
@@ -85,8 +86,8 @@ impl Connection {
             let range = read_range(file.clone(), offset, wanted);
             async move { self.about(target, range).await.map(|bytes| (bytes, wanted)) }
         };
-        let mut beyond = ranges(size, most);
-        let expected = stream::iter(ranges(0, size).chain(beyond.next()));
+        let mut beyond = ranges(size, range.end);
+        let expected = stream::iter(ranges(range.start, size).chain(beyond.next()));
         let reads = expected.map(read.clone()).buffered(IN_FLIGHT);
         let reads = Box::pin(reads.chain(stream::iter(beyond).then(read)));
         let until_short = stream::try_unfold(Some(reads), |reads| async {

@@ -142,8 +142,11 @@ fn serve_once(html: String) -> String {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        let mut socket = listener.accept().unwrap().0;
-        BufReader::new(&socket).lines().map(Result::unwrap).find(String::is_empty);
+        // Chromium may open a connection ahead of time, and close it unused.
+        let has_request = |socket: &std::net::TcpStream| {
+            BufReader::new(socket).lines().map_while(Result::ok).any(|line| line.is_empty())
+        };
+        let mut socket = listener.incoming().flatten().find(has_request).unwrap();
         let head = "Content-Type: text/html\r\nContent-Security-Policy: sandbox allow-scripts";
         write!(socket, "HTTP/1.0 200 OK\r\n{head}\r\n\r\n{html}").unwrap();
     });

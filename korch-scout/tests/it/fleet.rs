@@ -18,6 +18,14 @@ pub fn sshd_folder() -> PathBuf {
     env::var_os("KORCH_TEST_SSHD").expect("run this through .ci/suites/scout").into()
 }
 
+/// Bound, so that nothing else can have the port, but not listening.
+pub fn closed_port() -> (tokio::net::TcpSocket, u16) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let port = socket.local_addr().unwrap().port();
+    (socket, port)
+}
+
 impl Fleet {
     pub fn new() -> Self {
         Self::with("", |_| ())

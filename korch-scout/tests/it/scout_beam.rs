@@ -7,6 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::fleet::{Fleet, assert_fails, assert_has, eventually, signal, sshd_folder};
+use crate::scout_server::serve;
 
 fn mode(path: String) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o777
@@ -130,6 +131,30 @@ async fn a_cut_transfer_leaves_the_old_file_as_it_was() {
         assert_fails(tokio::join!(fleet.beam(args), cut).0, "was lost");
         assert_eq!(fleet.read(&copy), "old");
         assert_eq!(fleet.names_in(folder), ["copy"]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn a_good_retry_removes_what_a_broken_transfer_left() {
+    let fleet = Fleet::new();
+    fleet.write("small", "whole");
+    let ways = every_way(&fleet, endless_file(&fleet)).into_iter().zip(every_way(&fleet, "small"));
+    for ((folder, broken), (_, retry)) in ways {
+        let another = ".scout-0123456789abcdef.part";
+        fleet.write(&format!("{folder}/{another}"), "");
+        for left in [2, 3] {
+            let mut server = serve(&fleet, "false").await;
+            tokio::select! {
+                ended = server.call(broken.clone()) => panic!("{ended}"),
+                () = eventually("it starts", || fleet.names_in(folder).len() == left) => {}
+            }
+            server.process.kill().await.unwrap();
+        }
+        fleet.beam(retry).await.unwrap();
+        let mut names = fleet.names_in(folder);
+        names.sort();
+        assert_eq!(names, [another, "copy"]);
     }
 }
 

@@ -3,18 +3,17 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::fleet::{Fleet, assert_fails, assert_has, eventually, signal, sshd_folder};
+use crate::fleet::{Fleet, assert_fails, assert_has, closed_port, eventually, signal, sshd_folder};
+use crate::process::{Server, command};
 
 #[tokio::test]
 #[ignore = "needs sshd"]
 async fn hosts_are_listed_with_their_state_and_no_other_is_reached() {
-    // Bound, so that nothing else can have the port, but not listening.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (_bound, port) = closed_port();
     let config =
         "Include HERE/more\nHost far\nProxyJump web1\nHost keyless\nPubkeyAuthentication no";
     let fleet = Fleet::with(config, |settings| settings.blocklist = vec!["web3".into()]);
-    fleet.write("more", format!("Host down\nPort {}\n", closed.local_addr().unwrap().port()));
+    fleet.write("more", format!("Host down\nPort {port}\n"));
     let hosts = fleet.look(json!({"target": "hosts"})).await.unwrap();
     let states = hosts.lines().skip(1).map(|line| line.split(" -> ").next().unwrap().trim());
     let expected = "[✗] down (offline), [✓] far (online), [!] keyless (unusable), [✓] web1 (online), [✓] web2 (online)";
@@ -87,11 +86,33 @@ async fn the_pool_keeps_to_its_size_and_closes_idle_connections() {
 
 #[tokio::test]
 #[ignore = "needs sshd"]
-async fn a_silent_host_runs_out_of_time() {
+async fn the_calls_to_a_silent_host_share_one_failure() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let config = format!("Port {}", silent.local_addr().unwrap().port());
     let fleet =
         Fleet::with(&config, |settings| settings.command_timeout = Duration::from_millis(300));
-    assert_fails(fleet.look(json!({"target": "web1:/"})).await, "no answer within 300ms");
+    let calls = (0..4).map(|_| fleet.look(json!({"target": "web1:/"})));
+    for result in futures::future::join_all(calls).await {
+        assert_fails(result, "no answer within 300ms");
+    }
     eventually("ssh is ended", || fleet.connections().is_empty()).await;
+    silent.set_nonblocking(true).unwrap();
+    assert!(silent.incoming().map_while(Result::ok).count() <= 1);
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn an_include_may_name_a_variable() {
+    let fleet = Fleet::with("Include HERE/more", |_| ());
+    fleet.write("more", "Include ${HOSTS}/*.conf\n");
+    fleet.write("my hosts/a.conf", "Host extra\nUser someone-else\n");
+    let config = fleet.path("ssh_config");
+    let hosts = async |variables: &[(&str, &str)]| {
+        let mut command = command(&[&[("SCOUT_SSH_CONFIG", &*config)], variables].concat());
+        Server::start(&mut command).await.call(json!({"target": "hosts"})).await.to_string()
+    };
+    let listed = hosts(&[("HOSTS", &fleet.path("my hosts"))]).await;
+    assert_has(&listed, "extra (unusable) -> someone-else@127.0.0.1");
+    assert_has(&listed, "web1 (online)");
+    assert_has(hosts(&[]).await, "HOSTS");
 }

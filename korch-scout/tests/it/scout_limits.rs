@@ -1,12 +1,10 @@
 use std::process::Command;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use serde_json::json;
 
 use crate::fleet::{Fleet, assert_fails, assert_has, eventually, processes_with};
-
-const MIB: usize = 1 << 20;
 
 #[tokio::test]
 #[ignore = "needs sshd"]
@@ -26,23 +24,30 @@ async fn a_path_the_targets_and_the_depth_of_a_call_are_bounded() {
 
 #[tokio::test]
 #[ignore = "needs sshd"]
-async fn a_file_has_1_mib_and_all_targets_of_a_call_8() {
+async fn a_result_has_90_000_bytes_however_many_targets_share_it() {
     let fleet = Fleet::new();
-    fleet.write("full", "x".repeat(MIB));
-    fleet.write("over", "x".repeat(MIB + 1));
-    let over = fleet.look(json!({"target": fleet.at("over")})).await.unwrap();
-    assert!(over == "x".repeat(MIB) + "\n\n[truncated at 1048576 bytes]");
-    for (count, cut) in [(8, 0), (9, 9)] {
-        let text = fleet.look(json!({"targets": vec![fleet.at("full"); count]})).await.unwrap();
-        assert_eq!(text.matches("[truncated").count(), cut);
-        assert!((8 * MIB..8 * MIB + 4096).contains(&text.len()));
+    fleet.write("full", "x".repeat(90_000));
+    fleet.write("over", "x".repeat(90_001));
+    let read = async |name| fleet.look(json!({"target": fleet.at(name)})).await.unwrap();
+    assert!(read("full").await == "x".repeat(90_000));
+    let over = read("over").await;
+    assert!(over.len() <= 90_000 && over.starts_with("[The file has 90001 bytes"));
+    fleet.write("short", "x".repeat(1000));
+    for (name, count) in [("over", 2), ("over", 30), ("short", 1000)] {
+        let mut targets = vec![fleet.at(name); count - 1];
+        targets.push("stranger:/".into());
+        let text = fleet.look(json!({"targets": targets})).await.unwrap();
+        assert!((75_000..=90_000).contains(&text.len()), "{}", text.len());
+        assert_eq!(text.lines().nth(1), Some("Failed: stranger:/"));
+        assert_eq!(text.contains("Not shown, for lack of room"), count == 1000);
+        assert_has(text, "Unknown host 'stranger'");
     }
 }
 
 #[tokio::test]
 #[ignore = "needs sshd"]
 async fn a_listing_has_10_000_entries() {
-    let fleet = Fleet::new();
+    let fleet = Fleet::with("", |settings| settings.max_result_size = 1 << 20);
     let file = fleet.write("d/0", "");
     let add = |n: u32| std::fs::hard_link(&file, fleet.path(&format!("d/{n}"))).unwrap();
     let list = async || fleet.look(json!({"target": fleet.at("d")})).await.unwrap();
@@ -72,7 +77,7 @@ async fn endless_output_is_cut_and_its_source_ended() {
     let fleet = Fleet::with("", |settings| settings.max_file_size = 1000);
     let marker = fleet.write("marker", "");
     let text = fleet.query("", &format!("cat /dev/zero {marker}")).await.unwrap();
-    assert_eq!(text, "\0".repeat(1000) + "\n[truncated at 1000 bytes]");
+    assert!(text.starts_with("[The output was stopped after") && text.ends_with("[…]\n"), "{text}");
     eventually("cat ends", || processes_with(&marker).is_empty()).await;
 }
 
@@ -95,4 +100,14 @@ async fn a_seventh_command_waits_for_its_turn() {
     };
     let answers = try_join_all(queries.iter().map(|query| fleet.query("", query)));
     assert_eq!(tokio::join!(answers, watch).0.unwrap(), ["fed"; 7]);
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn the_wait_for_a_turn_counts_as_time() {
+    let fleet = Fleet::with("", |settings| settings.command_timeout = Duration::from_secs(5));
+    let query = format!("tail -f {}", fleet.write("quiet.log", "ran\n"));
+    let results = join_all((0..24).map(|_| fleet.query("", &query))).await;
+    let failures = Vec::from_iter(results.into_iter().map(|result| result.unwrap_err().message));
+    assert!(failures.iter().any(|why| why.contains("busy with other commands")), "{failures:?}");
 }

@@ -34,6 +34,9 @@ async fn the_explorer_sorts_filters_and_opens() {
     page.inspect("explorer");
     assert_eq!(page.texts("td button"), ["logs", MARKUP, "backup.tar", "Config.toml"]);
     assert_eq!(page.texts("td.size"), ["—", "2.0 KiB", "1.5 MiB", "900 B"]);
+    let icons =
+        "[...document.querySelectorAll('.icon')].map(i => i.getBBox().width && i.dataset.icon)";
+    assert_eq!(page.eval(icons), json!(["folder", "file", "archive", "settings"]));
     page.click("[data-sort=size]");
     page.click("[data-sort=size]");
     assert_eq!(page.texts("td button"), ["logs", "backup.tar", MARKUP, "Config.toml"]);
@@ -62,7 +65,7 @@ async fn the_log_viewer_counts_levels_and_searches() {
     fleet.write("app.log.1", lines.join("\r\n"));
     let mut page = open(&fleet, "app.log.1").await;
     assert_eq!(
-        page.texts(".tools button"),
+        page.texts("button[data-level]"),
         ["Error 2", "Warning 1", "Info 1", "Debug 1", "Other 1"]
     );
     assert_eq!(page.texts(".lines p")[5], lines[5]);
@@ -133,4 +136,22 @@ async fn a_page_goes_with_a_plain_read_and_with_a_service() {
     assert!(queried["content"][1].is_null());
     let logs = server.request("resources/read", json!({"uri": "web1://docker/plex/logs"})).await;
     assert_has(logs["contents"][0]["text"].as_str().unwrap(), "Error <b>1</b>");
+}
+
+#[tokio::test]
+#[ignore = "needs sshd"]
+async fn the_address_of_a_page_can_be_read() {
+    let fleet = Fleet::new();
+    fleet.write("a ?%.log", "INFO x\n".repeat(200_000) + "ERROR last\n");
+    let mut server = serve(&fleet, "true").await;
+    for args in [
+        json!({"target": fleet.at("a ?%.log")}),
+        json!({"target": fleet.at("a ?%.log"), "offset": -5}),
+        json!({"target": "web1://docker/plex/logs"}),
+    ] {
+        let given = server.call(args).await["content"][1]["resource"].take();
+        assert_has(given["text"].as_str().unwrap(), "Error <b>1</b>");
+        let read = server.request("resources/read", json!({"uri": given["uri"]})).await;
+        assert!(read["contents"][0] == given, "{}", given["uri"]);
+    }
 }

@@ -17,11 +17,14 @@ async fn everyday_queries_work() {
         ("grep absent app.log", "[exit code: 1]"),
         ("cat a.py absent 2>/dev/null", "pattern\n[exit code: 1]"),
         ("cat", "(no output)"),
+        ("grep -rl --include=*.{md,txt} pattern", "b.md\n"),
+        ("zgrep -c ERROR app.log a.py", "app.log:2\na.py:0\n"),
+        ("zcat -f app.log | sed -n '$p' && awk 'END {print NR}' app.log", "ERROR new\n101\n"),
     ] {
         assert_eq!(fleet.query("w", query).await.unwrap(), answer, "{query}");
     }
     assert_fails(fleet.query("w", "cat absent").await, "No such file");
-    assert_fails(fleet.query("absent", "ls").await, "not a folder");
+    assert_fails(fleet.query("absent", "ls").await, "Path not found");
 }
 
 #[tokio::test]

@@ -9,7 +9,9 @@ use crate::fleet::{Fleet, assert_fails, assert_has};
 #[tokio::test]
 #[ignore = "needs sshd"]
 async fn files_of_every_kind_are_read() {
-    let fleet = Fleet::with("", |settings| settings.max_file_size = 600_001);
+    let fleet = Fleet::with("", |settings| {
+        (settings.max_file_size, settings.max_result_size) = (600_001, 1 << 20);
+    });
     let read = async |name: &str| fleet.look(json!({"target": fleet.at(name)})).await;
     let (odd, exact) = ("it's $(a) \"b\"; *.txt", "x".repeat(600_001));
     fleet.write(odd, "héron\r\n");
@@ -24,7 +26,9 @@ async fn files_of_every_kind_are_read() {
 
     assert_eq!(read(odd).await.unwrap(), "héron\r\n");
     assert!(read("exact").await.unwrap() == exact);
-    assert!(read("long").await.unwrap() == "é".repeat(300_000) + "\n\n[truncated at 600001 bytes]");
+    let long = read("long").await.unwrap();
+    assert!(long.starts_with("[The file has 800000 bytes") && long.contains("é\n[…]\né"));
+    assert!(!long.contains('\u{fffd}'));
     assert_eq!(read("empty").await.unwrap(), "(empty file)");
     assert_has(read("program").await.unwrap(), "binary");
     let picture = fleet.scout.scout().call(json!({"target": fleet.at("picture")})).await.unwrap();
@@ -72,6 +76,7 @@ async fn tree_and_find_go_as_deep_as_asked() {
     };
     assert_eq!(find("*.py", 2).await, "a.py\nsrc/b.py");
     assert_eq!(find("src/**/*.py", 5).await, "src/b.py\nsrc/deep/c.py");
+    assert_eq!(find("*.{md,py}", 1).await, "a.py\nz.md");
     assert_has(find("-delete", 5).await, "No files matching");
     assert_fails(fleet.look(json!({"target": fleet.at("q"), "tree": true})).await, "not a folder");
     assert_fails(
@@ -106,9 +111,9 @@ async fn a_target_that_fails_is_reported_beside_the_others() {
     let targets = ["web2", "stranger", "web1"].map(|host| format!("{host}:{path}"));
     let text = fleet.look(json!({"targets": targets})).await.unwrap();
     let expected = format!(
-        "═══ web2:{path} ═══\nwelcome\n\n═══ stranger:{path} [FAILED] ═══\nError: Unknown host \
-         'stranger'. Available: web1, web2, web3\n\n═══ web1:{path} ═══\nwelcome\n\n\
-         ─── 2/3 hosts succeeded ───"
+        "─── 2/3 hosts succeeded ───\nFailed: stranger:{path}\n\n═══ web2:{path} ═══\nwelcome\n\n\
+         ═══ stranger:{path} [FAILED] ═══\nError: Unknown host 'stranger'. Available: web1, web2, \
+         web3\n\n═══ web1:{path} ═══\nwelcome"
     );
     assert_eq!(text, expected);
     assert_fails(fleet.look(json!({"targets": ["stranger:/"], "query": "ls"})).await, "0/1");
