@@ -24,6 +24,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -31,13 +32,17 @@ use tokio_util::task::TaskTracker;
 
 use self::call::Call;
 use self::live::LiveRun;
+use self::reply::CallResult;
 use crate::mcp::server::McpServer;
-use crate::{Connector, Registry, Swarm, ToolError};
+use crate::{CallContext, Connector, Registry, Schema, Swarm, ToolError, ToolSpec};
 
 /// The label that holds the name of the service that started a run.
 const SERVED_AS: &str = "served_as";
 /// Most MCP clients give a request up after 60 seconds.
 const ANSWER_WITHIN: Duration = Duration::from_secs(45);
+
+const RESUME: &str = "Wait for a running run, or continue a paused or failed one, and get its \
+    answer. A pause needs a person's decision first.";
 
 type Refreshing = Pin<Box<dyn Future<Output = Result<Swarm, ToolError>> + Send>>;
 
@@ -85,7 +90,6 @@ struct RunArgs {
     objective: String,
 }
 
-/// Wait for a running run, or continue a paused or failed one, and get its answer. A pause needs a person's decision first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ResumeArgs {
@@ -143,17 +147,36 @@ impl SwarmService {
         let description = self.description.clone().unwrap_or_else(|| {
             format!("Give the agents of `{}` an objective, and get their answer.", self.name)
         });
-        let (starter, resumer) = (Arc::new(self.clone()), Arc::new(self.clone()));
-        let run = Connector::with_context("run", move |cx, args: RunArgs| {
-            let service = starter.clone();
-            async move { Call::new(&service, &cx).run(args.objective).await }
+        let run = self.tool("run", &description, |service, cx, args: RunArgs| async move {
+            Call::new(&service, &cx).run(args.objective).await
         });
-        let resume = Connector::with_context("resume", move |cx, args: ResumeArgs| {
-            let service = resumer.clone();
-            async move { Call::new(&service, &cx).resume(&args.run_id).await }
+        let resume = self.tool("resume", RESUME, |service, cx, args: ResumeArgs| async move {
+            Call::new(&service, &cx).resume(&args.run_id).await
         });
-        let tools = [Some(run.description(description)), self.is_stored().then_some(resume)];
-        tools.into_iter().flatten().map(|tool| tool.timeout(Duration::MAX)).collect()
+        [Some(run), self.is_stored().then_some(resume)].into_iter().flatten().collect()
+    }
+
+    fn tool<A, F>(
+        &self,
+        name: &str,
+        description: &str,
+        call: fn(Self, CallContext, A) -> F,
+    ) -> Connector
+    where
+        A: DeserializeOwned + JsonSchema + 'static,
+        F: Future<Output = CallResult> + Send + 'static,
+    {
+        let mut spec = ToolSpec::new(name, description, Schema::of::<A>());
+        // An answer may repeat what the swarm has read, and a refresh may bring it any tool.
+        let reads_outside =
+            self.swarm().mounted_tools().iter().any(|it| it.hints.open_world == Some(true));
+        spec.hints.open_world = (reads_outside || self.refresh.is_some()).then_some(true);
+        let service = self.clone();
+        let tool = Connector::from_spec(spec, move |cx, args| {
+            let work = serde_json::from_value(args).map(|args| call(service.clone(), cx, args));
+            async move { work?.await }
+        });
+        tool.timeout(Duration::MAX)
     }
 
     /// The tools as an MCP server. When its client closes standard input, that client's runs stop

@@ -321,3 +321,17 @@ async fn a_pause_reaches_the_person_of_a_calling_swarm_over_mcp() {
     assert_eq!(run.transcript("boss")[2].text(), "done");
     assert_eq!(bank.payments.load(SeqCst), 1);
 }
+
+#[test]
+fn a_swarm_is_open_world_if_one_of_its_tools_is() {
+    for is_open in [false, true] {
+        let mut spec = crate::ToolSpec::new("fetch", "", json!({"type": "object"}));
+        spec.hints.open_world = Some(is_open);
+        let swarm = Swarm::builder()
+            .gateway(ScriptedGateway::new())
+            .connector(Connector::from_spec(spec, async |_, _| Ok(())))
+            .add(WorkerAgent::new("reader").tools(["fetch"]));
+        let run = SwarmService::new("news", swarm.build().unwrap()).connectors().remove(0);
+        assert_eq!(run.spec().hints.open_world == Some(true), is_open);
+    }
+}

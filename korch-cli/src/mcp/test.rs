@@ -10,7 +10,7 @@ use crate::output;
 pub struct Test {
     /// The server's name
     name: String,
-    /// Print the tools as JSON, with their schemas
+    /// Print the tools as JSON, with their schemas and the server's instructions
     #[arg(long)]
     json: bool,
 }
@@ -22,7 +22,11 @@ impl Test {
                 let tools = server.connectors();
                 if self.json {
                     let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
-                    let mut report = json!({"name": self.name, "tools": specs});
+                    let provider = tools.first().and_then(|tool| tool.provider());
+                    let instructions =
+                        provider.map(|it| &it.instructions).filter(|it| !it.is_empty());
+                    let mut report =
+                        json!({"name": self.name, "instructions": instructions, "tools": specs});
                     config.secrets().into_iter().collect::<Secrets>().mask_value(&mut report);
                     return output::json(&report).map(|()| Exit::Done);
                 }

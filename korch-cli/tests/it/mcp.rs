@@ -4,6 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+#[cfg(unix)]
+use crate::{bench::Bench, model::Model};
+
 const SWARM: &str = "# my swarm\nmcp_config: .mcp.json\nagents:\n  - id: a\n";
 
 /// The exit code, and all that was printed.
@@ -84,4 +87,32 @@ fn another_clients_file_is_used_but_changed_only_when_it_is_named() {
     expect(here, &["remove", "theirs", "--file", ".mcp.json"], 0, "removed");
     expect(here, &["add", "gone", "korch-no-such-program"], 0, "added");
     expect(here, &["test", "gone"], 1, "was not found");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_swarms_call_is_one_span_and_carries_its_trace_and_key() {
+    let collector = Model::new(|_| crate::model::say(""));
+    let mut bench = Bench::with(
+        "{objective: go, model: m, agents: [{id: a, tools: [s__weather]}],
+  models: {m: {provider: scripted, replies: {a: [{call: s__weather, args: {city: Kyoto}}, ok]}}},
+  mcp_servers: {s: {command: sh, args: [-c, 'tee sent | \"$0\" demo-server', '${KORCH_BIN}']}}}",
+    );
+    bench.env = vec![("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url.clone())];
+    bench.korch("run swarm.yaml").exits(0);
+
+    let sent = bench.read("sent");
+    let call = sent.lines().find(|line| line.contains("tools/call")).unwrap();
+    let meta = &serde_json::from_str::<serde_json::Value>(call).unwrap()["params"]["_meta"];
+    assert!(meta["korch/idempotencyKey"].as_str().is_some_and(|key| !key.is_empty()), "{meta}");
+    let parent: Vec<_> = meta["traceparent"].as_str().unwrap().split('-').collect();
+    assert_eq!(Vec::from_iter(parent.iter().map(|part| part.len())), [2, 32, 16, 2]);
+
+    // In OTLP's protobuf a span's id comes shortly before its name.
+    let spans = collector.bodies.lock().concat();
+    let find = |bytes: &[u8]| spans.windows(bytes.len()).position(|window| window == bytes);
+    let id = find(&u64::from_str_radix(parent[2], 16).unwrap().to_be_bytes()).unwrap();
+    let name = find(b"execute_tool s__weather").unwrap();
+    assert!((id..id + 32).contains(&name));
+    assert!(find(b"tools/call").is_some() && find(b"tools/call weather").is_none());
 }

@@ -188,6 +188,9 @@ async fn gemini_expands_bare_variables_and_has_lists_of_its_own() {
     );
     assert_eq!(read["web"]["url"], "https://example.com/mcp");
     assert!(loaded.servers[0].secrets().contains(&"t-0123456789".into()));
+    assert_eq!(settings(&project.load("settings.JSON", &text)), read);
+    project.write(".gemini/mcp-server-enablement.json", json!({"web": {"enabled": false}}));
+    assert_eq!(tools(&project.load(".gemini/settings.json", &text)).await, "local__wipe");
     // To any other client a bare name is text.
     assert_eq!(settings(&project.load(".mcp.json", &text))["local"]["env"]["A"], "$TOKEN");
 }

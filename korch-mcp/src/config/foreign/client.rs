@@ -24,15 +24,15 @@ pub(in crate::config) enum Client {
 impl Client {
     pub(super) fn of_json(path: &Path, root: &Value) -> Self {
         let is_in = |folder| path.parent().is_some_and(|parent| parent.ends_with(folder));
-        let is_settings = path.ends_with("settings.json");
+        let is_settings = is_named(path, "settings.json");
         if root.get("context_servers").is_some() || is_in(".zed") || (is_settings && is_in("zed")) {
             Self::Zed
         } else if is_in(".gemini")
-            || path.ends_with("gemini-extension.json")
+            || is_named(path, "gemini-extension.json")
             || (is_settings && root.get("mcpServers").is_some())
         {
             Self::Gemini
-        } else if path.ends_with("mcp_config.json") {
+        } else if is_named(path, "mcp_config.json") {
             Self::Windsurf
         } else {
             Self::Other
@@ -40,10 +40,15 @@ impl Client {
     }
 }
 
+/// In any case of letters, as on macOS and Windows.
+pub(super) fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+}
+
 /// The project that a file belongs to. `None` for a user's file, which serves whichever is open.
 pub(super) fn project_of<'a>(path: &'a Path, home: Option<&Path>) -> Option<&'a Path> {
     let folder = path.parent().unwrap_or(path);
-    if path.ends_with(".claude.json") || USER_FOLDERS.iter().any(|known| folder.ends_with(known)) {
+    if is_named(path, ".claude.json") || USER_FOLDERS.iter().any(|known| folder.ends_with(known)) {
         None
     } else if CONFIG_FOLDERS.iter().any(|known| folder.ends_with(known)) {
         folder.parent().filter(|project| Some(*project) != home)

@@ -130,7 +130,7 @@ impl<'a> Document<'a> {
 
     /// As in the `.mcp.json` of a plugin. A program's settings have other commands at their top.
     fn has_servers_at_the_top(&self) -> bool {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let mut values = self.root.as_object().into_iter().flat_map(|fields| fields.values());
         !name.starts_with("settings") && name != ".claude.json" && values.any(entry::has_target)
     }

@@ -1,15 +1,19 @@
 //! The settings outside a server's entry that switch it, or some of its tools, off.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::client::is_named;
 use super::{Client, Document, strings};
 use crate::McpError;
 use crate::config::{McpConfigFile, McpServerConfig, Setting};
 
 /// Claude Code's settings for a project, beside its `.mcp.json`.
 const CLAUDE_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+/// Where `gemini mcp disable` writes, beside the user's settings.
+const GEMINI_ENABLEMENT: &str = "mcp-server-enablement.json";
 
 #[derive(Default)]
 pub(super) struct Switches {
@@ -29,7 +33,7 @@ impl Switches {
     pub(super) fn read(document: &Document<'_>) -> Result<Self, McpError> {
         let (root, mut switches) = (document.root, Self::default());
         match document.client {
-            Client::Gemini => switches.read_gemini(root),
+            Client::Gemini => switches.read_gemini(document)?,
             Client::Zed => {
                 let profile = root["agent"]["default_profile"].as_str().unwrap_or("write");
                 switches.profile = root["agent"]["profiles"][profile]["context_servers"].clone();
@@ -39,7 +43,8 @@ impl Switches {
         Ok(switches)
     }
 
-    fn read_gemini(&mut self, root: &Value) {
+    fn read_gemini(&mut self, document: &Document<'_>) -> Result<(), McpError> {
+        let root = document.root;
         let lists = [
             (&root["mcp"]["allowed"], "mcp.allowed"),
             (&root["allowMCPServers"], "allowMCPServers"),
@@ -50,6 +55,12 @@ impl Switches {
         self.disable(&root["excludeMCPServers"], "excludeMCPServers");
         let excluded = strings(&root["tools"]["exclude"]).chain(strings(&root["excludeTools"]));
         self.excluded = excluded.map(Into::into).collect();
+
+        let enablement = json_if_there(document.path.with_file_name(GEMINI_ENABLEMENT))?;
+        let servers = root["mcpServers"].as_object().into_iter().flat_map(|all| all.keys());
+        let off = servers.filter(|name| enablement[name.trim().to_lowercase()]["enabled"] == false);
+        self.disabled.extend(off.map(|name| (name.clone(), GEMINI_ENABLEMENT)));
+        Ok(())
     }
 
     fn read_claude(&mut self, document: &Document<'_>) -> Result<(), McpError> {
@@ -57,15 +68,12 @@ impl Switches {
             let project = &document.root["projects"][key];
             self.disable(&project["disabledMcpServers"], "disabledMcpServers");
         }
-        let is_projects = document.path.ends_with(".mcp.json");
-        if !is_projects && !document.path.ends_with(".claude.json") {
+        let is_projects = is_named(document.path, ".mcp.json");
+        if !is_projects && !is_named(document.path, ".claude.json") {
             return Ok(());
         }
         for path in CLAUDE_SETTINGS.map(|name| document.project.join(name)) {
-            if !path.is_file() {
-                continue;
-            }
-            let settings = McpConfigFile::new(path).json()?;
+            let settings = json_if_there(path)?;
             if is_projects {
                 self.disable(&settings["disabledMcpjsonServers"], "disabledMcpjsonServers");
             }
@@ -108,4 +116,8 @@ impl Switches {
         let in_profile = in_profile.filter(|(_, is_on)| **is_on == false).map(|(name, _)| &**name);
         excluded.chain(denied).chain(in_profile)
     }
+}
+
+fn json_if_there(path: PathBuf) -> Result<Value, McpError> {
+    if path.is_file() { McpConfigFile::new(path).json() } else { Ok(Value::Null) }
 }
