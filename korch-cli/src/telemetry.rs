@@ -85,6 +85,16 @@ fn provider() -> Option<SdkTracerProvider> {
     if says("OTEL_SDK_DISABLED", "true") || says("OTEL_TRACES_EXPORTER", "none") {
         return None;
     }
+    // A collector's port for gRPC does not take HTTP, and the exporter would try it without a word.
+    let names = ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"];
+    let deciding = names.into_iter().find(|name| variable(name).is_some());
+    if let Some(name) = deciding.filter(|name| says(*name, "grpc")) {
+        output::warn(format_args!(
+            "traces are not exported: {name} is `grpc`, and korch sends only `http/protobuf`, \
+             which collectors take on port 4318"
+        ));
+        return None;
+    }
     let exporter = SpanExporter::builder().with_http().build();
     let exporter = exporter.map_err(|why| output::warn(format!("traces are not exported: {why}")));
     let is_named = variable("OTEL_SERVICE_NAME").is_some()

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use crate::{Message, Reply, Schema, Secret, ToolList, Usage};
 
@@ -53,57 +52,6 @@ pub struct ModelInfo {
     pub priced: bool,
     /// The gateway's keys, which every swarm that uses it masks.
     pub secrets: Vec<Secret>,
-}
-
-/// A model's price in dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Price {
-    /// For tokens sent.
-    pub input: f64,
-    /// For tokens received.
-    pub output: f64,
-    /// For tokens read from the provider's cache; as `input` when not given.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cached_input: Option<f64>,
-    /// For tokens written to the provider's cache; 1.25 times `input` when not given.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cache_write: Option<f64>,
-}
-
-/// What Anthropic and OpenAI charge for a write to their usual cache, as a multiple of `input`.
-const CACHE_WRITE_FACTOR: f64 = 1.25;
-
-impl Price {
-    /// So many dollars for a million tokens sent, and for a million received.
-    pub const fn new(input: f64, output: f64) -> Self {
-        Self { input, output, cached_input: None, cache_write: None }
-    }
-
-    /// Sets the rate for tokens read from the cache.
-    #[must_use]
-    pub const fn cached_input(self, rate: f64) -> Self {
-        Self { cached_input: Some(rate), ..self }
-    }
-
-    /// Sets the rate for tokens written to the cache.
-    #[must_use]
-    pub const fn cache_write(self, rate: f64) -> Self {
-        Self { cache_write: Some(rate), ..self }
-    }
-
-    /// What this usage costs, in dollars.
-    pub fn cost(&self, usage: &Usage) -> f64 {
-        let (read, written) = (usage.cached_input_tokens, usage.cache_write_tokens);
-        let parts = [
-            (usage.input_tokens.saturating_sub(read).saturating_sub(written), self.input),
-            (read, self.cached_input.unwrap_or(self.input)),
-            (written, self.cache_write.unwrap_or(self.input * CACHE_WRITE_FACTOR)),
-            (usage.output_tokens, self.output),
-        ];
-        parts.into_iter().map(|(tokens, rate)| tokens as f64 * rate).sum::<f64>() / 1e6
-    }
 }
 
 /// A piece of a reply that is still coming.
@@ -173,7 +121,6 @@ impl<'a> ModelRequest<'a> {
     }
 
     /// Says that the messages begin with those of each earlier request of this lineage.
-    #[doc(hidden)]
     #[must_use]
     pub fn in_lineage(self, lineage: Lineage) -> Self {
         Self { lineage: Some((lineage, self.messages)), ..self }
@@ -221,12 +168,16 @@ pub struct ModelError {
     pub message: String,
     /// How long the provider asked us to wait.
     pub retry_after: Option<Duration>,
+    /// Whether other requests to this model would likely fail too, as when the provider is down or
+    /// the key is wrong. At first it is true of every kind but `ContextFull` and `Lasting`.
+    pub is_outage: bool,
 }
 
 impl ModelError {
     /// An error of this kind.
     pub fn new(kind: ModelErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: format!("{message:#}"), retry_after: None }
+        let is_outage = !matches!(kind, ModelErrorKind::ContextFull | ModelErrorKind::Lasting);
+        Self { kind, message: format!("{message:#}"), retry_after: None, is_outage }
     }
 }
 
@@ -242,6 +193,8 @@ pub enum ModelErrorKind {
     RateLimited,
     /// The account's credit is spent: waiting will not help, but another model may.
     QuotaSpent,
+    /// This model cannot answer, and asking again will not help, but another model may.
+    Unavailable,
     /// The conversation is too long, and has to be compacted.
     ContextFull,
     /// The request or the set-up is wrong.

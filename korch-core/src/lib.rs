@@ -14,6 +14,7 @@ mod message;
 mod output;
 mod pacer;
 pub mod places;
+mod price;
 mod registry;
 mod schema;
 mod scripted;
@@ -28,7 +29,7 @@ pub use connector::{Connector, Hints, ToolProvider, ToolSpec};
 pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
 pub use duration::{HumanDuration, InvalidDuration};
 pub use gateway::{
-    Delta, DeltaSink, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Price,
+    Delta, DeltaSink, Lineage, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
     UsageSink,
 };
 pub use json::{JsonError, parse_json};
@@ -38,13 +39,10 @@ pub use message::{
 };
 pub use output::{Json, ToolError, ToolOutput};
 pub use pacer::Pacer;
+pub use price::{LongPromptPrice, Price};
 pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
 pub use schema::{Schema, SchemaError, check_depth};
 pub use scripted::{ScriptedGateway, SeenRequest};
 pub use secrets::{MASK, Secret, Secrets, mask_credentials, mask_settings};
 pub use text::{panic_message, visible};
 pub use tool_list::ToolList;
-
-// Shared by korch's own crates, and no part of its API.
-#[doc(hidden)]
-pub use gateway::Lineage;

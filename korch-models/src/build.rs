@@ -1,15 +1,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use korch_core::ModelGateway;
 
 use crate::http::HttpModel;
 use crate::script::Script;
 use crate::wire::{Anthropic, Chat, Gemini, Ollama, Responses};
-use crate::{ConfigError, ConfigErrorKind, Fallback, ModelConfig, Provider, RateLimit, Retry};
+use crate::{
+    CircuitBreaker, ConfigError, ConfigErrorKind, Fallback, ModelConfig, Provider, RateLimit, Retry,
+};
 
 /// The most models in one chain of fallbacks. A request passes through them by recursion.
-const LONGEST_CHAIN: usize = 16;
+const MAX_CHAIN: usize = 16;
+/// Most rate limits count by the minute, so this outlasts one.
+const MAX_STALL: Duration = Duration::from_secs(90);
 
 /// The gateway for `provider/name`, with the key from the provider's usual variable.
 ///
@@ -62,8 +67,8 @@ fn chain<'a>(
             let cycle = cycle.chain([next]).map(String::from).collect();
             return Err(fault(ConfigErrorKind::FallbackCycle(cycle)));
         }
-        if chain.len() == LONGEST_CHAIN {
-            let why = format!("makes a chain of more than {LONGEST_CHAIN} models");
+        if chain.len() == MAX_CHAIN {
+            let why = format!("makes a chain of more than {MAX_CHAIN} models");
             return Err(ConfigError::invalid("fallback", why).of(key));
         }
         let unknown = || fault(ConfigErrorKind::UnknownFallback(next.into()));
@@ -90,9 +95,17 @@ impl ModelConfig {
         self.check()?;
         Ok(match self.provider {
             Provider::Scripted => self.wrap(Script::new(self)),
-            Provider::OpenAiResponses => self.wrap(HttpModel::<Responses>::new(self)?),
+            _ if self.speaks_responses() => self.wrap(HttpModel::<Responses>::new(self)?),
             Provider::Anthropic => self.wrap(HttpModel::<Anthropic>::new(self)?),
-            Provider::Gemini => self.wrap(HttpModel::<Gemini>::new(self)?),
+            Provider::Vertex if self.is_claude() => self.wrap(HttpModel::<Anthropic>::new(self)?),
+            #[cfg(feature = "bedrock")]
+            Provider::Bedrock => self.wrap(HttpModel::<crate::wire::Bedrock>::new(self)?),
+            #[cfg(not(feature = "bedrock"))]
+            Provider::Bedrock => {
+                let why = "is `bedrock`, which needs korch's cargo feature of that name";
+                return Err(ConfigError::invalid("provider", why));
+            }
+            Provider::Gemini | Provider::Vertex => self.wrap(HttpModel::<Gemini>::new(self)?),
             Provider::Ollama => self.wrap(HttpModel::<Ollama>::new(self)?),
             _ => self.wrap(HttpModel::<Chat>::new(self)?),
         })
@@ -103,10 +116,13 @@ impl ModelConfig {
         if let Some(requests) = self.rate_limit {
             limited = limited.per_minute(requests);
         }
-        let retry = Retry::new(limited);
-        Arc::new(match self.retries {
-            Some(retries) => retry.retries(retries),
-            None => retry,
-        })
+        if self.fallback.is_none() && self.retries != Some(0) {
+            limited = limited.max_stall(MAX_STALL);
+        }
+        let mut retry = Retry::new(limited);
+        if let Some(retries) = self.retries {
+            retry = retry.retries(retries);
+        }
+        Arc::new(CircuitBreaker::new(retry))
     }
 }

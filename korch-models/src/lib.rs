@@ -1,9 +1,10 @@
 //! Model providers as korch gateways: Chat Completions and every endpoint that copies it, OpenAI
-//! Responses, Anthropic, Gemini and Ollama.
+//! Responses, Anthropic, Gemini, Bedrock and Ollama.
 //!
 //! [`from_name`] needs only the provider's usual key variable, [`ModelConfig`] sets the rest, and
 //! [`from_configs`] builds the `models` of a swarm file. Each gives a gateway that is already
-//! wrapped in [`RateLimit`] and [`Retry`]. Those and [`Fallback`] fit any other gateway too.
+//! wrapped in [`RateLimit`], [`Retry`] and [`CircuitBreaker`]. Those and [`Fallback`] fit any other
+//! gateway too.
 //!
 //! ```
 //! use korch_models::{ModelConfig, Provider};
@@ -17,18 +18,22 @@
 
 mod build;
 mod config;
+mod credentials;
 mod error;
+mod fault;
 mod http;
+mod pricing;
 mod provider;
+mod provider_tool;
 mod script;
 mod wire;
 mod wrap;
 
 pub use build::{from_configs, from_name};
 pub use config::ModelConfig;
+pub use credentials::Credential;
 pub use error::{ConfigError, ConfigErrorKind};
 #[cfg(fuzzing)]
-#[doc(hidden)]
 pub use http::fuzzing;
 pub use provider::Provider;
-pub use wrap::{Fallback, RateLimit, Retry};
+pub use wrap::{CircuitBreaker, Fallback, RateLimit, Retry};

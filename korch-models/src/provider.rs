@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Provider {
-    /// OpenAI's Chat Completions; with a `base_url`, any endpoint that copies it.
+    /// OpenAI, by Responses; with another `base_url`, any endpoint that copies Chat Completions.
     OpenAi,
-    /// OpenAI's Responses.
+    /// OpenAI's Chat Completions, at any address.
+    #[serde(rename = "openai-chat")]
+    OpenAiChat,
+    /// OpenAI's Responses, at any address.
     #[serde(rename = "openai-responses")]
     OpenAiResponses,
     /// Anthropic's Messages.
@@ -21,6 +24,10 @@ pub enum Provider {
     Ollama,
     /// Azure OpenAI. The model's name is that of its deployment.
     Azure,
+    /// Amazon Bedrock. It needs the cargo feature `bedrock`.
+    Bedrock,
+    /// Gemini and Claude on Google's Vertex AI.
+    Vertex,
     /// Cerebras.
     Cerebras,
     /// DeepSeek.
@@ -52,13 +59,16 @@ pub(crate) struct Preset {
 }
 
 impl Provider {
-    const SERVED: [Self; 14] = [
+    const SERVED: [Self; 17] = [
         Self::OpenAi,
+        Self::OpenAiChat,
         Self::OpenAiResponses,
         Self::Anthropic,
         Self::Gemini,
         Self::Ollama,
         Self::Azure,
+        Self::Bedrock,
+        Self::Vertex,
         Self::Cerebras,
         Self::DeepSeek,
         Self::Fireworks,
@@ -73,18 +83,21 @@ impl Provider {
     pub(crate) fn preset(self) -> Preset {
         let (name, traced_as, address, key_variable) = match self {
             Self::OpenAi => ("openai", "openai", "https://api.openai.com/v1", Some("OPENAI_API_KEY")),
+            Self::OpenAiChat => return Preset { name: "openai-chat", ..Self::OpenAi.preset() },
             Self::OpenAiResponses => return Preset { name: "openai-responses", ..Self::OpenAi.preset() },
             Self::Anthropic => ("anthropic", "anthropic", "https://api.anthropic.com", Some("ANTHROPIC_API_KEY")),
             Self::Gemini => ("gemini", "gcp.gemini", "https://generativelanguage.googleapis.com", Some("GEMINI_API_KEY")),
             Self::Ollama => ("ollama", "ollama", "http://127.0.0.1:11434", None),
             Self::Azure => ("azure", "azure.ai.openai", "", Some("AZURE_OPENAI_API_KEY")),
+            Self::Bedrock => ("bedrock", "aws.bedrock", "", Some("AWS_BEARER_TOKEN_BEDROCK")),
+            Self::Vertex => ("vertex", "gcp.vertex_ai", "", None),
             Self::Cerebras => ("cerebras", "cerebras", "https://api.cerebras.ai/v1", Some("CEREBRAS_API_KEY")),
             Self::DeepSeek => ("deepseek", "deepseek", "https://api.deepseek.com/v1", Some("DEEPSEEK_API_KEY")),
             Self::Fireworks => ("fireworks", "fireworks", "https://api.fireworks.ai/inference/v1", Some("FIREWORKS_API_KEY")),
             Self::Groq => ("groq", "groq", "https://api.groq.com/openai/v1", Some("GROQ_API_KEY")),
             Self::Mistral => ("mistral", "mistral_ai", "https://api.mistral.ai/v1", Some("MISTRAL_API_KEY")),
             Self::OpenRouter => ("openrouter", "openrouter", "https://openrouter.ai/api/v1", Some("OPENROUTER_API_KEY")),
-            Self::Together => ("together", "together", "https://api.together.xyz/v1", Some("TOGETHER_API_KEY")),
+            Self::Together => ("together", "together", "https://api.together.ai/v1", Some("TOGETHER_API_KEY")),
             Self::XAi => ("xai", "x_ai", "https://api.x.ai/v1", Some("XAI_API_KEY")),
             Self::Scripted => ("scripted", "scripted", "", None),
         };

@@ -63,7 +63,9 @@ impl fmt::Debug for ModelEntry {
 pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
     let mut model = ModelConfig::json_schema(generator).to_value();
     allow_variables(&mut model);
-    generator.definitions_mut().get_mut("Price").into_iter().for_each(allow_variables);
+    for name in ["Price", "LongPromptPrice"] {
+        generator.definitions_mut().get_mut(name).into_iter().for_each(allow_variables);
+    }
     json_schema!({"type": "object", "additionalProperties": model})
 }
 
@@ -161,7 +163,9 @@ impl SwarmFile {
                 return Err(self.model_mistake(name, key, VariableError::Unfit(written)));
             }
         }
-        read(&settings.into()).map_err(|error| self.model_mistake(name, "", explain(&error)))
+        let config = read(&settings.into());
+        let config = config.map_err(|error| self.model_mistake(name, "", explain(&error)))?;
+        Ok(config.in_folder(self.source.folder()))
     }
 
     /// The gateway of a key of `models` or of a `provider/name`, with its fallbacks.

@@ -4,7 +4,7 @@ objective: Write a one-line weather bulletin for Austin
 # This model is SCRIPTED: it says what is written under `replies`, whatever it is asked.
 # For a real one, put provider/name here and set the provider's usual key variable:
 #   model: anthropic/claude-sonnet-5    # ANTHROPIC_API_KEY
-#   model: openai/gpt-5                 # OPENAI_API_KEY
+#   model: openai/gpt-6.1-terra         # OPENAI_API_KEY
 #   model: ollama/qwen3                 # no key
 model: script
 models:

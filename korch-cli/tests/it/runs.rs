@@ -101,6 +101,9 @@ fn traces_go_to_a_collector_only_when_one_is_named_and_hold_no_message() {
     assert!(["invoke_workflow", "invoke_agent a", "chat m"].iter().all(|span| sent.contains(span)));
     assert!(!sent.contains("THE-"));
     let before = collector.count();
+    bench.env.push(("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc".into()));
+    assert!(bench.korch("run swarm.yaml").exits(0).stderr.contains("only `http/protobuf`"));
+    bench.env.pop();
     bench.env.push(("OTEL_SDK_DISABLED", "true".into()));
     bench.korch("run swarm.yaml").exits(0);
     assert_eq!(collector.count(), before);

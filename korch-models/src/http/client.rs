@@ -6,7 +6,7 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
 use url::Url;
 
-use super::fault::Fault;
+use crate::fault::Fault;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 

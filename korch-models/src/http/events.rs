@@ -3,16 +3,18 @@
 use bytes::BytesMut;
 use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
 
-use super::fault::Fault;
+use crate::fault::Fault;
 use crate::wire::Framing;
 
-const LONGEST_EVENT: usize = 32 << 20;
+const MAX_EVENT_BYTES: usize = 32 << 20;
 /// Several times what the longest replies take, at a few hundred bytes of framing a token.
-const LONGEST_REPLY: usize = 256 << 20;
+const MAX_REPLY_BYTES: usize = 256 << 20;
 
 pub(super) struct Events {
     framing: Framing,
     lines: LinesCodec,
+    #[cfg(feature = "bedrock")]
+    frames: super::aws::Frames,
     unread: BytesMut,
     /// The `data` of the event that is being read.
     data: String,
@@ -27,7 +29,9 @@ impl Events {
     pub fn new(framing: Framing) -> Self {
         Self {
             framing,
-            lines: LinesCodec::new_with_max_length(LONGEST_EVENT),
+            lines: LinesCodec::new_with_max_length(MAX_EVENT_BYTES),
+            #[cfg(feature = "bedrock")]
+            frames: super::aws::Frames::default(),
             unread: BytesMut::new(),
             data: String::new(),
             is_error: false,
@@ -46,6 +50,15 @@ impl Events {
             "" => Ok(()),
             event => take(event),
         };
+        #[cfg(feature = "bedrock")]
+        if self.framing == Framing::AwsEventStream {
+            self.unread.extend_from_slice(chunk.unwrap_or_default());
+            while let Some(event) = self.frames.next(&mut self.unread)? {
+                self.count(&event)?;
+                take(&event)?;
+            }
+            return Ok(());
+        }
         // Blank lines at the end close a last line and a last event that were left open.
         self.unread.extend_from_slice(chunk.unwrap_or(b"\n\n"));
         while let Some(line) = self.lines.decode(&mut self.unread).map_err(unreadable)? {
@@ -56,6 +69,15 @@ impl Events {
         if chunk.is_none() { take(&self.stray) } else { Ok(()) }
     }
 
+    fn count(&mut self, text: &str) -> Result<(), Fault> {
+        self.size += text.len();
+        if self.size > MAX_REPLY_BYTES {
+            Err(too_long("the reply", MAX_REPLY_BYTES))
+        } else {
+            Ok(())
+        }
+    }
+
     fn read(&mut self, mut line: String) -> Result<Option<String>, Fault> {
         let text = line.trim_start_matches('\u{feff}');
         let field = text.split_once(':').filter(|_| self.framing == Framing::Sse);
@@ -64,10 +86,7 @@ impl Events {
         if let Some(("" | "event" | "id" | "retry", _)) = field {
             return Ok(None);
         }
-        self.size += line.len();
-        if self.size > LONGEST_REPLY {
-            return Err(too_long("the reply", LONGEST_REPLY));
-        }
+        self.count(&line)?;
         match field {
             _ if self.framing == Framing::Lines => return Ok(Some(line)),
             _ if text.is_empty() && self.is_error => return Err(reported(&self.data)),
@@ -81,8 +100,8 @@ impl Events {
             Some(("data", data)) => self.data.extend(["\n", data]),
             _ => self.stray.extend([text, "\n"]),
         }
-        if self.data.len().max(self.stray.len()) > LONGEST_EVENT {
-            return Err(too_long("an event of the reply", LONGEST_EVENT));
+        if self.data.len().max(self.stray.len()) > MAX_EVENT_BYTES {
+            return Err(too_long("an event of the reply", MAX_EVENT_BYTES));
         }
         Ok(None)
     }
@@ -98,7 +117,7 @@ fn too_long(what: &str, limit: usize) -> Fault {
 
 fn unreadable(error: LinesCodecError) -> Fault {
     match error {
-        LinesCodecError::MaxLineLengthExceeded => too_long("a line of the reply", LONGEST_EVENT),
+        LinesCodecError::MaxLineLengthExceeded => too_long("a line of the reply", MAX_EVENT_BYTES),
         LinesCodecError::Io(_) => Fault::passing("the reply is not UTF-8"),
     }
 }
@@ -135,7 +154,7 @@ mod tests {
 
     #[test]
     fn a_line_past_the_limit_is_refused() {
-        let error = events(Framing::Sse, &vec![b'x'; LONGEST_EVENT + 1], 1 << 20).unwrap_err();
+        let error = events(Framing::Sse, &vec![b'x'; MAX_EVENT_BYTES + 1], 1 << 20).unwrap_err();
         assert_eq!(error, "a line of the reply is over the limit of 32 MiB");
     }
 }

@@ -6,8 +6,10 @@ use reqwest::header::HeaderMap;
 
 use super::body::Settings;
 use super::events::Events;
-use super::fault::Fault;
-use crate::wire::{Anthropic, Chat, Draft, Gemini, Ollama, Reader, Responses, Tools, Turn, Wire};
+use crate::fault::Fault;
+use crate::wire::{
+    Anthropic, Chat, Draft, Gemini, Ollama, Quirks, Reader, Responses, Tools, Turn, Wire,
+};
 use crate::{ModelConfig, Provider};
 
 /// The body that a request is sent as, and the reply that these chunks make.
@@ -35,19 +37,19 @@ fn on_wire<W: Wire>(
     chunks: &[&[u8]],
 ) -> Option<Exchange> {
     let tools = request.tools.prepared(Tools::<W>::new);
-    let format = request.output.and_then(|schema| W::output_format(schema.as_value()));
-    let turn = Turn::new(request, config, "origin", &tools.names);
-    let body = Settings::new::<W>(config).ok()?.body::<W>(&turn, &tools.json, format.as_ref());
+    let mut turn = Turn::new(request, config, "origin", &tools.names, Quirks::known(config));
+    if let Some(format) = request.output.and_then(|schema| W::output_format(schema.as_value())) {
+        turn.set_format(format);
+    }
+    let body = Settings::new::<W>(config).ok()?.body::<W>(&turn, &tools.json, None);
     let (mut reader, mut draft) = (W::Reader::default(), Draft::new(&turn));
     let mut events = Events::new(W::FRAMING);
     let read = chunks.iter().copied().map(Some).chain([None]).try_for_each(|chunk| {
         events
             .feed(chunk, |event| if draft.closed { Ok(()) } else { reader.read(event, &mut draft) })
     });
-    let reply = read.and_then(|()| {
-        reader.end(&mut draft);
-        draft.into_reply()
-    });
+    let reply = read.and_then(|()| draft.reply_from(&mut reader));
+    reply.iter().for_each(|reply| _ = crate::wire::Unparsed::find(reply, &turn));
     Some((body, reply.map_err(|fault| fault.error)))
 }
 

@@ -1,201 +1,236 @@
 //! The one way that a request goes out and a reply comes in, whatever the wire format.
 
+mod adapt;
+#[cfg(feature = "bedrock")]
+mod aws;
 mod body;
 mod client;
 mod endpoint;
+mod environment;
 mod events;
-pub(crate) mod fault;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod private;
+mod transport;
 
 use std::marker::PhantomData;
-use std::time::Duration;
 
 use korch_core::{
-    Delta, HumanDuration, ModelError, ModelGateway, ModelInfo, ModelRequest, Reply, Secrets,
-    async_trait,
+    Delta, Finish, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
+    Reply, Secrets, Usage, async_trait,
 };
-use reqwest::Response;
-use serde_json::Value;
-use tokio::time::timeout;
+use parking_lot::Mutex;
 
+use self::adapt::adapt;
 use self::body::Settings;
-use self::client::LazyClient;
-use self::endpoint::Endpoint;
-use self::events::Events;
-use self::fault::{Fault, Refusal};
-use crate::wire::{Draft, Reader, Tools, Turn, Wire, fingerprint};
-use crate::{ConfigError, ModelConfig};
+use self::transport::Transport;
+use crate::fault::Fault;
+use crate::pricing::Pricing;
+use crate::wire::{Draft, Quirks, Tools, Turn, Unparsed, Wire, fingerprint};
+use crate::{ConfigError, ModelConfig, Provider};
 
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-/// How long the end of a body may lag behind its last event. Seeing it keeps the connection.
-const LINGER: Duration = Duration::from_millis(200);
-const LONGEST_ERROR_BODY: usize = 64 << 10;
-const LONGEST_ERROR_MESSAGE: usize = 2000;
+const MAX_ERROR_MESSAGE_BYTES: usize = 2000;
+/// How often a model is asked again after replies that its server did not parse.
+const MAX_CORRECTIONS: u32 = 2;
+/// How often a provider may stop one reply halfway.
+const MAX_CONTINUATIONS: u32 = 16;
+/// The most tools that Groq takes.
+const MAX_GROQ_TOOLS: usize = 128;
 
 /// A model behind an HTTP endpoint that speaks `W`.
 pub(crate) struct HttpModel<W> {
     config: ModelConfig,
-    endpoint: Endpoint,
-    client: LazyClient,
+    transport: Transport,
     settings: Settings,
+    pricing: Pricing,
+    /// Shared by all conversations, so that each refusal is met once.
+    quirks: Mutex<Quirks>,
     /// Marks the reasoning that may come back here.
     origin: String,
-    idle: Duration,
     wire: PhantomData<fn() -> W>,
 }
 
 impl<W: Wire> HttpModel<W> {
     pub fn new(config: &ModelConfig) -> Result<Self, ConfigError> {
-        let endpoint = Endpoint::new::<W>(config, |name| std::env::var(name).ok())?;
-        let name = &config.name;
+        let transport = Transport::new::<W>(config)?;
         Ok(Self {
-            client: LazyClient::default(),
             settings: Settings::new::<W>(config)?,
-            origin: format!("{name}@{:016x}", fingerprint(&endpoint.shown)),
-            idle: config.idle_timeout.map_or(IDLE_TIMEOUT, Duration::from),
+            pricing: Pricing::new(config),
+            quirks: Quirks::known(config).into(),
+            origin: format!("{}@{:016x}", config.name, fingerprint(&transport.endpoint.shown)),
             config: config.clone(),
-            endpoint,
+            transport,
             wire: PhantomData,
         })
     }
 
-    /// Asks, and asks again without each part that the model turns out not to take.
+    /// Asks, and asks again if the model's server could not parse the reply.
     async fn ask(&self, request: ModelRequest<'_>) -> Result<Reply, Fault> {
+        let count = request.tools.len();
+        if count > MAX_GROQ_TOOLS && self.config.is_at(Provider::Groq) {
+            return Err(Fault::lasting(format!(
+                "Groq takes {MAX_GROQ_TOOLS} tools, and this agent has {count}; mount fewer, or \
+                 set `tool_search`"
+            )));
+        }
         let tools = request.tools.prepared(Tools::<W>::new);
+        let quirks = self.quirks.lock().clone();
+        let mut turn = Turn::new(request, &self.config, &self.origin, &tools.names, quirks);
         // With a format to keep to, some servers never call a tool.
-        let output = request.output.filter(|_| request.tools.is_empty());
-        let format = output.and_then(|schema| W::output_format(schema.as_value()));
-        let mut format_sent = format.as_ref();
-        let mut turn = Turn::new(request, &self.config, &self.origin, &tools.names);
+        let output = request.output.filter(|_| !turn.has_tools());
+        if let Some(format) = output.and_then(|schema| W::output_format(schema.as_value())) {
+            turn.set_format(format);
+        }
+        let mut corrections = 0;
         loop {
-            let fault = match self.exchange(&turn, &tools.json, format_sent).await {
-                Ok(mut reply) => {
-                    reply.warnings.extend((!turn.sends_images).then(|| {
-                        let name = &self.config.name;
-                        format!("model `{name}` refused images, so notes were sent in their place")
-                    }));
-                    return Ok(reply);
-                }
-                Err(fault) => fault,
-            };
-            if fault.may_be(Refusal::Reasoning) && turn.sends_reasoning() {
-                turn.drop_reasoning();
-            } else if format_sent.is_some() && fault.may_be(Refusal::Format) {
-                format_sent = None;
-            } else if turn.has_images && turn.sends_images && fault.may_be(Refusal::Image) {
-                (turn.sends_images, format_sent) = (false, format.as_ref());
-            } else {
-                return Err(fault);
+            let mut reply = self.negotiate(&mut turn, &tools.json).await?;
+            let unparsed = Unparsed::find(&reply, &turn);
+            let is_last_try = corrections == MAX_CORRECTIONS;
+            if unparsed.is_none() || is_last_try {
+                reuse_earlier_answer(&mut reply, &request, is_last_try);
             }
-            tracing::debug!("asking again with less, after: {}", self.explain(fault));
+            let Some(unparsed) = unparsed.and_then(|_| Unparsed::find(&reply, &turn)) else {
+                reply.warnings.extend(warnings(&turn));
+                return Ok(reply);
+            };
+            request.count_failed_try(reply.usage);
+            if is_last_try {
+                return Err(Fault::new(ModelErrorKind::Unavailable, unparsed.complaint()));
+            }
+            corrections += 1;
+            turn.correction = Some(unparsed.correction());
             request.emit(Delta::Restart);
         }
     }
 
-    async fn exchange(
-        &self,
-        turn: &Turn<'_>,
-        tools: &str,
-        format: Option<&Value>,
-    ) -> Result<Reply, Fault> {
-        let client = self.client.get(&self.endpoint.url)?;
-        let request = self.endpoint.post(self.settings.body::<W>(turn, tools, format));
-        let response = self.unless_silent(client.execute(request)).await?;
-        if !response.status().is_success() {
-            return Err(self.refusal(response).await);
-        }
-        let mut draft = Draft::new(turn);
-        let read = self.read(response, &mut draft).await;
-        let mut usage = draft.usage;
-        read.and_then(|()| draft.into_reply()).inspect_err(|_| {
-            usage.cost_usd = self.config.price.map_or(0.0, |price| price.cost(&usage));
-            turn.request.count_failed_try(usage);
-        })
-    }
-
-    async fn read(&self, mut response: Response, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        let (mut reader, mut events) = (W::Reader::default(), Events::new(W::FRAMING));
-        let mut open = true;
-        while open && !draft.closed {
-            let chunk = self.unless_silent(response.chunk()).await?;
-            open = chunk.is_some();
-            events.feed(chunk.as_deref(), |event| {
-                if draft.closed { Ok(()) } else { reader.read(event, draft) }
-            })?;
-        }
-        if open {
-            let end = async { while let Ok(Some(_)) = response.chunk().await {} };
-            timeout(LINGER, end).await.ok();
-        }
-        reader.end(draft);
-        Ok(())
-    }
-
-    async fn unless_silent<T>(
-        &self,
-        read: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<T, Fault> {
-        match timeout(self.idle, read).await {
-            Ok(read) => read.map_err(Fault::of_transport),
-            Err(_) => Err(Fault::passing(format!(
-                "nothing came for {} (`idle_timeout`)",
-                HumanDuration(self.idle)
-            ))),
+    /// Asks, and asks again without each part that the model turns out not to take.
+    async fn negotiate(&self, turn: &mut Turn<'_>, tools: &str) -> Result<Reply, Fault> {
+        let formats_known = turn.quirks.refused_formats.len();
+        loop {
+            let fault = match self.exchange(turn, tools).await {
+                Ok(reply) => {
+                    self.quirks.lock().merge(&turn.quirks);
+                    return Ok(reply);
+                }
+                Err(fault) => fault,
+            };
+            let had_format = turn.format().is_some();
+            if !adapt::<W>(turn, &fault) {
+                return Err(fault);
+            }
+            // Doing without the format did not help, so it may not have been the cause.
+            if !had_format {
+                turn.quirks.refused_formats.truncate(formats_known);
+            }
+            tracing::debug!("asking again with less, after: {}", self.explain(fault));
+            turn.request.emit(Delta::Restart);
         }
     }
 
-    async fn refusal(&self, mut response: Response) -> Fault {
-        let mut body = Vec::new();
-        while body.len() < LONGEST_ERROR_BODY
-            && let Ok(Some(chunk)) = self.unless_silent(response.chunk()).await
-        {
-            body.extend_from_slice(&chunk);
+    /// Gets one whole reply, in as many requests as the provider needs for it.
+    async fn exchange(&self, turn: &Turn<'_>, tools: &str) -> Result<Reply, Fault> {
+        let (mut reader, mut draft) = (W::Reader::default(), Draft::new(turn));
+        let (mut unfinished, mut uncounted) = (None, Usage::default());
+        for _ in 0..=MAX_CONTINUATIONS {
+            let body = self.settings.body::<W>(turn, tools, unfinished.as_ref());
+            let read = self.transport.stream::<W>(body, &mut reader, &mut draft).await;
+            let reply = read.and_then(|()| draft.reply_from(&mut reader));
+            let bill = std::mem::take(&mut draft.bill);
+            let cost = self.pricing.cost(&bill, draft.response_model.as_deref());
+            let mut usage = bill.usage;
+            usage.cost_usd = cost.unwrap_or_default();
+            let mut reply = reply.inspect_err(|_| turn.request.count_failed_try(usage))?;
+            let Some(continuation) = draft.continuation.take() else {
+                reply.usage = usage;
+                if uncounted != Usage::default() {
+                    reply.usage += uncounted;
+                }
+                if cost.is_none() && self.pricing.is_known() {
+                    let name = &self.config.name;
+                    reply
+                        .warnings
+                        .push(format!("model `{name}` reports no usage, so no cost is known"));
+                }
+                return Ok(reply);
+            };
+            // The runtime takes a reply's input tokens for the size of its conversation.
+            match turn.request.failed_tries {
+                Some(_) => turn.request.count_failed_try(usage),
+                None => uncounted += usage,
+            }
+            unfinished = Some((reply, continuation));
+            draft.reopen();
         }
-        let status = response.status();
-        let mut fault = Fault::of_response(status, response.headers(), &body);
-        if matches!(status.as_u16(), 401 | 403) && !self.endpoint.has_key {
-            fault.error.message += " (no key was sent: a model with a `base_url` needs `api_key`)";
-        }
-        fault
+        let why = format!("the reply was not whole after {MAX_CONTINUATIONS} continuations");
+        Err(Fault::new(ModelErrorKind::Unavailable, why))
     }
 
     /// Says whose fault it is. Providers quote a wrong key back, so the words are masked.
     fn explain(&self, Fault { mut error, .. }: Fault) -> ModelError {
         let private = private::in_config(&self.config);
-        let secrets: Secrets = self.endpoint.secrets.iter().cloned().chain(private).collect();
-        let said = format!("model `{}` at {}: {error}", self.config.name, self.endpoint.shown);
+        let secrets: Secrets = self.transport.secrets().into_iter().chain(private).collect();
+        let address = &self.transport.endpoint.shown;
+        let said = format!("model `{}` at {address}: {error}", self.config.name);
         let said = secrets.mask(&said);
-        let kept = &said[..said.floor_char_boundary(LONGEST_ERROR_MESSAGE)];
+        let kept = &said[..said.floor_char_boundary(MAX_ERROR_MESSAGE_BYTES)];
         error.message = korch_core::visible(kept).into();
         error
     }
 }
 
+/// A model that gave its answer beside its last calls may have nothing to add. If it stays silent
+/// when it is asked again, those words are its answer.
+fn reuse_earlier_answer(reply: &mut Reply, request: &ModelRequest<'_>, was_corrected: bool) {
+    if !reply.is_blank() || reply.finish != Finish::Done {
+        return;
+    }
+    let was_asked_again =
+        was_corrected || matches!(request.messages.last(), Some(Message::Assistant(_)));
+    let since_told = request.messages.iter().rev().take_while(|it| !matches!(it, Message::User(_)));
+    let mut earlier =
+        since_told.filter(|it| matches!(it, Message::Assistant(_))).map(Message::text);
+    if let Some(answer) = earlier.find(|text| !text.trim().is_empty()).filter(|_| was_asked_again) {
+        reply.text = answer.into();
+        request.emit(Delta::Text(answer));
+        let warning =
+            "its model added nothing after its last calls, so its words before them stand";
+        reply.warnings.push(warning.into());
+    }
+}
+
+/// What the user asked for and the model did not get.
+fn warnings(turn: &Turn<'_>) -> impl Iterator<Item = String> {
+    let name = &turn.config.name;
+    let images = (turn.images_left_out() > 0).then(|| match turn.quirks.max_images {
+        Some(max @ 1..) if turn.images_sent() == max => {
+            format!("model `{name}` takes {max} image(s) at once, so older ones gave way to notes")
+        }
+        _ => format!("model `{name}` refused images, so notes were sent in their place"),
+    });
+    let lacks_temperature = turn.quirks.temperature(turn.config) != turn.config.temperature;
+    let temperature = lacks_temperature
+        .then(|| format!("model `{name}` refuses the `temperature`, so none was sent"));
+    images.into_iter().chain(temperature)
+}
+
 #[async_trait]
 impl<W: Wire> ModelGateway for HttpModel<W> {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
-        let mut reply = self.ask(request).await.map_err(|fault| self.explain(fault))?;
-        if let Some(price) = self.config.price {
-            reply.usage.cost_usd = price.cost(&reply.usage);
-            if reply.usage.total_tokens() == 0 {
-                let name = &self.config.name;
-                reply
-                    .warnings
-                    .push(format!("model `{name}` reports no usage, so no cost is known"));
-            }
-        }
-        Ok(reply)
+        self.ask(request).await.map_err(|fault| self.explain(fault))
     }
 
     fn info(&self) -> ModelInfo {
+        let endpoint = &self.transport.endpoint;
         let mut info = ModelInfo::default();
         info.provider = self.config.provider.preset().traced_as.into();
         info.name = self.config.name.clone();
-        info.context_window = W::context_window(&self.config);
-        info.priced = self.config.price.is_some();
-        info.secrets = self.endpoint.secrets.clone();
+        info.server_address =
+            endpoint.url.host_str().map(|host| host.trim_matches(['[', ']']).into());
+        info.server_port = endpoint.url.port_or_known_default();
+        info.context_window =
+            W::context_window(&self.config).or_else(|| self.pricing.context_window());
+        info.priced = self.pricing.is_known();
+        info.secrets = endpoint.secrets.clone();
         info
     }
 }

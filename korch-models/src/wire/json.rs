@@ -7,8 +7,9 @@ use std::ops::Deref;
 use korch_core::Image;
 use serde::de::{Deserialize, Deserializer, Visitor};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::http::fault::Fault;
+use crate::fault::Fault;
 
 /// Writes JSON, and puts in the commas. Nearly all of a request is text to be escaped, which this
 /// does many bytes at a time.
@@ -91,6 +92,20 @@ impl Json {
 pub(super) fn parse<'a, T: Deserialize<'a>>(event: &'a str) -> Result<T, Fault> {
     serde_json::from_str(event)
         .map_err(|error| Fault::passing(format!("the reply cannot be read ({error}): {event}")))
+}
+
+/// Adds to a member of an object whose text comes in pieces.
+pub(super) fn append(object: &mut Value, key: &str, more: &str) {
+    let Some(members) = object.as_object_mut().filter(|_| !more.is_empty()) else { return };
+    match members.get_mut(key) {
+        Some(Value::String(text)) => text.push_str(more),
+        _ => drop(members.insert(key.into(), more.into())),
+    }
+}
+
+/// The text of a member that a server may give another type; empty if it has.
+pub(super) fn lenient(member: Option<&RawValue>) -> Text<'_> {
+    member.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }
 
 /// A string of an event, borrowed unless it has escapes. `null` is empty, and half of a surrogate

@@ -1,20 +1,22 @@
 //! Ollama's own chat API. Its copy of Chat Completions cannot set the size of the window.
 
-use korch_core::{Finish, Image, ToolSpec};
+use korch_core::{Finish, ToolSpec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::json::{Text, parse};
-use super::think_tag::ThinkTag;
-use super::turn::Said;
-use super::{Draft, Framing, Json, Reader, Step, Turn, Wire, end_path_with, function_tool, given};
+use super::steps::Shown;
+use super::{
+    Draft, Framing, Json, Quirks, Reader, Said, Step, Turn, Wire, end_path_with, function_tool,
+    given,
+};
 use crate::ModelConfig;
-use crate::http::fault::Fault;
+use crate::fault::Fault;
 
 /// Text takes about 4 bytes a token, and hardly ever this many.
-const MOST_BYTES_A_TOKEN: u64 = 8;
+const MAX_BYTES_A_TOKEN: u64 = 8;
 /// A shorter prompt fits any window.
 const SHORTEST_CUT_PROMPT: u64 = 4096;
 
@@ -25,6 +27,7 @@ impl Wire for Ollama {
 
     const CONVERSATION_KEYS: &[&str] = &["messages"];
     const FRAMING: Framing = Framing::Lines;
+    const SIGNS_REASONING: bool = false;
 
     /// Ollama's own default can be as small as 4,096 tokens.
     fn context_window(config: &ModelConfig) -> Option<u64> {
@@ -39,11 +42,11 @@ impl Wire for Ollama {
         end_path_with(url, "/api/chat");
     }
 
-    fn settings(config: &ModelConfig) -> Value {
+    fn settings(config: &ModelConfig, quirks: &Quirks) -> Value {
         let options = given(json!({
             "num_ctx": Self::context_window(config),
-            "temperature": config.temperature,
-            "num_predict": config.max_output_tokens,
+            "temperature": quirks.temperature(config),
+            "num_predict": quirks.output_limit,
         }));
         // Left to itself, Ollama drops what does not fit and says nothing.
         json!({"model": config.name, "stream": true, "truncate": false, "shift": false,
@@ -58,29 +61,21 @@ impl Wire for Ollama {
         function_tool(name, spec)
     }
 
-    fn conversation(turn: &Turn<'_>, json: &mut Json) {
+    fn conversation(turn: &Turn<'_>, steps: &[Step<'_>], json: &mut Json) {
         json.key("messages").array(|json| {
-            if !turn.request.instructions.is_empty() {
-                json.object(|json| message("system", turn.request.instructions, &[], json));
+            if let Some(instructions) = turn.instructions() {
+                json.object(|json| message("system", instructions, json));
             }
-            for step in turn.steps() {
+            for step in steps {
                 match step {
-                    Step::User(content) => {
-                        let (text, images) = turn.shown(content);
-                        json.object(|json| message("user", &text, images, json));
-                    }
-                    Step::Assistant(said) => assistant(turn, said, json),
-                    Step::Results(results) => {
-                        for result in results.iter() {
-                            json.object(|json| {
-                                message("tool", &turn.shown(&result.content).0, &[], json);
-                                json.key("tool_name").text(&turn.names.on_wire(&result.tool));
-                                json.key("tool_call_id").text(&result.call_id);
-                            });
-                        }
-                        for (caption, images) in turn.images_in(results) {
-                            json.object(|json| message("user", &caption, images, json));
-                        }
+                    Step::User(shown) => user(shown, json),
+                    Step::Assistant(said) => assistant(turn, *said, json),
+                    Step::Result(result, shown) => {
+                        json.object(|json| {
+                            message("tool", &shown.text, json);
+                            json.key("tool_name").text(&turn.names.on_wire(&result.tool));
+                            json.key("tool_call_id").text(&result.call_id);
+                        });
                     }
                 }
             }
@@ -88,20 +83,26 @@ impl Wire for Ollama {
     }
 }
 
-fn message(role: &str, text: &str, images: &[Image], json: &mut Json) {
+fn message(role: &str, text: &str, json: &mut Json) {
     json.key("role").text(role).key("content").text(text);
-    if !images.is_empty() {
-        json.key("images").array(|json| {
-            for image in images {
-                json.text(image.base64());
-            }
-        });
-    }
+}
+
+fn user(shown: &Shown<'_>, json: &mut Json) {
+    json.object(|json| {
+        message("user", &shown.text_with_marks(), json);
+        if !shown.images.is_empty() {
+            json.key("images").array(|json| {
+                for (_, image) in &shown.images {
+                    json.text(image.base64());
+                }
+            });
+        }
+    });
 }
 
 fn assistant(turn: &Turn<'_>, Said { reply, thought, .. }: Said<'_>, json: &mut Json) {
     json.object(|json| {
-        message("assistant", &reply.text, &[], json);
+        message("assistant", &reply.text, json);
         if !thought.is_empty() {
             json.key("thinking").text(thought);
         }
@@ -123,6 +124,7 @@ fn assistant(turn: &Turn<'_>, Said { reply, thought, .. }: Said<'_>, json: &mut 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Line<'a> {
+    model: Text<'a>,
     message: Piece<'a>,
     done: bool,
     done_reason: Text<'a>,
@@ -155,9 +157,7 @@ struct Function<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct LineReader {
-    tag: ThinkTag,
-}
+pub(crate) struct LineReader;
 
 impl Reader for LineReader {
     fn read(&mut self, event: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
@@ -166,7 +166,8 @@ impl Reader for LineReader {
             return Err(Fault::in_stream(&error));
         }
         draft.think(&line.message.thinking);
-        self.tag.feed(&line.message.content, &mut |piece| draft.add(piece));
+        draft.say(&line.message.content);
+        draft.identify("", &line.model);
         for Call { id, function } in line.message.tool_calls.into_iter().flatten() {
             draft.call(&id, &function.name, function.arguments.map_or("", RawValue::get))?;
         }
@@ -182,18 +183,21 @@ impl Reader for LineReader {
         Ok(())
     }
 
-    fn end(self, draft: &mut Draft<'_>) {
-        self.tag.end(&mut |piece| draft.add(piece));
+    fn data(&self, _: &Draft<'_>) -> Value {
+        Value::Null
+    }
+
+    fn end(&mut self, draft: &mut Draft<'_>) {
         check_count(draft, "set `context_window` to what the model can hold");
     }
 }
 
 /// Where Ollama does not heed `truncate`, only its count shows what it dropped.
 pub(super) fn check_count(draft: &mut Draft<'_>, remedy: &str) {
-    let (request, counted) = (&draft.turn.request, draft.usage.input_tokens);
+    let (request, counted) = (&draft.turn.request, draft.bill.usage.input_tokens);
     let texts = request.messages.iter().map(|message| message.text().len() as u64);
     let sent = texts.sum::<u64>() + request.instructions.len() as u64;
-    if counted > 0 && sent >= SHORTEST_CUT_PROMPT && counted < sent / MOST_BYTES_A_TOKEN {
+    if counted > 0 && sent >= SHORTEST_CUT_PROMPT && counted < sent / MAX_BYTES_A_TOKEN {
         draft.warnings.push(format!(
             "Ollama counted far fewer tokens than model `{}` was sent, so it may have dropped \
              part of the prompt; {remedy}",

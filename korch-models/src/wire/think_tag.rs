@@ -2,13 +2,26 @@ use korch_core::Delta;
 
 pub(super) const OPEN: &str = "<think>";
 pub(super) const CLOSE: &str = "</think>";
+/// What opens and closes the thinking of each family of models.
+pub(super) const TAGS: [(&str, &str); 8] = [
+    (OPEN, CLOSE),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("[THINK]", "[/THINK]"),
+    ("<seed:think>", "</seed:think>"),
+    ("◁think▷", "◁/think▷"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
+];
 
-/// Parts the thinking from the answer in a text that opens with `<think>`, as it streams.
+/// Parts the thinking from the answer in a text that opens with a tag such as `<think>`, as it streams.
 #[derive(Default)]
 pub(super) struct ThinkTag {
     stage: Stage,
     /// What may turn out to be part of a tag.
     held: String,
+    /// Empty until a tag has opened.
+    closing: &'static str,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -29,19 +42,25 @@ impl ThinkTag {
             Stage::Opening if text.trim_start().is_empty() => self.held.push_str(text),
             Stage::Opening => {
                 let seen = std::mem::take(&mut self.held) + text;
-                match seen.trim_start().strip_prefix(OPEN) {
-                    Some(rest) => self.enter(Stage::Thinking, rest, out),
-                    None if OPEN.starts_with(seen.trim_start()) => self.held = seen,
-                    None => self.enter(Stage::Answer, &seen, out),
+                let start = seen.trim_start();
+                if let Some((opening, closing)) = TAGS.iter().find(|it| start.starts_with(it.0)) {
+                    self.closing = closing;
+                    self.enter(Stage::Thinking, &start[opening.len()..], out);
+                } else if TAGS.iter().any(|(opening, _)| opening.starts_with(start)) {
+                    self.held = seen;
+                } else {
+                    self.enter(Stage::Answer, &seen, out);
                 }
             }
             Stage::Thinking => {
                 let mut seen = std::mem::take(&mut self.held) + text;
-                if let Some((thought, rest)) = seen.split_once(CLOSE) {
+                if let Some((thought, rest)) = seen.split_once(self.closing) {
                     out(Delta::Reasoning(thought));
                     return self.enter(Stage::AfterThinking, rest, out);
                 }
-                if let Some(at) = seen.rfind('<').filter(|at| CLOSE.starts_with(&seen[*at..])) {
+                let mut ends = (seen.len().saturating_sub(self.closing.len())..seen.len())
+                    .filter(|at| seen.is_char_boundary(*at));
+                if let Some(at) = ends.find(|at| self.closing.starts_with(&seen[*at..])) {
                     self.held = seen.split_off(at);
                 }
                 out(Delta::Reasoning(&seen));
@@ -54,9 +73,19 @@ impl ThinkTag {
         self.feed(rest, out);
     }
 
-    pub fn end(self, out: &mut impl FnMut(Delta<'_>)) {
-        let thinking = self.stage == Stage::Thinking;
-        out(if thinking { Delta::Reasoning(&self.held) } else { Delta::Text(&self.held) });
+    /// Passes on what was held back.
+    pub fn flush(&mut self, out: &mut impl FnMut(Delta<'_>)) {
+        let held = std::mem::take(&mut self.held);
+        out(if self.stage == Stage::Thinking {
+            Delta::Reasoning(&held)
+        } else {
+            Delta::Text(&held)
+        });
+    }
+
+    /// The tag that closes the thinking, if there was any.
+    pub fn closing(&self) -> Option<&'static str> {
+        Some(self.closing).filter(|closing| !closing.is_empty())
     }
 }
 
@@ -69,6 +98,9 @@ mod tests {
         for (whole, thought, answer) in [
             ("\n<think>a < b 天</think>\n\nYes <think>", "a < b 天", "Yes <think>"),
             (" <thing> x", "", " <thing> x"),
+            ("◁think▷a◁/think▷b", "a", "b"),
+            ("<|channel|>analysis<|message|>a<|channel|>final<|message|>b", "a", "b"),
+            ("[1] x", "", "[1] x"),
             ("<thi", "", "<thi"),
             ("<think>cut </thi", "cut </thi", ""),
         ] {
@@ -81,7 +113,7 @@ mod tests {
                     _ => {}
                 };
                 chars.chunks(step).for_each(|cut| tag.feed(&String::from_iter(cut), &mut out));
-                tag.end(&mut out);
+                tag.flush(&mut out);
                 assert_eq!((&*parts.0, &*parts.1), (thought, answer), "{whole:?} by {step}");
             }
         }

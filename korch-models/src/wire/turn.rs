@@ -1,55 +1,34 @@
-use std::borrow::Cow;
-
-use korch_core::{Content, Image, Message, ModelRequest, Reasoning, Reply, ToolResult};
+use korch_core::{Image, Message, ModelRequest, Reasoning};
 use serde_json::Value;
 
-use super::tools::Names;
+use super::Quirks;
+use super::tools::{Names, fingerprint};
 use crate::ModelConfig;
 
-// What a model refused is noted after the origin of its reply, so that later turns, also in
-// another process, need not be refused again.
+// What was refused in one conversation is noted after the origin of the reply, so that later
+// turns, also in another process, need not be refused again.
 /// The reply was made without the reasoning before it.
 const AFRESH: &str = "+afresh";
 /// The reply was made without the images before it.
 const BLIND: &str = "+blind";
+/// After so many refusals in a row, a conversation stops trying.
+const MAX_REFUSALS: u32 = 2;
 
 /// One request, as one endpoint is to see it.
 pub(crate) struct Turn<'a> {
     pub request: ModelRequest<'a>,
     pub config: &'a ModelConfig,
+    pub quirks: Quirks,
+    /// The members that ask for structured output, with their fingerprint.
+    format: Option<(Value, u64)>,
+    /// Words for a model whose last reply could not be used. They follow the conversation.
+    pub correction: Option<&'static str>,
     pub(super) names: &'a Names,
-    pub has_images: bool,
-    pub sends_images: bool,
     origin: &'a str,
     /// The first message whose reasoning goes back.
-    reasons_from: usize,
-}
-
-pub(super) enum Step<'a> {
-    User(&'a Content),
-    Assistant(Said<'a>),
-    Results(Results<'a>),
-}
-
-/// A reply, with its reasoning and keepsake if those may go to this endpoint.
-#[derive(Clone, Copy)]
-pub(super) struct Said<'a> {
-    pub reply: &'a Reply,
-    pub thought: &'a str,
-    pub kept: &'a Value,
-}
-
-/// The results of one reply's calls.
-#[derive(Clone, Copy)]
-pub(super) struct Results<'a>(&'a [Message]);
-
-impl<'a> Results<'a> {
-    pub fn iter(self) -> impl Iterator<Item = &'a ToolResult> {
-        self.0.iter().filter_map(|message| match message {
-            Message::Tool(result) => Some(&**result),
-            _ => None,
-        })
-    }
+    reasoning_from: usize,
+    /// The first message whose images are sent.
+    images_from: usize,
 }
 
 impl<'a> Turn<'a> {
@@ -58,92 +37,115 @@ impl<'a> Turn<'a> {
         config: &'a ModelConfig,
         origin: &'a str,
         names: &'a Names,
+        quirks: Quirks,
     ) -> Self {
-        let last_marked = |mark| {
-            let marked = |own: &Reasoning| own.origin[origin.len()..].contains(mark);
-            request.messages.iter().rposition(|message| own(message, origin).is_some_and(marked))
-        };
-        let last_image = request.messages.iter().rposition(|sent| !images_of(sent).is_empty());
+        let (mut reasoning_from, mut images_from) = (0, 0);
+        let (mut reasoning_refusals, mut image_refusals) = (0, 0);
+        let mut has_new_images = false;
+        for (at, message) in request.messages.iter().enumerate() {
+            let Message::Assistant(reply) = message else {
+                has_new_images |= !images_of(message).is_empty();
+                continue;
+            };
+            let reasoning = reply.reasoning.as_deref();
+            let marks = reasoning.and_then(|it| it.origin.strip_prefix(origin)).unwrap_or_default();
+            let (afresh, blind) = (marks.contains(AFRESH), marks.contains(BLIND));
+            reasoning_from = if afresh { at } else { reasoning_from };
+            images_from = if blind { at } else { images_from };
+            reasoning_refusals = if afresh { reasoning_refusals + 1 } else { 0 };
+            if std::mem::take(&mut has_new_images) {
+                image_refusals = if blind { image_refusals + 1 } else { 0 };
+            }
+        }
+        let end = request.messages.len();
         Self {
             request,
             config,
+            quirks,
+            format: None,
+            correction: None,
             names,
-            has_images: last_image.is_some(),
-            // A new image gets a new try, as the fault may have been the old one's.
-            sends_images: last_image.is_none() || last_marked(BLIND) < last_image,
             origin,
-            reasons_from: last_marked(AFRESH).unwrap_or_default(),
+            reasoning_from: if reasoning_refusals < MAX_REFUSALS { reasoning_from } else { end },
+            images_from: if image_refusals < MAX_REFUSALS { images_from } else { end },
         }
     }
 
+    pub fn set_format(&mut self, format: Value) {
+        let fingerprint = fingerprint(&format.to_string());
+        self.format = Some((format, fingerprint));
+    }
+
+    pub fn format(&self) -> Option<&Value> {
+        let (format, fingerprint) = self.format.as_ref()?;
+        (!self.quirks.refused_formats.contains(fingerprint)).then_some(format)
+    }
+
+    pub fn drop_format(&mut self) {
+        self.quirks.refused_formats.extend(self.format.as_ref().map(|(_, print)| *print));
+    }
+
+    pub fn has_tools(&self) -> bool {
+        !(self.request.tools.is_empty() && self.config.provider_tools.is_empty())
+    }
+
+    /// The text for the system role.
+    pub(super) fn instructions(&self) -> Option<&'a str> {
+        let instructions = self.request.instructions;
+        (!self.quirks.refuses_instructions && !instructions.trim_start().is_empty())
+            .then_some(instructions)
+    }
+
+    /// The reasoning of the message at this place, if it may go to this endpoint.
+    pub(super) fn reasoning_at(&self, at: usize) -> Option<&'a Reasoning> {
+        let Message::Assistant(reply) = self.request.messages.get(at)? else { return None };
+        let is_wanted = at >= self.reasoning_from && !self.quirks.refuses_reasoning;
+        reply.reasoning.as_deref().filter(|it| is_wanted && it.origin.starts_with(self.origin))
+    }
+
     pub fn sends_reasoning(&self) -> bool {
-        self.steps().any(|step| {
-            matches!(step, Step::Assistant(said) if !(said.thought.is_empty() && said.kept.is_null()))
-        })
+        let mut sent = (0..self.request.messages.len()).filter_map(|at| self.reasoning_at(at));
+        sent.any(|reasoning| !(reasoning.text.is_empty() && reasoning.data.is_null()))
     }
 
     /// Sends none of the reasoning so far, now or in later turns. A signature can be bound to the
     /// instructions, tools and messages before it, which a handoff or a compaction changes.
     pub fn drop_reasoning(&mut self) {
-        self.reasons_from = self.request.messages.len();
+        self.reasoning_from = self.request.messages.len();
     }
 
-    /// The reasoning of this turn's reply, marked as this endpoint's.
-    pub(super) fn reasoning(&self, text: String, data: Value) -> Option<Box<Reasoning>> {
-        let afresh = if self.reasons_from == self.request.messages.len() { AFRESH } else { "" };
-        let blind = if self.sends_images { "" } else { BLIND };
-        (!data.is_null() || [&text, afresh, blind] != [""; 3]).then(|| {
-            let origin = [self.origin, afresh, blind].concat();
-            Box::new(Reasoning { origin, text, data })
-        })
+    /// How many images are sent. They are the newest.
+    pub fn images_sent(&self) -> usize {
+        let wanted = count_images(&self.request.messages[self.images_from..]);
+        self.quirks.max_images.map_or(wanted, |max| wanted.min(max))
     }
 
-    /// The conversation. Blank replies are left out, as providers refuse them.
-    pub(super) fn steps(&self) -> impl Iterator<Item = Step<'a>> {
-        let results = |a: &_, b: &_| matches!((a, b), (Message::Tool(_), Message::Tool(_)));
-        let mut passed = 0;
-        self.request.messages.chunk_by(results).filter_map(move |run| {
-            passed += run.len();
-            match run.first()? {
-                Message::User(content) => Some(Step::User(content)),
-                Message::Tool(_) => Some(Step::Results(Results(run))),
-                Message::Assistant(reply) if reply.is_blank() => None,
-                message @ Message::Assistant(reply) => {
-                    let own = own(message, self.origin).filter(|_| passed > self.reasons_from);
-                    let (thought, kept) = own.map_or(("", &Value::Null), |o| (&o.text, &o.data));
-                    Some(Step::Assistant(Said { reply, thought, kept }))
-                }
-            }
-        })
+    pub fn images_left_out(&self) -> usize {
+        count_images(self.request.messages) - self.images_sent()
     }
 
-    /// The text to send for this content, which is never blank, and the images that follow it.
-    pub(super) fn shown<'m>(&self, content: &'m Content) -> (Cow<'m, str>, &'m [Image]) {
-        let (text, images) = (content.text.as_str(), content.images.as_slice());
-        if !self.sends_images && !images.is_empty() {
-            let note = format!("[{} image(s) left out: this model took none]", images.len());
-            return ([text, &note].join("\n").trim_start().to_owned().into(), &[]);
-        }
-        let stand_in = if images.is_empty() { "[empty]" } else { "[see the image]" };
-        (if text.trim_start().is_empty() { stand_in } else { text }.into(), images)
+    /// Sends none of the images so far, now or in later turns. A new one gets its own try.
+    pub fn drop_images(&mut self) {
+        self.images_from = self.request.messages.len();
     }
 
-    /// For providers that take no image in a result: each result's images, under a caption.
-    pub(super) fn images_in<'m>(&self, results: Results<'m>) -> Vec<(String, &'m [Image])> {
-        let with_images = results.iter().filter(|result| !result.content.images.is_empty());
-        let captioned = with_images.filter(|_| self.sends_images).map(|result| {
-            let tool = self.names.on_wire(&result.tool);
-            (format!("From the result of the tool {tool}:"), result.content.images.as_slice())
-        });
-        captioned.collect()
+    /// The origin of this turn's reply, and whether it holds a note for later turns.
+    pub(super) fn origin(&self) -> (String, bool) {
+        let end = self.request.messages.len();
+        let afresh = if end > 0 && self.reasoning_from == end { AFRESH } else { "" };
+        let blind = if end > 0 && self.images_from == end { BLIND } else { "" };
+        ([self.origin, afresh, blind].concat(), [afresh, blind] != [""; 2])
+    }
+
+    /// Names the conversation to a provider that routes by it, so that its prompt cache is hit.
+    pub(super) fn cache_key(&self) -> String {
+        let opening = self.request.messages.first().map_or("", Message::text);
+        format!("{:016x}", fingerprint(opening) ^ fingerprint(self.request.agent).rotate_left(1))
     }
 }
 
-/// A message's reasoning, if it came from this origin.
-fn own<'m>(message: &'m Message, origin: &str) -> Option<&'m Reasoning> {
-    let Message::Assistant(reply) = message else { return None };
-    let reasoning = reply.reasoning.as_deref()?;
-    reasoning.origin.starts_with(origin).then_some(reasoning)
+fn count_images(messages: &[Message]) -> usize {
+    messages.iter().map(|message| images_of(message).len()).sum()
 }
 
 pub(crate) fn images_of(message: &Message) -> &[Image] {

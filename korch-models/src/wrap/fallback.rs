@@ -4,7 +4,7 @@ use korch_core::{
 
 use super::retry::is_passing;
 
-/// Asks a spare model when the first has a passing fault or its credit is spent.
+/// Asks a spare model when the first has a passing fault, is unavailable or has spent its credit.
 ///
 /// Every request goes to the first model first. A fault of the request or the set-up, such as a
 /// wrong key, is not hidden behind the spare.
@@ -26,7 +26,7 @@ impl<G, S> Fallback<G, S> {
 impl<G: ModelGateway, S: ModelGateway> ModelGateway for Fallback<G, S> {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
         let fault = match self.first.complete(request).await {
-            Err(fault) if is_passing(&fault) || fault.kind == ModelErrorKind::QuotaSpent => fault,
+            Err(fault) if another_model_may_help(&fault) => fault,
             settled => return settled,
         };
         let (first, spare) = (self.first.info().name, self.spare.info().name);
@@ -50,4 +50,9 @@ impl<G: ModelGateway, S: ModelGateway> ModelGateway for Fallback<G, S> {
         info.secrets.extend(spare.secrets);
         info
     }
+}
+
+fn another_model_may_help(error: &ModelError) -> bool {
+    is_passing(error)
+        || matches!(error.kind, ModelErrorKind::QuotaSpent | ModelErrorKind::Unavailable)
 }

@@ -6,7 +6,7 @@ use korch_core::{
     async_trait,
 };
 
-use super::LONGEST_WAIT;
+use super::MAX_WAIT;
 
 /// Tries again after a passing fault, waiting longer each time and as long as the provider asks.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl<G: ModelGateway> ModelGateway for Retry<G> {
                 settled => return settled,
             };
             let asked = error.retry_after.unwrap_or_default();
-            if asked > LONGEST_WAIT {
+            if asked > MAX_WAIT {
                 let asked = HumanDuration(Duration::from_secs(asked.as_secs()));
                 error.message += &format!(" (the provider asks for a wait of {asked})");
                 return Err(error);

@@ -63,6 +63,43 @@ async fn streamed_calls_are_put_together() {
             json!([[0, "a", "t", "{\"n\""], [0, "b", "", ":1}"], [1, "c", "t", two]]),
         ),
         ("sent again whole", json!([[0, "x", "t", one], [0, "x", "t", one], [1, "y", "t", two]])),
+        (
+            "opened with braces",
+            json!([[0, "x", "t", {}], [0, null, null, one], [1, "y", "t", two]]),
+        ),
+        (
+            "head repeated",
+            json!([
+                [0, "x", "t", "{}"],
+                [0, "x", "t", "{\"n\":"],
+                [0, null, null, "1}"],
+                [1, "y", "t", two]
+            ]),
+        ),
+        (
+            "closed with braces",
+            json!([
+                [0, "x", "t", one],
+                [0, "x", "t", "{}"],
+                [1, "y", "t", two],
+                [1, null, null, "{}"]
+            ]),
+        ),
+        ("respaced", json!([[0, "x", "t", one], [0, "x", "t", "{\"n\": 1}"], [1, "y", "t", two]])),
+        (
+            "all so far",
+            json!([
+                [0, "x", "t", "{"],
+                [0, "x", "t", "{\"n\""],
+                [0, "x", "t", one],
+                [1, "y", "t", two]
+            ]),
+        ),
+        (
+            "pieces counted",
+            json!([[0, "x", "t", "{\"n\""], [1, null, null, ":1}"], [2, "y", "t", two]]),
+        ),
+        ("an empty piece", json!([[0, "x", "t", one], [1, "y", "t", two], [2, "", "", ""]])),
         ("objects", json!([[0, "x", "t", {"n": 1}], [1, "y", "t", {"n": 2}]])),
     ] {
         let deltas = pieces.as_array().unwrap().iter().map(|piece| {
@@ -174,7 +211,7 @@ async fn deepseek_gets_reasoning_content_with_another_models_reply() {
     let server = Server::start([sunny(DeepSeek)]).await;
     let messages = [Message::Assistant(Reply::say("Yes").into()), Message::user("Why?")];
     ask(&*server.model(DeepSeek), &messages).await.unwrap();
-    assert_eq!(server.last().body["messages"][0]["reasoning_content"], " ");
+    assert_eq!(server.last().body["messages"][1]["reasoning_content"], " ");
 }
 
 #[tokio::test]
@@ -195,4 +232,23 @@ async fn an_image_may_be_refused_inside_the_stream() {
     let server = Server::start([refusal, sunny(OpenAi)]).await;
     ask(&*server.model(OpenAi), &[Message::user(picture("Hi"))]).await.unwrap();
     assert!(server.last().text.contains("left out"));
+}
+
+#[tokio::test]
+async fn a_nested_object_is_not_taken_for_a_repeat_and_the_older_form_is_read() {
+    let pieces = [json!({"name": "t", "arguments": "{\"n\":"})].into_iter();
+    let pieces = pieces.chain(["{\"n\":{}}", "}"].map(|more| json!({"arguments": more})));
+    let calls = round_trip(done(pieces.map(|it| json!({"function_call": it})))).await.0.calls;
+    assert_eq!(calls, [korch_core::ToolCall::new("t", json!({"n": {"n": {}}}))]);
+}
+
+#[tokio::test]
+async fn a_reply_is_named_and_not_doubled_by_a_last_whole_message() {
+    let mut first = chunk(json!({"content": "Yes"}), None);
+    (first["id"], first["model"]) = ("r1".into(), "m-2027".into());
+    let last =
+        json!({"id": 7, "choices": [{"message": {"content": "Yes"}, "finish_reason": "stop"}]});
+    let reply = round_trip(Canned::events([first, last])).await.0;
+    let names = (reply.response_id.as_deref(), reply.response_model.as_deref());
+    assert_eq!((&*reply.text, names), ("Yes", (Some("r1"), Some("m-2027"))));
 }

@@ -31,6 +31,13 @@ fn a_mistake_is_named_with_its_model() {
         (json!({"api_key": "sk-\nkey"}), "`api_key` has a character"),
         (json!({"headers": {"a b": "c"}}), "`headers` has a character"),
         (json!({"extra": {"messages": []}}), "`extra` cannot set `messages`"),
+        (json!({"extra": {"tools": []}}), "use `provider_tools`"),
+        (json!({"provider_tools": ["web_search"]}), "give the provider's own definition"),
+        (json!({"provider_tools": [{"type": "mcp"}]}), "cannot have `mcp`, which would act"),
+        (json!({"provider_tools": [{"computerUse": {}}]}), "cannot have `computerUse`"),
+        (json!({"provider_tools": [7]}), "`provider_tools` holds `web_search`, or"),
+        (json!({"region": "eu"}), "`region` is for `bedrock` and `vertex`"),
+        (json!({"api_key": "k", "credentials": {"command": "c"}}), "cannot stand beside"),
         (json!({"idle_timeout": 0}), "`idle_timeout` must be more than 0"),
         (json!({"price": {"input": -1, "output": 1}}), "`price` must be a number from 0 up"),
         (json!({"replies": {"a": []}}), "`replies` needs `provider: scripted`"),
@@ -44,7 +51,7 @@ fn a_mistake_is_named_with_its_model() {
         assert!(error.contains(expected), "{error}");
     }
     for name in ["gpt-5", "opnai/gpt-5", "openai/", "scripted/x"] {
-        assert!(from_name(name).err().unwrap().to_string().contains("openai, openai-responses"));
+        assert!(from_name(name).err().unwrap().to_string().contains("openai, openai-chat"));
     }
     let routed = ModelConfig::new(Provider::OpenRouter, "qwen/qwen3");
     assert_eq!("openrouter/qwen/qwen3".parse(), Ok(routed));

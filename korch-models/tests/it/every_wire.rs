@@ -92,7 +92,7 @@ fn second_request(wire: Provider) -> (&'static str, (&'static str, String), Valu
                 "systemInstruction": {"parts": [{"text": "Be brief."}]},
                 "contents": [
                     {"role": "user", "parts": [{"text": "Hi"}]},
-                    {"role": "model", "parts": [{"thoughtSignature": "SIGNED",
+                    {"role": "model", "parts": [{"thoughtSignature": "SIGNEDAA",
                         "functionCall": {"id": "c1", "name": "weather", "args": args}}]},
                     {"role": "user", "parts": [{"functionResponse":
                         {"id": "c1", "name": "weather", "response": {"output": "31 °C"}}}]}]}),
@@ -278,8 +278,7 @@ async fn images_are_sent_and_give_way_to_a_note_when_refused() {
         answer(&mut messages, reply, "31 °C");
         ask(&*model, &messages).await.unwrap();
 
-        let count = |what| server.requests().iter().map(|r| r.text.matches(what).count()).collect();
-        let (images, notes): (Vec<_>, Vec<_>) = (count("R0lGODlh"), count("left out"));
+        let (images, notes) = (server.counts("R0lGODlh"), server.counts("left out"));
         assert_eq!((images, notes), (vec![2, 0, 0], vec![0, 2, 2]), "{wire}");
     }
 }
@@ -345,4 +344,62 @@ async fn a_key_is_not_redirected_quoted_or_printed() {
         assert!(model.info().secrets.contains(&KEY.into()));
         assert!(!format!("{:?} {:?}", server.config(wire), model.info()).contains(KEY));
     }
+}
+
+#[tokio::test]
+async fn roles_alternate_from_the_user_to_the_user() {
+    let said = |text| Message::Assistant(Reply::say(text).into());
+    let messages =
+        [said("a"), Message::user("b"), said(""), Message::user("c"), said("d"), said("e")];
+    for wire in WIRES {
+        let server = Server::start([sunny(wire)]).await;
+        ask(&*server.model(wire), &messages).await.unwrap();
+        let sent = server.last();
+        let list =
+            ["messages", "input", "contents"].iter().find_map(|key| sent.body[key].as_array());
+        let by_user: Vec<_> =
+            list.unwrap().iter().map(|message| message["role"] == "user").collect();
+        assert_eq!(by_user, [true, false, true, false, true, false, true], "{wire}");
+        assert!(sent.text.contains(r"b\n\nc"), "{wire}");
+    }
+}
+
+#[tokio::test]
+async fn text_and_images_keep_their_order() {
+    let mut content = picture("Before");
+    content.push_text("After");
+    let mut in_result = vec![Message::user("Hi")];
+    answer(&mut in_result, Reply::calling([ToolCall::new("map", "")]), content.clone());
+    for wire in WIRES {
+        for messages in [&[Message::user(content.clone())], &in_result[..]] {
+            let server = Server::start([sunny(wire)]).await;
+            ask(&*server.model(wire), messages).await.unwrap();
+            let sent = server.last().text;
+            let between = &sent[sent.find("Before").unwrap()..sent.find("After").unwrap()];
+            assert!(between.contains("R0lGODlh") || between.contains("[image 1]"), "{sent}");
+            assert_eq!(server.counts("R0lGODlh"), [1], "{wire}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_rewritten_text_goes_back_in_place_of_the_first() {
+    for wire in WIRES {
+        let whole = stream(wire, [thought(wire), text(wire), end(wire, End::Done)]);
+        let server = Server::start([whole, sunny(wire)]).await;
+        let (model, mut messages) = (server.model(wire), vec![Message::user("Hi")]);
+        let mut reply = greet(&*model).await.unwrap();
+        reply.text = "Rainy".into();
+        answer(&mut messages, reply, "");
+        ask(&*model, &messages).await.unwrap();
+        assert_eq!((server.counts("Rainy"), server.counts("Sunny")), (vec![0, 1], vec![0, 0]));
+    }
+}
+
+#[tokio::test]
+async fn a_model_says_where_it_is_served() {
+    let server = Server::start([]).await;
+    let info = server.model(OpenAi).info();
+    let (host, port) = (info.server_address.unwrap(), info.server_port.unwrap());
+    assert_eq!(format!("http://{host}:{port}"), server.url);
 }

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use korch_core::ModelError;
-use korch_core::ModelErrorKind::{ContextFull, Lasting, Passing, QuotaSpent, RateLimited};
-use korch_models::Provider;
+use korch_core::ModelErrorKind::{
+    ContextFull, Lasting, Passing, QuotaSpent, RateLimited, Unavailable,
+};
+use korch_core::{Message, ModelError};
+use korch_models::{Fallback, Provider};
 use serde_json::json;
 
-use crate::greet;
 use crate::server::{Canned, Server};
-use crate::wires::{End, chunk, end, stream, thought};
+use crate::wires::{calling, chunk};
+use crate::{ask, greet, picture};
 
 async fn error_of(response: Canned) -> ModelError {
     greet(&*Server::start([response]).await.model(Provider::OpenAi)).await.unwrap_err()
@@ -40,6 +42,14 @@ async fn each_refusal_has_its_kind_and_keeps_its_words() {
         (402, "", "Insufficient balance", QuotaSpent),
         (400, "invalid_request_error", "Your credit balance is too low", QuotaSpent),
         (400, "tool_use_failed", "Failed to call a function", Passing),
+        (
+            403,
+            "",
+            "Your team has either used all available credits or reached its limit",
+            QuotaSpent,
+        ),
+        (409, "", "Lock timed out", Passing),
+        (500, "content_policy_violation", "Blocked", Lasting),
         (408, "", "Timeout", Passing),
         (529, "overloaded_error", "Overloaded", Passing),
         (400, "invalid_request_error", "Unknown parameter", Lasting),
@@ -75,6 +85,7 @@ async fn a_wait_is_read_in_every_form() {
         (slow().header("retry-after", "1").header("retry-after-ms", "250"), 250),
         (slow().header("retry-after", "Sun, 06 Nov 1994 08:49:37 GMT"), 0),
         (Canned::new(429, in_body), 7000),
+        (Canned::refusal(429, "Rate limit reached. Please try again in 8.5s."), 8500),
     ] {
         let error = error_of(response).await;
         assert_eq!(
@@ -136,7 +147,7 @@ async fn no_credential_of_the_set_up_is_in_an_error_or_an_origin() {
     ];
     let server = Server::start([
         Canned::new(401, hidden.join(" ") + " 2024-10-21 beta-2025-08-07"),
-        stream(Provider::OpenAi, [thought(Provider::OpenAi), end(Provider::OpenAi, End::Done)]),
+        calling(Provider::OpenAi, "t"),
     ])
     .await;
     let url = server.url.replace("//", "//me:p%40ss%2Fw0rd@")
@@ -149,4 +160,42 @@ async fn no_credential_of_the_set_up_is_in_an_error_or_an_origin() {
     assert!(!hidden.iter().any(|text| error.contains(text) || origin.contains(text)), "{error}");
     assert!(error.contains("/v1/chat/completions"), "{error}");
     assert!(error.ends_with("2024-10-21 beta-2025-08-07"), "{error}");
+}
+
+#[tokio::test]
+async fn the_providers_advice_on_a_retry_is_taken() {
+    for (status, advice, kind) in [(400, "true", Passing), (503, "false", Unavailable)] {
+        let response = Canned::refusal(status, "no").header("x-should-retry", advice);
+        assert_eq!(error_of(response).await.kind, kind);
+    }
+}
+
+#[tokio::test]
+async fn a_safety_stop_in_a_stream_is_not_retried_worked_around_or_handed_on() {
+    let wire = Provider::OpenAiResponses;
+    for code in
+        ["misalignment_policy_violation", "invalid_prompt", "image_content_policy_violation"]
+    {
+        let error = json!({"code": code, "message": "This image was blocked."});
+        let failed = json!({"type": "response.failed", "response": {"error": error}});
+        let server = Server::start([Canned::events([failed])]).await;
+        let first = server.config(wire).retries(3).build().unwrap();
+        let model = Fallback::new(first, server.model(wire));
+        let error = ask(&model, &[Message::user(picture("Hi"))]).await.unwrap_err();
+        assert_eq!((error.kind, server.requests().len()), (Lasting, 1), "{code}");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_key_stops_a_fan_out_and_a_bad_request_does_not() {
+    for (status, words, sent) in
+        [(401, "Bad key", 4), (400, "API key not valid", 4), (404, "No model", 4), (400, "No", 20)]
+    {
+        let server = Server::start(vec![Canned::refusal(status, words); 20]).await;
+        let model = server.model(Provider::OpenAi);
+        for _ in 0..20 {
+            assert!(greet(&*model).await.unwrap_err().message.contains(words));
+        }
+        assert_eq!(server.requests().len(), sent, "{words}");
+    }
 }

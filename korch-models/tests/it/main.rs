@@ -1,13 +1,20 @@
 //! The gateways against a server on loopback that speaks each provider's wire format.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod bedrock;
 mod chat;
 mod config;
+mod credentials;
 mod every_wire;
 mod faults;
 mod limits;
 mod live;
+mod markup;
+mod prices;
+mod provider_tools;
 mod providers;
+mod refusals;
+mod sdk;
 mod server;
 mod wires;
 mod wrappers;

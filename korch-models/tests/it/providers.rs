@@ -3,11 +3,14 @@
 use korch_core::{
     Finish, Message, ModelErrorKind, ModelRequest, Reply, Schema, ToolCall, ToolList, ToolSpec,
 };
-use korch_models::Provider::{Anthropic, Azure, Gemini, Mistral, Ollama, OpenAi, OpenAiResponses};
+use korch_models::Provider::{
+    Anthropic, Azure, Gemini, Groq, Mistral, Ollama, OpenAi, OpenAiResponses, OpenRouter, Together,
+    XAi,
+};
 use serde_json::{Value, json};
 
 use crate::server::{Canned, Server};
-use crate::wires::{End, call, end, item, part, stream, sunny, text, thought};
+use crate::wires::{End, call, calling, end, item, part, stream, sunny, text, thought};
 use crate::{KEY, answer, ask, greet, picture};
 
 #[tokio::test]
@@ -88,6 +91,15 @@ async fn anthropic_is_held_to_no_schema_that_would_shut_out_a_right_answer() {
         (with(json!({"type": "integer", "format": "uint8", "minimum": 0})), closed),
         (with(json!({"type": "object", "additionalProperties": {"type": "string"}})), Value::Null),
         (with(json!({})), Value::Null),
+        (json!({"allOf": [with(json!({"type": "null"})), {"$ref": "#/allOf/0"}]}), Value::Null),
+        (
+            with(json!({"type": "array", "prefixItems": [{"const": 1}], "items": {"const": 2}})),
+            Value::Null,
+        ),
+        (
+            json!({"type": "object", "properties": {"a": {"const": 1}}, "required": ["b"]}),
+            Value::Null,
+        ),
     ] {
         let server = Server::start([sunny(Anthropic)]).await;
         let (messages, tools, output) =
@@ -145,7 +157,7 @@ async fn commentary_goes_back_to_openai_but_is_no_part_of_the_answer() {
     let reply = greet(&*model).await.unwrap();
     assert_eq!(reply.text, "Yes");
     ask(&*model, &[Message::Assistant(reply.into())]).await.unwrap();
-    assert_eq!(server.last().body["input"], json!(said));
+    assert_eq!(server.last().body["input"].as_array().unwrap()[1..3], said);
 }
 
 #[tokio::test]
@@ -165,7 +177,7 @@ async fn gemini_gets_each_tool_in_a_form_that_it_takes() {
     let sent = &server.last().body["tools"][0]["functionDeclarations"];
     assert!(
         sent[0]["name"].as_str().unwrap().starts_with("_3d_")
-            && sent[0].get("parameters").is_none()
+            && sent[0]["parametersJsonSchema"]["type"] == "object"
     );
     let fields = json!({"it": {"type": "string", "nullable": true}});
     assert_eq!(
@@ -188,7 +200,7 @@ async fn gemini_signs_a_text_after_it_and_blocks_a_prompt_without_a_candidate() 
     let first = [Message::Assistant(greet(&*model).await.unwrap().into())];
     assert_eq!(ask(&*model, &first).await.unwrap().finish, Finish::Refused("SAFETY".into()));
     let parts = json!([{"text": "Sunny ☀", "thoughtSignature": "SIGNED"}]);
-    assert_eq!(server.last().body["contents"][0]["parts"], parts);
+    assert_eq!(server.last().body["contents"][1]["parts"], parts);
 }
 
 #[tokio::test]
@@ -199,4 +211,72 @@ async fn ollama_is_told_the_window_and_caught_dropping_the_prompt() {
     let reply = ask(&*model, &[Message::user("word ".repeat(2000))]).await.unwrap();
     assert!(reply.warnings[0].contains("may have dropped"));
     assert_eq!(server.last().body["options"], json!({"num_ctx": 8192}));
+}
+
+#[tokio::test]
+async fn each_provider_gets_what_its_prompt_cache_needs() {
+    let server = Server::start(vec![sunny(OpenAi); 9]).await;
+    for (provider, name) in [(OpenRouter, "anthropic/claude-sonnet-5"), (Mistral, "m"), (XAi, "m")]
+    {
+        let mut keys = Vec::new();
+        for said in [&["Hi"][..], &["Hi", "And?"], &["Bye"]] {
+            let messages: Vec<_> = said.iter().map(|text| Message::user(*text)).collect();
+            ask(&*server.named(provider, name).build().unwrap(), &messages).await.unwrap();
+            let sent = server.last();
+            let header = sent.headers.get("x-grok-conv-id").map(|it| json!(it.to_str().unwrap()));
+            keys.push(header.or(sent.body.get("prompt_cache_key").cloned()));
+            assert_eq!(sent.body["cache_control"].is_object(), provider == OpenRouter);
+        }
+        assert_eq!(keys[0], keys[1]);
+        assert_eq!(keys[0] == keys[2], provider == OpenRouter, "{provider}");
+    }
+}
+
+#[tokio::test]
+async fn providers_that_cut_replies_short_are_given_a_limit() {
+    let server = Server::start(vec![sunny(OpenAi); 3]).await;
+    for (provider, limit) in
+        [(Together, json!(32_000)), (Groq, json!(32_000)), (OpenAi, json!(null))]
+    {
+        greet(&*server.model(provider)).await.unwrap();
+        assert_eq!(server.last().body["max_tokens"], limit);
+    }
+}
+
+#[tokio::test]
+async fn groq_is_not_sent_more_tools_than_it_takes() {
+    let (server, messages) = (Server::start([sunny(Groq)]).await, [Message::user("Hi")]);
+    let offer = async |count: u32| {
+        let tools = (0..count).map(|n| ToolSpec::new(format!("t{n}"), "", json!({}))).collect();
+        server.model(Groq).complete(ModelRequest::new(&messages, &tools)).await
+    };
+    assert!(offer(129).await.unwrap_err().message.contains("`tool_search`"));
+    assert!(offer(128).await.is_ok() && server.requests().len() == 1);
+}
+
+#[tokio::test]
+async fn the_effort_of_reasoning_may_be_set_as_for_chat_completions() {
+    let server = Server::start([sunny(OpenAiResponses)]).await;
+    let config = server.config(OpenAiResponses).extra("reasoning", json!({"summary": "auto"}));
+    greet(&*config.extra("reasoning_effort", "low").build().unwrap()).await.unwrap();
+    let body = server.last().body;
+    assert_eq!(body["reasoning"], json!({"summary": "auto", "effort": "low"}));
+    assert_eq!(body.get("reasoning_effort"), None);
+}
+
+#[tokio::test]
+async fn thinking_that_the_first_release_stored_goes_back_in_its_place() {
+    let server = Server::start([calling(Anthropic, "a"), sunny(Anthropic)]).await;
+    let (model, mut messages) = (server.model(Anthropic), vec![Message::user("Hi")]);
+    let origin = greet(&*model).await.unwrap().reasoning.unwrap().origin;
+    let data =
+        [0, 1, 2].map(|place| json!({"place": place, "block": {"type": format!("at {place}")}}));
+    let calls = ["a", "b"].map(|name| json!({"id": name, "name": name, "arguments": "{}"}));
+    let stored =
+        json!({"text": "So", "calls": calls, "reasoning": {"origin": origin, "data": data}});
+    answer(&mut messages, serde_json::from_value(stored).unwrap(), "ok");
+    ask(&*model, &messages).await.unwrap();
+    let blocks = server.last().body["messages"][1]["content"].take();
+    let kinds: Vec<_> = blocks.as_array().unwrap().iter().map(|block| &block["type"]).collect();
+    assert_eq!(kinds, ["at 0", "text", "at 1", "tool_use", "at 2", "tool_use"]);
 }

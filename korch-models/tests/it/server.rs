@@ -19,13 +19,21 @@ use serde_json::Value;
 pub struct Canned {
     status: u16,
     headers: Vec<(&'static str, String)>,
-    body: String,
+    body: Vec<u8>,
     stays_open: bool,
 }
 
 impl Canned {
     pub fn new(status: u16, body: impl ToString) -> Self {
-        Self { status, headers: Vec::new(), body: body.to_string(), stays_open: false }
+        Self::bytes(status, body.to_string().into())
+    }
+
+    pub fn bytes(status: u16, body: Vec<u8>) -> Self {
+        Self { status, headers: Vec::new(), body, stays_open: false }
+    }
+
+    pub fn refusal(status: u16, message: &str) -> Self {
+        Self::new(status, serde_json::json!({"error": {"message": message}}))
     }
 
     pub fn events(events: impl IntoIterator<Item = impl ToString>) -> Self {
@@ -80,7 +88,11 @@ impl Server {
     }
 
     pub fn config(&self, provider: Provider) -> ModelConfig {
-        ModelConfig::new(provider, "m").base_url(&self.url).api_key(crate::KEY).retries(0)
+        self.named(provider, "m")
+    }
+
+    pub fn named(&self, provider: Provider, name: &str) -> ModelConfig {
+        ModelConfig::new(provider, name).base_url(&self.url).api_key(crate::KEY).retries(0)
     }
 
     pub fn model(&self, provider: Provider) -> Arc<dyn ModelGateway> {
@@ -89,6 +101,11 @@ impl Server {
 
     pub fn requests(&self) -> Vec<Seen> {
         self.log.lock().requests.clone()
+    }
+
+    /// How often each request has this text.
+    pub fn counts(&self, text: &str) -> Vec<usize> {
+        self.requests().iter().map(|sent| sent.text.matches(text).count()).collect()
     }
 
     pub fn last(&self) -> Seen {
@@ -108,7 +125,7 @@ async fn respond(
     log.requests.push(Seen { from, path: uri.to_string(), headers, text, body });
     let canned = log.responses.pop_front().unwrap_or(Canned::new(418, "no response is left"));
     // Chunks of 7 bytes end inside lines and characters.
-    let chunks: Vec<_> = canned.body.as_bytes().chunks(7).map(<[u8]>::to_vec).collect();
+    let chunks: Vec<_> = canned.body.chunks(7).map(<[u8]>::to_vec).collect();
     let end = stream::pending().take(canned.stays_open.into());
     let body = Body::from_stream(stream::iter(chunks).chain(end).map(Ok::<_, Infallible>));
     let mut response = Response::builder().status(canned.status);

@@ -29,7 +29,7 @@ pub fn calling(wire: Provider, tool: &str) -> Canned {
     stream(wire, [thought(wire), call(wire, tool), end(wire, End::Done)])
 }
 
-fn block(index: u8, start: Value, deltas: &[Value]) -> Vec<Value> {
+pub fn block(index: u8, start: Value, deltas: &[Value]) -> Vec<Value> {
     let deltas = deltas.iter();
     [json!({"type": "content_block_start", "index": index, "content_block": start})]
         .into_iter()
@@ -47,14 +47,18 @@ pub fn part(part: Value) -> Value {
 }
 
 pub fn text(wire: Provider) -> Vec<Value> {
-    let pieces = ["Sunny", " ☀"];
+    words(wire, ["Sunny", " ☀"])
+}
+
+pub fn words(wire: Provider, pieces: [&str; 2]) -> Vec<Value> {
     match wire {
         OpenAiResponses => {
             let mut events = Vec::from(
                 pieces.map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
             );
             events.push(item(json!({"type": "message", "id": "msg_1", "role": "assistant",
-                "content": [{"type": "output_text", "text": "Sunny ☀"}]})));
+                "status": "completed",
+                "content": [{"type": "output_text", "text": pieces.concat(), "annotations": []}]})));
             events
         }
         Anthropic => {
@@ -99,7 +103,7 @@ pub fn call(wire: Provider, tool: &str) -> Vec<Value> {
             &halves.map(|half| json!({"type": "input_json_delta", "partial_json": half})),
         ),
         Gemini => vec![part(json!({"functionCall": {"id": "c1", "name": tool, "args": args},
-            "thoughtSignature": "SIGNED"}))],
+            "thoughtSignature": "SIGNEDAA"}))],
         Ollama => vec![json!({"message": {"content": "",
             "tool_calls": [{"id": "c1", "function": {"name": tool, "arguments": args}}]}})],
         _ => [

@@ -2,34 +2,17 @@
 
 mod reader;
 
-use korch_core::{Content, Image, ToolResult, ToolSpec};
+use korch_core::{Image, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::tools::{call_id, is_plain, schema};
-use super::turn::Said;
-use super::{Json, Step, Turn, Wire, end_path_with};
-use crate::ModelConfig;
+use super::blocks::{Block, each_block};
+use super::steps::{Piece, Shown, by_role};
+use super::tools::{call_id, closed, is_plain, schema};
+use super::{Json, Quirks, Said, Step, Turn, Wire, end_path_with, route_on_vertex};
+use crate::{ModelConfig, Provider};
 
-/// The API requires a limit. Every model since Claude 4 allows this one.
-const MAX_TOKENS: u64 = 32_000;
 const CACHE_MARK: &str = r#""cache_control":{"type":"ephemeral"}"#;
-/// What structured output takes. The instructions state the other keywords.
-const FORMAT_KEYWORDS: [&str; 13] = [
-    "type",
-    "description",
-    "title",
-    "enum",
-    "const",
-    "anyOf",
-    "allOf",
-    "properties",
-    "required",
-    "items",
-    "$ref",
-    "$defs",
-    "definitions",
-];
 
 pub(crate) struct Anthropic;
 
@@ -38,74 +21,62 @@ impl Wire for Anthropic {
 
     const CONVERSATION_KEYS: &[&str] = &["system", "messages"];
 
-    fn route(url: &mut Url, _: &ModelConfig) {
-        end_path_with(url, "/v1/messages");
+    fn takes_images_in_results(_: &ModelConfig) -> bool {
+        true
     }
 
-    fn headers(_: &ModelConfig, key: Option<&str>) -> Vec<(&'static str, String)> {
-        let key = key.map(|key| ("x-api-key", key.into()));
-        key.into_iter().chain([("anthropic-version", "2023-06-01".into())]).collect()
+    fn route(url: &mut Url, config: &ModelConfig) {
+        match config.provider {
+            Provider::Vertex => route_on_vertex(url, config, "anthropic", "streamRawPredict"),
+            _ => end_path_with(url, "/v1/messages"),
+        }
     }
 
-    fn settings(config: &ModelConfig) -> Value {
+    fn key_header(config: &ModelConfig) -> Option<&'static str> {
+        (config.provider != Provider::Vertex).then_some("x-api-key")
+    }
+
+    fn header(turn: &Turn<'_>) -> Option<(&'static str, String)> {
+        let version = ("anthropic-version", "2023-06-01".into());
+        (turn.config.provider != Provider::Vertex).then_some(version)
+    }
+
+    fn settings(config: &ModelConfig, quirks: &Quirks) -> Value {
+        let on_vertex = config.provider == Provider::Vertex;
         json!({
-            "model": config.name,
+            "model": (!on_vertex).then_some(&config.name),
+            "anthropic_version": on_vertex.then_some("vertex-2023-10-16"),
             "stream": true,
-            "max_tokens": config.max_output_tokens.unwrap_or(MAX_TOKENS),
-            "temperature": config.temperature,
+            "max_tokens": quirks.output_limit,
+            "temperature": quirks.temperature(config),
         })
     }
 
-    /// Every object has to be closed. A map, or a value of any type, cannot be said that way.
-    fn output_format(original: &Value) -> Option<Value> {
-        let (mut schema, mut fits) = (original.clone(), original.is_object());
-        schema::each_schema(&mut schema, &mut |keywords| {
-            if let Some(choices) = keywords.shift_remove("oneOf") {
-                keywords.entry("anyOf").or_insert(choices);
-            }
-            let is_map = keywords.get("additionalProperties").is_some_and(|rest| rest != false)
-                || keywords.contains_key("patternProperties");
-            keywords.retain(|keyword, _| FORMAT_KEYWORDS.contains(&keyword.as_str()));
-            let typed = ["type", "enum", "const", "anyOf", "allOf", "$ref"];
-            fits &= typed.iter().any(|keyword| keywords.contains_key(*keyword));
-            if schema::has_type(keywords, "object") {
-                let fields = keywords.get("properties").and_then(Value::as_object);
-                fits &= !is_map && fields.is_some_and(|fields| !fields.is_empty());
-                keywords.insert("additionalProperties".into(), false.into());
-            }
-        });
-        fits.then(
-            || json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}}),
-        )
+    fn output_format(schema: &Value) -> Option<Value> {
+        let format = json!({"type": "json_schema", "schema": closed::output(schema)?});
+        Some(json!({"output_config": {"format": format}}))
     }
 
     fn tool(name: &str, spec: &ToolSpec) -> Value {
-        let mut schema = schema::parameters(spec.schema.as_value());
-        let description = spec.description.clone() + &take_refused_parameters(&mut schema);
+        let (description, schema) = schema::with_plain_names(spec);
         json!({"name": name, "description": description, "input_schema": schema})
     }
 
-    fn conversation(turn: &Turn<'_>, json: &mut Json) {
-        let caching = turn.config.cache_marks.unwrap_or(true);
-        let instructions = turn.request.instructions;
-        if !instructions.trim_start().is_empty() {
-            json.key("system").array(|json| text(instructions, caching, json));
+    fn web_search(_: &ModelConfig) -> Option<Value> {
+        Some(json!({"type": "web_search_20250305", "name": "web_search"}))
+    }
+
+    fn conversation(turn: &Turn<'_>, steps: &[Step<'_>], json: &mut Json) {
+        let caching = turn.config.marks_cache();
+        if let Some(instructions) = turn.instructions() {
+            json.key("system").array(|json| text(instructions, &[], caching, json));
         }
-        let steps: Vec<Step<'_>> = turn.steps().collect();
-        let is_reply = |step: &Step<'_>| matches!(step, Step::Assistant(_));
-        // One mark writes this request to the cache. The other, where the last request ended,
-        // reads that one: Anthropic itself looks back only 20 blocks.
-        let last_reply = steps.iter().rposition(is_reply);
-        let marked = |at: usize| caching && (at + 1 == steps.len() || Some(at + 1) == last_reply);
-        let mut places = 0..;
         json.key("messages").array(|json| {
-            for same_role in steps.chunk_by(|a, b| is_reply(a) == is_reply(b)) {
-                let role = if same_role.iter().any(is_reply) { "assistant" } else { "user" };
+            for (role, steps) in by_role(steps) {
                 json.object(|json| {
                     json.key("role").text(role).key("content").array(|json| {
-                        for (step, at) in same_role.iter().zip(&mut places) {
-                            blocks(turn, step, marked(at), json);
-                        }
+                        steps
+                            .for_each(|(step, marked)| blocks(turn, step, caching && marked, json));
                     });
                 });
             }
@@ -113,40 +84,11 @@ impl Wire for Anthropic {
     }
 }
 
-/// Anthropic refuses a parameter with a name like `$filter`, but lets a model pass one that the
-/// schema does not list. So those leave the schema, and this says them in words.
-fn take_refused_parameters(schema: &mut Value) -> String {
-    let is_legal = |name: &str| {
-        (1..=64).contains(&name.len()) && name.bytes().all(|byte| is_plain(byte) || byte == b'.')
-    };
-    let (required, mut words) = (schema::list(&schema["required"]).to_vec(), String::new());
-    if let Some(fields) = schema["properties"].as_object_mut() {
-        fields.retain(|name, field| {
-            if !is_legal(name) {
-                let need = if required.contains(&json!(name)) { "needs" } else { "takes" };
-                words += &format!("\nIt also {need} the parameter {}: {field}", json!(name));
-            }
-            is_legal(name)
-        });
-    }
-    if let Some(root) = schema.as_object_mut().filter(|_| !words.is_empty()) {
-        root.shift_remove("additionalProperties");
-        let listed = required.into_iter().filter(|name| name.as_str().is_some_and(is_legal));
-        root.insert("required".into(), listed.collect());
-    }
-    words
-}
-
 fn blocks(turn: &Turn<'_>, step: &Step<'_>, marked: bool, json: &mut Json) {
     match step {
-        Step::User(said) => content(turn, said, marked, json),
+        Step::User(shown) => content(shown, marked, json),
         Step::Assistant(said) => assistant(turn, *said, json),
-        Step::Results(results) => {
-            let mut results = results.iter().peekable();
-            while let Some(one) = results.next() {
-                result(turn, one, marked && results.peek().is_none(), json);
-            }
-        }
+        Step::Result(one, shown) => result(one, shown, marked, json),
     }
 }
 
@@ -154,9 +96,12 @@ fn mark(marked: bool) -> &'static str {
     if marked { CACHE_MARK } else { "" }
 }
 
-fn text(text: &str, marked: bool, json: &mut Json) {
+fn text(text: &str, citations: &[Value], marked: bool, json: &mut Json) {
     json.object(|json| {
         json.raw(r#""type":"text""#).key("text").text(text).raw(mark(marked));
+        if !citations.is_empty() {
+            json.key("citations").value(&citations.into());
+        }
     });
 }
 
@@ -170,50 +115,44 @@ fn image(image: &Image, marked: bool, json: &mut Json) {
     });
 }
 
-fn content(turn: &Turn<'_>, content: &Content, marked: bool, json: &mut Json) {
-    let (words, images) = turn.shown(content);
-    text(&words, marked && images.is_empty(), json);
-    for (at, one) in images.iter().enumerate() {
-        image(one, marked && at + 1 == images.len(), json);
+fn content(shown: &Shown<'_>, marked: bool, json: &mut Json) {
+    let mut pieces = shown.pieces().peekable();
+    while let Some(piece) = pieces.next() {
+        let marked = marked && pieces.peek().is_none();
+        match piece {
+            Piece::Text(words) => text(words, &[], marked, json),
+            Piece::Image(one) => image(one, marked, json),
+        }
     }
 }
 
-fn result(turn: &Turn<'_>, result: &ToolResult, marked: bool, json: &mut Json) {
+fn result(result: &ToolResult, shown: &Shown<'_>, marked: bool, json: &mut Json) {
     json.object(|json| {
         json.raw(r#""type":"tool_result""#);
         json.key("tool_use_id").text(&call_id(&result.call_id, is_plain)).key("content");
-        match turn.shown(&result.content) {
-            (words, []) => json.text(&words),
-            _ => json.array(|json| content(turn, &result.content, false, json)),
-        };
-        // A result that is an error may hold text alone.
-        if result.error.is_some() && result.content.images.is_empty() {
-            json.raw(r#""is_error":true"#);
+        if shown.images.is_empty() {
+            // A result that is an error may hold text alone.
+            let error = if result.error.is_some() { r#""is_error":true"# } else { "" };
+            json.text(&shown.text).raw(error);
+        } else {
+            json.array(|json| content(shown, false, json));
         }
         json.raw(mark(marked));
     });
 }
 
-/// The keepsake lists the blocks of thinking, each with its `place`: 0 before the text, 1 after
-/// it, and 2 and up after each call.
-fn assistant(turn: &Turn<'_>, Said { reply, kept, .. }: Said<'_>, json: &mut Json) {
-    let mut thinking = schema::list(kept).iter().peekable();
-    let mut thinking_at = |place: usize, json: &mut Json| {
-        while let Some(kept) = thinking.next_if(|kept| kept["place"] == place) {
-            json.value(&kept["block"]);
+fn assistant(turn: &Turn<'_>, said: Said<'_>, json: &mut Json) {
+    each_block(said.reply, said.kept, |block| match block {
+        Block::Kept(block) => {
+            json.value(block);
         }
-    };
-    thinking_at(0, json);
-    if !reply.text.trim_start().is_empty() {
-        text(&reply.text, false, json);
-    }
-    thinking_at(1, json);
-    for (at, call) in reply.calls.iter().enumerate() {
-        json.object(|json| {
-            json.raw(r#""type":"tool_use""#).key("id").text(&call_id(&call.id, is_plain));
-            json.key("name").text(&turn.names.on_wire(&call.name));
-            json.key("input").raw(call.arguments.as_object());
-        });
-        thinking_at(at + 2, json);
-    }
+        Block::Text(words, citations) => text(words, citations, false, json),
+        Block::Call(_, call) => {
+            json.object(|json| {
+                json.raw(r#""type":"tool_use""#).key("id").text(&call_id(&call.id, is_plain));
+                json.key("name").text(&turn.names.on_wire(&call.name));
+                json.key("input").raw(call.arguments.as_object());
+            });
+        }
+    });
 }

@@ -1,11 +1,12 @@
 use foldhash::HashMap;
-use korch_core::Finish;
+use korch_core::{Citation, Finish, ProviderToolUse};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::http::fault::Fault;
-use crate::wire::json::{Text, parse};
-use crate::wire::{Draft, Reader};
+use crate::fault::Fault;
+use crate::wire::json::{Text, append, parse};
+use crate::wire::tools::schema::list;
+use crate::wire::{Continuation, Draft, Reader, text_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -21,6 +22,10 @@ struct Event<'a> {
 
 #[derive(Deserialize)]
 struct Start {
+    #[serde(default)]
+    id: Value,
+    #[serde(default)]
+    model: Value,
     usage: Option<Counts>,
 }
 
@@ -33,6 +38,8 @@ struct Piece<'a> {
     signature: Text<'a>,
     stop_reason: Text<'a>,
     stop_details: Value,
+    citation: Option<Value>,
+    container: Value,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -41,17 +48,27 @@ struct Counts {
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    server_tool_use: Option<ToolCounts>,
 }
 
+#[derive(Clone, Copy, Deserialize)]
+struct ToolCounts {
+    web_search_requests: Option<u64>,
+}
+
+/// A block that is still coming. Its numbers are positions in the draft.
 enum Block {
-    Call(usize),
-    Thinking(usize),
+    Text { start: usize, citations: Vec<Value> },
+    Call { call: usize, input: String },
+    Thinking { kept: usize },
+    ProviderTool { kept: usize, tool: usize, input: String },
 }
 
 #[derive(Default)]
 pub(crate) struct MessageReader {
-    blocks: HashMap<u64, Block>,
-    thinking: Vec<Value>,
+    open: HashMap<u64, Block>,
+    /// The position of each use of the provider's tools, by its id.
+    provider_tools: HashMap<String, usize>,
     counts: Counts,
 }
 
@@ -64,12 +81,16 @@ impl Reader for MessageReader {
         if let Some(error) = event.error {
             return Err(Fault::in_stream(&error));
         }
+        if let Some(start) = &event.message {
+            draft.identify(text_of(&start.id), text_of(&start.model));
+        }
         if let Some(counts) = event.usage.or(event.message.and_then(|start| start.usage)) {
             self.count(counts, draft);
         }
         match &*event.r#type {
             "content_block_start" => self.open(event.index, event.content_block, draft)?,
-            "content_block_delta" => self.extend(event.index, &event.delta, draft),
+            "content_block_delta" => self.extend(event.index, event.delta, draft),
+            "content_block_stop" => self.close(event.index, draft),
             "message_delta" => stop(&event.delta, draft)?,
             "message_stop" => draft.close(),
             _ => {}
@@ -77,10 +98,15 @@ impl Reader for MessageReader {
         Ok(())
     }
 
-    fn end(self, draft: &mut Draft<'_>) {
-        if !self.thinking.is_empty() {
-            draft.keepsake = self.thinking.into();
+    fn end(&mut self, draft: &mut Draft<'_>) {
+        for index in self.open.keys().copied().collect::<Vec<_>>() {
+            self.close(index, draft);
         }
+        self.counts = Counts::default();
+    }
+
+    fn data(&self, draft: &Draft<'_>) -> Value {
+        draft.blocks()
     }
 }
 
@@ -99,50 +125,105 @@ impl MessageReader {
             known.unwrap_or_default()
         });
         draft.count(fresh.saturating_add(written).saturating_add(read), [read, written], output);
+        if let Some(searches) = new.server_tool_use.and_then(|tools| tools.web_search_requests) {
+            draft.bill.web_searches = searches;
+        }
     }
 
     fn open(&mut self, index: u64, block: Value, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        let text = |key| block[key].as_str().unwrap_or_default();
-        match text("type") {
-            "text" => draft.say(text("text")),
+        self.close(index, draft);
+        let text = |key| text_of(&block[key]);
+        let opened = match text("type") {
+            "text" => {
+                let start = draft.text.len();
+                draft.say(text("text"));
+                Block::Text { start, citations: list(&block["citations"]).to_vec() }
+            }
             "tool_use" => {
                 // The input follows in pieces, unless a proxy has put it here whole.
                 let whole = block["input"].as_object().is_some_and(|input| !input.is_empty());
                 let input = if whole { block["input"].to_string() } else { String::new() };
-                self.blocks.insert(index, Block::Call(draft.calls.len()));
                 draft.call(text("id"), text("name"), &input)?;
+                Block::Call { call: draft.calls.len() - 1, input: String::new() }
             }
             "thinking" | "redacted_thinking" => {
-                draft.think(text("thinking"));
-                let before_all = draft.calls.is_empty() && draft.text.trim_start().is_empty();
-                let place = if before_all { 0 } else { draft.calls.len() + 1 };
-                self.blocks.insert(index, Block::Thinking(self.thinking.len()));
-                self.thinking.push(json!({"place": place, "block": block}));
+                let thought = text("thinking").to_owned();
+                let kept = draft.keep(block);
+                draft.think(&thought);
+                Block::Thinking { kept }
             }
-            _ => {}
-        }
+            "server_tool_use" => {
+                let used = ProviderToolUse::new(text("name"), block["input"].clone());
+                let tool = draft.provider_tool(used);
+                self.provider_tools.insert(text("id").into(), tool);
+                Block::ProviderTool { kept: draft.keep(block), tool, input: String::new() }
+            }
+            kind => {
+                if let Some(name) = kind.strip_suffix("_tool_result") {
+                    // A tool that was called beside one of ours has its result in the next reply.
+                    let known = self.provider_tools.get(text("tool_use_id")).copied();
+                    let unseen = || draft.provider_tool(ProviderToolUse::new(name, Value::Null));
+                    let tool = known.unwrap_or_else(unseen);
+                    read_result(&block["content"], &mut draft.provider_tools[tool]);
+                    draft.keep(block);
+                }
+                return Ok(());
+            }
+        };
+        self.open.insert(index, opened);
         Ok(())
     }
 
-    fn extend(&mut self, index: u64, piece: &Piece<'_>, draft: &mut Draft<'_>) {
+    fn extend(&mut self, index: u64, piece: Piece<'_>, draft: &mut Draft<'_>) {
         draft.say(&piece.text);
         draft.think(&piece.thinking);
-        match self.blocks.get(&index) {
-            Some(Block::Call(at)) => draft.calls[*at].arguments.push_str(&piece.partial_json),
-            Some(Block::Thinking(at)) => {
-                let block = &mut self.thinking[*at]["block"];
-                for (key, more) in [("thinking", &piece.thinking), ("signature", &piece.signature)]
-                {
-                    match block.get_mut(key) {
-                        _ if more.is_empty() => {}
-                        Some(Value::String(text)) => text.push_str(more),
-                        _ => block[key] = (**more).into(),
-                    }
-                }
+        match self.open.get_mut(&index) {
+            Some(Block::Text { citations, .. }) => citations.extend(piece.citation),
+            Some(Block::Call { input, .. } | Block::ProviderTool { input, .. }) => {
+                input.push_str(&piece.partial_json);
+            }
+            Some(Block::Thinking { kept }) => {
+                append(&mut draft.kept[*kept], "thinking", &piece.thinking);
+                append(&mut draft.kept[*kept], "signature", &piece.signature);
             }
             None => {}
         }
     }
+
+    fn close(&mut self, index: u64, draft: &mut Draft<'_>) {
+        match self.open.remove(&index) {
+            Some(Block::Text { start, citations }) => {
+                draft.flush_text();
+                for raw in citations {
+                    draft.cite(start..draft.text.len(), source(&raw), Some(raw));
+                }
+            }
+            Some(Block::Call { call, input }) if !input.is_empty() => {
+                draft.calls[call].arguments = input;
+            }
+            Some(Block::ProviderTool { kept, tool, input }) => {
+                if let Ok(input) = serde_json::from_str::<Value>(&input) {
+                    draft.kept[kept]["input"] = input.clone();
+                    draft.provider_tools[tool].input = input;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn source(raw: &Value) -> Citation {
+    let either = |a, b| raw[a].as_str().unwrap_or(text_of(&raw[b]));
+    let mut citation = Citation::new(either("url", "source"), either("title", "document_title"));
+    citation.quote = text_of(&raw["cited_text"]).into();
+    citation
+}
+
+/// A search gives a list of pages, and every other tool one object.
+fn read_result(content: &Value, used: &mut ProviderToolUse) {
+    let pages = list(content).iter().chain([content]).filter(|page| page["url"].is_string());
+    used.sources = pages.map(source).collect();
+    used.output = ["stdout", "stderr", "error_code"].map(|key| text_of(&content[key])).concat();
 }
 
 fn stop(piece: &Piece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
@@ -156,7 +237,12 @@ fn stop(piece: &Piece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
         "model_context_window_exceeded" => {
             return Err(Fault::window_full());
         }
-        reason @ ("pause_turn" | "schema_enforcement_failed") => return Err(Fault::ended(reason)),
+        "pause_turn" => {
+            let members = json!({"container": piece.container["id"]});
+            draft.continuation = Some(Continuation { members, repeats_reply: true });
+            Finish::Length
+        }
+        reason @ "schema_enforcement_failed" => return Err(Fault::ended(reason)),
         _ => Finish::Done,
     });
     Ok(())

@@ -1,19 +1,20 @@
 //! OpenAI's Chat Completions, and the many endpoints that copy it.
 
+mod calls;
 mod reader;
 
 use std::borrow::Cow;
 
-use korch_core::{Image, Reply, ToolSpec};
+use korch_core::{Reply, ToolSpec};
 use serde_json::{Value, json};
 use url::Url;
 
+use super::steps::{Piece, Shown};
 use super::tools::{call_id, fingerprint, schema};
-use super::turn::Said;
-use super::{Json, Step, Turn, Wire, bearer, end_path_with, function_tool, think_tag};
+use super::{Json, Quirks, Said, Step, Turn, Wire, function_tool, openai, think_tag};
 use crate::{ModelConfig, Provider};
 
-/// The ways that reasoning comes, as a reply's keepsake names them under `form`.
+/// The ways that reasoning comes, as a reply's data names them under `form`.
 mod form {
     pub const REASONING_CONTENT: &str = "reasoning_content";
     pub const REASONING: &str = "reasoning";
@@ -30,40 +31,38 @@ impl Wire for Chat {
     type Reader = reader::ChatReader;
 
     const CONVERSATION_KEYS: &[&str] = &["messages"];
+    const SIGNS_REASONING: bool = false;
 
     fn route(url: &mut Url, config: &ModelConfig) {
-        if config.provider == Provider::Azure && !url.path().contains("/deployments/") {
-            end_path_with(url, "/openai/v1/chat/completions");
-        } else {
-            end_path_with(url, "/chat/completions");
-        }
+        openai::route(url, config, "/chat/completions");
     }
 
-    fn headers(config: &ModelConfig, key: Option<&str>) -> Vec<(&'static str, String)> {
-        match key {
-            Some(key) if config.provider == Provider::Azure => vec![("api-key", key.into())],
-            key => bearer(key),
-        }
+    fn key_header(config: &ModelConfig) -> Option<&'static str> {
+        openai::key_header(config)
     }
 
-    fn settings(config: &ModelConfig) -> Value {
+    fn header(turn: &Turn<'_>) -> Option<(&'static str, String)> {
+        let is_wanted = turn.config.is_at(Provider::XAi) && turn.config.marks_cache();
+        is_wanted.then(|| ("x-grok-conv-id", turn.cache_key()))
+    }
+
+    fn settings(config: &ModelConfig, quirks: &Quirks) -> Value {
         // OpenAI's reasoning models refuse the older name, and many of its copies know no other.
-        let base_url = config.base_url.as_deref().and_then(|url| Url::parse(url).ok());
-        let by_openai = match (config.provider, base_url.as_ref().and_then(Url::host_str)) {
-            (Provider::Azure, _) | (Provider::OpenAi, None) => true,
-            (_, host) => host.is_some_and(|host| {
-                [".openai.com", ".openai.azure.com"].iter().any(|end| host.ends_with(end))
-            }),
-        };
+        let by_openai = config.is_azure() || config.is_served_by_openai();
         let limit = if by_openai { "max_completion_tokens" } else { "max_tokens" };
-        // Mistral sends usage unasked, and refuses members that it does not know.
-        let usage = (!is_at(config, Provider::Mistral)).then(|| json!({"include_usage": true}));
+        // Other models there are cached unasked.
+        let needs_marks = config.is_at(Provider::OpenRouter) && config.is_claude();
+        let cache = (needs_marks && config.marks_cache()).then(|| json!({"type": "ephemeral"}));
+        // Or else Together refuses a limit that is more than the room left in the window.
+        let past_the_window = config.is_at(Provider::Together).then_some("truncate");
         json!({
             "model": config.name,
             "stream": true,
-            "stream_options": usage,
-            "temperature": config.temperature,
-            limit: config.max_output_tokens,
+            "stream_options": {"include_usage": true},
+            "temperature": quirks.temperature(config),
+            limit: quirks.output_limit,
+            "context_length_exceeded_behavior": past_the_window,
+            "cache_control": cache,
         })
     }
 
@@ -76,36 +75,34 @@ impl Wire for Chat {
         function_tool(name, spec)
     }
 
-    fn conversation(turn: &Turn<'_>, json: &mut Json) {
+    fn web_search(config: &ModelConfig) -> Option<Value> {
+        config.is_at(Provider::OpenRouter).then(|| json!({"type": "openrouter:web_search"}))
+    }
+
+    fn conversation(turn: &Turn<'_>, steps: &[Step<'_>], json: &mut Json) {
+        const CACHE_KEY: &str = "prompt_cache_key";
+        let config = turn.config;
+        let is_decided =
+            config.extra.contains_key(CACHE_KEY) || turn.quirks.omitted.contains(&CACHE_KEY);
+        if config.is_at(Provider::Mistral) && config.marks_cache() && !is_decided {
+            json.key(CACHE_KEY).text(&turn.cache_key());
+        }
         json.key("messages").array(|json| {
-            if !turn.request.instructions.is_empty() {
+            if let Some(instructions) = turn.instructions() {
                 json.object(|json| {
-                    json.raw(r#""role":"system""#).key("content").text(turn.request.instructions);
+                    json.raw(r#""role":"system""#).key("content").text(instructions);
                 });
             }
-            let mut steps = turn.steps().peekable();
-            while let Some(step) = steps.next() {
+            for step in steps {
                 match step {
-                    Step::User(content) => user(&[turn.shown(content)], json),
-                    Step::Assistant(said) => assistant(turn, said, json),
-                    Step::Results(results) => {
-                        for result in results.iter() {
-                            json.object(|json| {
-                                json.raw(r#""role":"tool""#);
-                                json.key("tool_call_id").text(&id(turn, &result.call_id));
-                                json.key("content").text(&turn.shown(&result.content).0);
-                            });
-                        }
-                        let images = turn.images_in(results);
-                        let user_is_next =
-                            !images.is_empty() || matches!(steps.peek(), Some(Step::User(_)));
-                        // Mistral lets only the assistant speak after a tool.
-                        if user_is_next && is_at(turn.config, Provider::Mistral) {
-                            json.raw(r#"{"role":"assistant","content":"OK"}"#);
-                        }
-                        if !images.is_empty() {
-                            user(&images, json);
-                        }
+                    Step::User(shown) => user(shown, json),
+                    Step::Assistant(said) => assistant(turn, *said, json),
+                    Step::Result(result, shown) => {
+                        json.object(|json| {
+                            json.raw(r#""role":"tool""#);
+                            json.key("tool_call_id").text(&id(turn, &result.call_id));
+                            json.key("content").text(&shown.text);
+                        });
                     }
                 }
             }
@@ -113,14 +110,8 @@ impl Wire for Chat {
     }
 }
 
-/// Whether requests go to this provider, by its name or by its address as a `base_url`.
-fn is_at(config: &ModelConfig, provider: Provider) -> bool {
-    let root = provider.preset().address.trim_end_matches("/v1");
-    config.provider == provider || config.base_url.as_ref().is_some_and(|url| url.starts_with(root))
-}
-
 fn id<'a>(turn: &Turn<'_>, id: &'a str) -> Cow<'a, str> {
-    if !is_at(turn.config, Provider::Mistral) {
+    if !turn.config.is_at(Provider::Mistral) {
         // Some models read their own ids, such as `functions.read:0`, so those stay as they are.
         return call_id(id, |byte| byte.is_ascii_graphic() && byte != b'|');
     }
@@ -136,22 +127,24 @@ fn text_part(text: &str, json: &mut Json) {
     });
 }
 
-fn user(parts: &[(impl AsRef<str>, &[Image])], json: &mut Json) {
+fn user(shown: &Shown<'_>, json: &mut Json) {
     json.object(|json| {
         json.raw(r#""role":"user""#).key("content");
-        if let [(text, [])] = parts {
-            json.text(text.as_ref());
+        if shown.images.is_empty() {
+            json.text(&shown.text);
             return;
         }
         json.array(|json| {
-            for (text, images) in parts {
-                text_part(text.as_ref(), json);
-                for image in *images {
-                    json.object(|json| {
-                        json.raw(r#""type":"image_url""#).key("image_url").object(|json| {
-                            json.key("url").data_url(image);
+            for piece in shown.pieces() {
+                match piece {
+                    Piece::Text(text) => text_part(text, json),
+                    Piece::Image(image) => {
+                        json.object(|json| {
+                            json.raw(r#""type":"image_url""#).key("image_url").object(|json| {
+                                json.key("url").data_url(image);
+                            });
                         });
-                    });
+                    }
                 }
             }
         });
@@ -165,7 +158,7 @@ fn assistant(turn: &Turn<'_>, Said { reply, thought, kept }: Said<'_>, json: &mu
             Some(form::REASONING_CONTENT) => json.key(form::REASONING_CONTENT).text(thought),
             Some(form::REASONING) => json.key(form::REASONING).text(thought),
             // When it thinks, DeepSeek wants the member even in a reply that another model made.
-            _ if is_at(turn.config, Provider::DeepSeek) => {
+            _ if turn.config.is_at(Provider::DeepSeek) && !turn.quirks.refuses_reasoning => {
                 json.key(form::REASONING_CONTENT).text(" ")
             }
             _ => json,
@@ -223,8 +216,8 @@ mod tests {
 
     #[test]
     fn a_provider_is_known_by_its_address_too() {
-        let at = |url| Chat::settings(&ModelConfig::new(Provider::OpenAi, "m").base_url(url));
-        assert!(at("https://api.mistral.ai/v1")["stream_options"].is_null());
-        assert!(at("http://127.0.0.1/v1")["stream_options"].is_object());
+        let at = |url| Quirks::known(&ModelConfig::new(Provider::OpenAi, "m").base_url(url));
+        assert!(at("https://api.mistral.ai/v1").strict_roles);
+        assert!(!at("http://127.0.0.1/v1").strict_roles);
     }
 }

@@ -1,19 +1,20 @@
-use korch_core::Finish;
+use korch_core::{Finish, ProviderToolUse};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::calls::{CallPiece, Calls, Function};
 use super::form;
-use crate::http::fault::Fault;
-use crate::wire::json::{Text, parse};
-use crate::wire::think_tag::ThinkTag;
-use crate::wire::{Draft, Reader, ollama};
+use crate::fault::Fault;
+use crate::wire::json::{Text, lenient, parse};
+use crate::wire::tools::schema::list;
+use crate::wire::{Draft, Reader, given, ollama, openai, text_of, think_tag};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
-    usage: Option<Counts>,
+    usage: Option<Value>,
     error: Option<Value>,
     /// `error`, where the chunk is itself one.
     #[serde(default, borrow)]
@@ -21,11 +22,17 @@ struct Chunk<'a> {
     #[serde(default, borrow)]
     system_fingerprint: Text<'a>,
     x_groq: Option<Groq>,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    model: Option<&'a RawValue>,
+    #[serde(borrow)]
+    service_tier: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 struct Groq {
-    usage: Option<Counts>,
+    usage: Option<Value>,
     /// Why the stream was stopped early.
     error: Option<Value>,
 }
@@ -51,6 +58,11 @@ struct Piece<'a> {
     reasoning: Text<'a>,
     reasoning_details: Option<Vec<Value>>,
     tool_calls: Option<Vec<CallPiece<'a>>>,
+    /// The form from before `tool_calls`.
+    function_call: Option<Function<'a>>,
+    annotations: Value,
+    /// The tools that Groq ran itself.
+    executed_tools: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,50 +74,17 @@ struct Part<'a> {
     signature: Text<'a>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct CallPiece<'a> {
-    index: Option<i64>,
-    id: Text<'a>,
-    function: Option<Function<'a>>,
-    /// Where Gemini puts a call's signature.
-    extra_content: Option<Value>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Function<'a> {
-    name: Text<'a>,
-    /// A string of JSON, or from some servers the JSON itself.
-    arguments: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Counts {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    total_tokens: Option<u64>,
-    prompt_tokens_details: Option<Cached>,
-    prompt_cache_hit_tokens: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
-struct Cached {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-}
-
 #[derive(Default)]
 pub(crate) struct ChatReader {
-    tag: ThinkTag,
     form: Option<&'static str>,
     refusal: String,
     /// The signature of the thinking that came in parts.
     signature: String,
     by_ollama: bool,
     details: Vec<Value>,
-    /// For each call, its `index` and its signature.
-    calls: Vec<(Option<i64>, Option<Value>)>,
+    calls: Calls,
+    annotations: Vec<Value>,
+    has_streamed: bool,
 }
 
 impl Reader for ChatReader {
@@ -123,24 +102,21 @@ impl Reader for ChatReader {
             return Err(Fault::in_stream(&parse(event)?));
         }
         self.by_ollama |= &*chunk.system_fingerprint == "fp_ollama";
-        if let Some(counts) = chunk.usage.or(groq.usage) {
-            let input = counts.prompt_tokens.unwrap_or_default();
-            let details = counts.prompt_tokens_details.unwrap_or_default();
-            let read = details.cached_tokens.or(counts.prompt_cache_hit_tokens);
-            // Some leave reasoning out of `completion_tokens`, but not out of the total.
-            let rest = counts.total_tokens.map(|total| total.saturating_sub(input));
-            draft.count(
-                input,
-                [read, details.cache_write_tokens].map(Option::unwrap_or_default),
-                counts.completion_tokens.max(rest).unwrap_or_default(),
-            );
+        if let Some(usage) = chunk.usage.or(groq.usage) {
+            count(&usage, draft);
+            draft.bill.service_tier = chunk.service_tier.map(|tier| lenient(Some(tier)).to_owned());
+        }
+        if draft.response_id.is_none() || draft.response_model.is_none() {
+            draft.identify(&lenient(chunk.id), &lenient(chunk.model));
         }
         for choice in chunk.choices.into_iter().flatten() {
             if let Some(error) = choice.error {
                 return Err(Fault::in_stream(&error));
             }
             if choice.index.unwrap_or_default() == 0 {
-                if let Some(piece) = choice.delta.or(choice.message) {
+                // Some servers end a stream with the whole message once more.
+                self.has_streamed |= choice.delta.is_some();
+                if let Some(piece) = if self.has_streamed { choice.delta } else { choice.message } {
                     self.piece(piece, draft)?;
                 }
                 finish(&choice.finish_reason, draft)?;
@@ -149,28 +125,54 @@ impl Reader for ChatReader {
         Ok(())
     }
 
-    fn end(self, draft: &mut Draft<'_>) {
-        self.tag.end(&mut |piece| draft.add(piece));
+    fn end(&mut self, draft: &mut Draft<'_>) {
+        self.calls.end(draft);
+        openai::read_annotations(&self.annotations, 0, draft);
         if !self.refusal.is_empty() && draft.finish.is_some() {
-            draft.finish = Some(Finish::Refused(self.refusal));
-        }
-        if let Some(form) = self.form.or((!draft.reasoning.is_empty()).then_some(form::TAG)) {
-            draft.keepsake["form"] = form.into();
-        }
-        if !self.signature.is_empty() {
-            draft.keepsake["signature"] = self.signature.into();
+            draft.finish = Some(Finish::Refused(std::mem::take(&mut self.refusal)));
         }
         if self.by_ollama {
             ollama::check_count(draft, "use the provider `ollama`, which can set the window");
         }
-        if !self.details.is_empty() {
-            draft.keepsake["details"] = self.details.into();
-        }
-        if self.calls.iter().any(|(_, signature)| signature.is_some()) {
-            let signatures = self.calls.into_iter().map(|(_, signature)| signature);
-            draft.keepsake["signatures"] = json!(signatures.collect::<Vec<_>>());
-        }
     }
+
+    fn data(&self, draft: &Draft<'_>) -> Value {
+        let in_tag = draft.closing_tag == Some(think_tag::CLOSE) && !draft.reasoning.is_empty();
+        let form = self.form.or(in_tag.then_some(form::TAG));
+        let signatures = self.calls.signatures();
+        if form.is_none() && self.details.is_empty() && signatures.is_none() {
+            return Value::Null;
+        }
+        given(json!({
+            "form": form,
+            "signature": Some(&self.signature).filter(|signature| !signature.is_empty()),
+            "details": Some(&self.details).filter(|details| !details.is_empty()),
+            "signatures": signatures,
+        }))
+    }
+}
+
+fn count(usage: &Value, draft: &mut Draft<'_>) {
+    let input = usage["prompt_tokens"].as_u64().unwrap_or_default();
+    let details = &usage["prompt_tokens_details"];
+    let read = details["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
+    let cached = [read, details["cache_write_tokens"].as_u64()].map(Option::unwrap_or_default);
+    // Some leave reasoning out of `completion_tokens`, but not out of the total.
+    let rest = usage["total_tokens"].as_u64().map(|total| total.saturating_sub(input));
+    draft.count(input, cached, usage["completion_tokens"].as_u64().max(rest).unwrap_or_default());
+    openai::read_cost(usage, draft);
+}
+
+/// Groq tells of a tool when it starts, and again with its output.
+fn executed_tool(tool: &Value, draft: &mut Draft<'_>) {
+    let Some(output) = tool["output"].as_str() else { return };
+    let input = serde_json::from_str(text_of(&tool["arguments"])).unwrap_or_default();
+    let mut used = ProviderToolUse::new(text_of(&tool["type"]), input);
+    used.output = output.into();
+    let found =
+        list(&tool["search_results"]["results"]).iter().chain(list(&tool["browser_results"]));
+    used.sources = found.map(openai::source).collect();
+    draft.provider_tool(used);
 }
 
 fn finish(reason: &str, draft: &mut Draft<'_>) -> Result<(), Fault> {
@@ -215,10 +217,15 @@ impl ChatReader {
         self.refusal.push_str(&piece.refusal);
         match piece.content.map(RawValue::get) {
             Some(parts) if parts.starts_with('[') => self.parts(parse(parts)?, draft),
-            Some(text) => self.tag.feed(&parse::<Text<'_>>(text)?, &mut |piece| draft.add(piece)),
+            Some(text) => draft.say(&parse::<Text<'_>>(text)?),
             None => {}
         }
-        piece.tool_calls.into_iter().flatten().try_for_each(|call| self.call(call, draft))
+        self.annotations.extend_from_slice(list(&piece.annotations));
+        list(&piece.executed_tools).iter().for_each(|tool| executed_tool(tool, draft));
+        // A server that sends both forms sends the same call in each.
+        let calls = piece.tool_calls.filter(|calls| !calls.is_empty());
+        let older = piece.function_call.filter(|_| calls.is_none()).map(CallPiece::from);
+        calls.into_iter().flatten().chain(older).try_for_each(|call| self.calls.add(call, draft))
     }
 
     fn parts(&mut self, parts: Vec<Part<'_>>, draft: &mut Draft<'_>) {
@@ -240,7 +247,7 @@ impl ChatReader {
                     self.form.get_or_insert(form::FLAT_PARTS);
                     draft.think(&part.text);
                 }
-                _ => self.tag.feed(&part.text, &mut |piece| draft.add(piece)),
+                _ => draft.say(&part.text),
             }
         }
     }
@@ -266,52 +273,4 @@ impl ChatReader {
             (_, piece) => self.details.push(piece),
         }
     }
-
-    /// Servers leave out or repeat indexes and ids, so no one of them tells calls apart.
-    fn call(&mut self, piece: CallPiece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
-        let Function { name, arguments } = piece.function.unwrap_or_default();
-        let arguments = arguments.map_or("", RawValue::get);
-        let unquoted =
-            arguments.starts_with('"').then(|| parse::<Text<'_>>(arguments)).transpose()?;
-        let arguments = unquoted.as_deref().unwrap_or(arguments);
-
-        let in_slot = |at: &usize| piece.index.is_none() || self.calls[*at].0 == piece.index;
-        let mut slot = (0..self.calls.len()).rev().filter(in_slot);
-        let by_id =
-            slot.clone().find(|at| !piece.id.is_empty() && draft.calls[*at].id == *piece.id);
-        let continued = by_id.or_else(|| slot.next()).filter(|at| {
-            let call = &draft.calls[*at];
-            let other_id = !piece.id.is_empty() && !call.id.is_empty() && call.id != *piece.id;
-            // A name may be a repeat. After whole arguments, something new makes it another call.
-            let starts_again = || {
-                let opens = arguments.trim_start().starts_with('{') && arguments != call.arguments;
-                let unplaced = piece.index.is_none() && piece.id.is_empty();
-                (opens || unplaced || call.name != *name) && is_whole(&call.arguments)
-            };
-            name.is_empty() || call.name.is_empty() || !(other_id || starts_again())
-        });
-        let Some(at) = continued else {
-            self.calls.push((piece.index, piece.extra_content));
-            return draft.call(&piece.id, &name, arguments);
-        };
-        let call = &mut draft.calls[at];
-        if call.id.is_empty() {
-            call.id.push_str(&piece.id);
-        }
-        if call.name != *name {
-            call.name.push_str(&name);
-        }
-        // Some servers end a call by sending all of it once more.
-        if call.arguments != arguments || !is_whole(arguments) {
-            call.arguments.push_str(arguments);
-        }
-        if piece.extra_content.is_some() {
-            self.calls[at].1 = piece.extra_content;
-        }
-        Ok(())
-    }
-}
-
-fn is_whole(arguments: &str) -> bool {
-    arguments.trim_end().ends_with('}') && serde_json::from_str::<&RawValue>(arguments).is_ok()
 }

@@ -4,8 +4,9 @@ use serde_json::{Map, Value, json};
 
 use crate::wire::tools::schema::{list, resolve};
 
-const SAME_IN_BOTH: [&str; 8] = [
+const SAME_IN_BOTH: [&str; 9] = [
     "description",
+    "nullable",
     "minimum",
     "maximum",
     "minItems",
@@ -15,12 +16,21 @@ const SAME_IN_BOTH: [&str; 8] = [
     "pattern",
 ];
 /// References are written out, so a recursive schema ends at one of these.
-const DEEPEST: usize = 32;
-const MOST_SCHEMAS: usize = 10_000;
+const MAX_DEPTH: usize = 32;
+const MAX_SCHEMAS: usize = 10_000;
 
 /// `None` for what the subset cannot say: recursion, maps, tuples and values of any type.
 pub(super) fn translate(root: &Value) -> Option<Value> {
-    Translator { root, budget: MOST_SCHEMAS }.schema(root, DEEPEST)
+    Translator { root, budget: MAX_SCHEMAS }.schema(root, MAX_DEPTH)
+}
+
+/// Whether an object has, or may need, fields that its `properties` do not list.
+pub(super) fn has_unlisted_fields(schema: &Value) -> bool {
+    let is_listed =
+        |name: &Value| name.as_str().is_some_and(|it| schema["properties"].get(it).is_some());
+    let rest = schema.get("additionalProperties");
+    ["patternProperties", "dependentSchemas", "if"].iter().any(|it| schema.get(it).is_some())
+        || rest.map_or_else(|| !list(&schema["required"]).iter().all(is_listed), |it| it != false)
 }
 
 struct Translator<'a> {
@@ -69,6 +79,8 @@ impl Translator<'_> {
         let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), |k| k);
         let choices =
             kinds.iter().filter(|kind| *kind != "null").map(|kind| match kind.as_str()? {
+                "object" if has_unlisted_fields(schema) => None,
+                "array" if schema.get("prefixItems").is_some() => None,
                 "object" => self.object(schema, depth),
                 "array" => {
                     Some(json!({"type": "array", "items": self.schema(&schema["items"], depth)?}))
@@ -150,7 +162,13 @@ mod tests {
     #[test]
     fn what_the_subset_cannot_say_is_not_bent() {
         let map = json!({"type": "object", "additionalProperties": {"type": "string"}});
-        for schema in [map, json!({}), json!({"$ref": "#"}), json!({"enum": [1, 2]})] {
+        let listed = json!({"a": {"type": "string"}});
+        let open = json!({"type": "object", "properties": listed, "additionalProperties": true});
+        let needy = json!({"type": "object", "properties": listed, "required": ["b"]});
+        let tuple = json!({"type": "array", "prefixItems": [{}], "items": {"type": "string"}});
+        for schema in
+            [map, open, needy, tuple, json!({}), json!({"$ref": "#"}), json!({"enum": [1, 2]})]
+        {
             assert_eq!(field(schema), None);
         }
     }

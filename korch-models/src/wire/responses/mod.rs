@@ -2,13 +2,13 @@
 
 mod reader;
 
-use korch_core::{Content, ToolCall, ToolSpec};
-use serde_json::{Value, json};
+use korch_core::{ToolCall, ToolSpec};
+use serde_json::{Map, Value, json};
 use url::Url;
 
+use super::steps::{Piece, Shown};
 use super::tools::{call_id, is_plain, schema};
-use super::turn::Said;
-use super::{Json, Step, Turn, Wire, end_path_with};
+use super::{Json, Quirks, Said, Step, Turn, Wire, openai, text_of};
 use crate::ModelConfig;
 
 pub(crate) struct Responses;
@@ -18,11 +18,19 @@ impl Wire for Responses {
 
     const CONVERSATION_KEYS: &[&str] = &["instructions", "input"];
 
-    fn route(url: &mut Url, _: &ModelConfig) {
-        end_path_with(url, "/responses");
+    fn takes_images_in_results(_: &ModelConfig) -> bool {
+        true
     }
 
-    fn settings(config: &ModelConfig) -> Value {
+    fn route(url: &mut Url, config: &ModelConfig) {
+        openai::route(url, config, "/responses");
+    }
+
+    fn key_header(config: &ModelConfig) -> Option<&'static str> {
+        openai::key_header(config)
+    }
+
+    fn settings(config: &ModelConfig, quirks: &Quirks) -> Value {
         // Models that do not reason refuse to be asked for their reasoning.
         let name = config.name.strip_prefix("ft:").unwrap_or(&config.name);
         let plain = ["gpt-3", "gpt-4", "chatgpt"].iter().any(|old| name.starts_with(old));
@@ -32,9 +40,27 @@ impl Wire for Responses {
             "stream": true,
             "store": false,
             "include": reasons.then_some(["reasoning.encrypted_content"]),
-            "temperature": config.temperature,
-            "max_output_tokens": config.max_output_tokens,
+            "temperature": quirks.temperature(config),
+            "max_output_tokens": quirks.output_limit,
         })
+    }
+
+    /// `openai` stands for either format, so the common settings of Chat Completions hold here too.
+    fn extra(config: &ModelConfig) -> Map<String, Value> {
+        let mut extra = config.extra.clone();
+        for (in_chat, group, name) in
+            [("reasoning_effort", "reasoning", "effort"), ("verbosity", "text", "verbosity")]
+        {
+            if let Some(value) = extra.shift_remove(in_chat)
+                && let Value::Object(group) = extra.entry(group).or_insert_with(|| json!({}))
+            {
+                group.entry(name).or_insert(value);
+            }
+        }
+        if let Some(limit) = extra.shift_remove("max_completion_tokens") {
+            extra.entry("max_output_tokens").or_insert(limit);
+        }
+        extra
     }
 
     fn output_format(schema: &Value) -> Option<Value> {
@@ -54,68 +80,89 @@ impl Wire for Responses {
         })
     }
 
-    fn conversation(turn: &Turn<'_>, json: &mut Json) {
-        if !turn.request.instructions.is_empty() {
-            json.key("instructions").text(turn.request.instructions);
+    fn web_search(_: &ModelConfig) -> Option<Value> {
+        Some(json!({"type": "web_search"}))
+    }
+
+    fn conversation(turn: &Turn<'_>, steps: &[Step<'_>], json: &mut Json) {
+        if let Some(instructions) = turn.instructions() {
+            json.key("instructions").text(instructions);
         }
         json.key("input").array(|json| {
-            for step in turn.steps() {
+            for step in steps {
                 match step {
-                    Step::User(said) => {
+                    Step::User(shown) => {
                         json.object(|json| {
-                            content(turn, said, json.raw(r#""role":"user""#).key("content"));
+                            content(shown, json.raw(r#""role":"user""#).key("content"))
                         });
                     }
-                    Step::Assistant(said) => assistant(turn, said, json),
-                    Step::Results(results) => results.iter().for_each(|result| {
+                    Step::Assistant(said) => assistant(turn, *said, json),
+                    Step::Result(result, shown) => {
                         json.object(|json| {
                             json.raw(r#""type":"function_call_output""#);
                             json.key("call_id").text(&call_id(&result.call_id, is_plain));
-                            content(turn, &result.content, json.key("output"));
+                            content(shown, json.key("output"));
                         });
-                    }),
+                    }
                 }
             }
         });
     }
 }
 
-fn content(turn: &Turn<'_>, content: &Content, json: &mut Json) {
-    match turn.shown(content) {
-        (text, []) => json.text(&text),
-        (text, images) => json.array(|json| {
+fn content(shown: &Shown<'_>, json: &mut Json) {
+    if shown.images.is_empty() {
+        json.text(&shown.text);
+        return;
+    }
+    json.array(|json| {
+        for piece in shown.pieces() {
             json.object(|json| {
-                json.raw(r#""type":"input_text""#).key("text").text(&text);
+                match piece {
+                    Piece::Text(text) => json.raw(r#""type":"input_text""#).key("text").text(text),
+                    Piece::Image(image) => {
+                        json.raw(r#""type":"input_image","detail":"auto""#);
+                        json.key("image_url").data_url(image)
+                    }
+                };
             });
-            for image in images {
-                json.object(|json| {
-                    json.raw(r#""type":"input_image","detail":"auto""#);
-                    json.key("image_url").data_url(image);
-                });
-            }
-        }),
-    };
+        }
+    });
 }
 
-/// The keepsake lists the reply's items, since reasoning is refused without the item that followed
+/// Tells the messages that make the answer. Commentary on the way to one is no part of it.
+fn answer_test(items: &[Value]) -> impl Fn(&Value) -> bool + use<> {
+    let is_answered = items.iter().any(|item| item["phase"] == "final_answer");
+    move |item| item["type"] == "message" && !(is_answered && item["phase"] == "commentary")
+}
+
+/// What is kept is the reply's items, since reasoning is refused without the item that followed
 /// it. Of a call it has only the item's id.
 fn assistant(turn: &Turn<'_>, Said { reply, kept, .. }: Said<'_>, json: &mut Json) {
     let (items, mut calls) = (schema::list(kept), reply.calls.iter());
-    for item in items {
-        if item["type"] != "function_call" {
+    let is_answer = answer_test(items);
+    let parts = items.iter().filter(|it| is_answer(it)).flat_map(|it| schema::list(&it["content"]));
+    let mut texts = parts.map(|part| text_of(&part["text"]));
+    let is_rewritten =
+        texts.try_fold(reply.text.as_str(), |rest, text| rest.strip_prefix(text)) != Some("");
+    let last_answer = items.iter().rposition(&is_answer);
+    for (at, item) in items.iter().enumerate() {
+        if item["type"] == "function_call" {
+            if let Some(made) = calls.next() {
+                call(turn, made, item["id"].as_str(), json);
+            }
+        } else if !(is_rewritten && is_answer(item)) {
             json.value(item);
-        } else if let Some(made) = calls.next() {
-            call(turn, made, item["id"].as_str(), json);
+        } else if Some(at) == last_answer {
+            let mut item = item.clone();
+            item["content"] =
+                json!([{"type": "output_text", "text": reply.text, "annotations": []}]);
+            json.value(&item);
         }
     }
-    if !reply.text.is_empty() && !items.iter().any(|item| item["type"] == "message") {
+    if !reply.text.is_empty() && last_answer.is_none() {
         json.object(|json| {
-            json.raw(r#""type":"message","role":"assistant""#).key("content").array(|json| {
-                json.object(|json| {
-                    json.raw(r#""type":"output_text","annotations":[]"#);
-                    json.key("text").text(&reply.text);
-                });
-            });
+            json.raw(r#""type":"message","role":"assistant""#).key("content").text(&reply.text);
         });
     }
     calls.for_each(|made| call(turn, made, None, json));

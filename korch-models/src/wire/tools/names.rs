@@ -2,8 +2,8 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-const LONGEST_NAME: usize = 64;
-const LONGEST_CALL_ID: usize = 40;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_CALL_ID_BYTES: usize = 40;
 
 /// FNV-1a. Aliases and origins outlive a process, so the hash must never change.
 pub(crate) fn fingerprint(text: &str) -> u64 {
@@ -17,7 +17,7 @@ pub(crate) fn is_plain(byte: u8) -> bool {
 
 /// A call's id, or a stand-in for one that is too long or has a byte that is not `legal`.
 pub(crate) fn call_id(id: &str, legal: impl Fn(u8) -> bool) -> Cow<'_, str> {
-    if (1..=LONGEST_CALL_ID).contains(&id.len()) && id.bytes().all(legal) {
+    if (1..=MAX_CALL_ID_BYTES).contains(&id.len()) && id.bytes().all(legal) {
         return id.into();
     }
     format!("call_{:016x}", fingerprint(id)).into()
@@ -48,7 +48,7 @@ impl Names {
     }
 
     fn is_legal(&self, name: &str) -> bool {
-        (1..=LONGEST_NAME).contains(&name.len())
+        (1..=MAX_NAME_BYTES).contains(&name.len())
             && name.bytes().all(is_plain)
             && (self.any_initial || name.starts_with(is_initial))
     }
@@ -61,8 +61,8 @@ impl Names {
         self.aliases.get(name).map_or_else(|| alias(name, 0).into(), Cow::from)
     }
 
-    pub fn real(&self, on_wire: String) -> String {
-        self.real.get(&on_wire).cloned().unwrap_or(on_wire)
+    pub fn real(&self, on_wire: &str) -> String {
+        self.real.get(on_wire).map_or(on_wire, String::as_str).into()
     }
 }
 
@@ -74,7 +74,7 @@ fn is_initial(c: char) -> bool {
 fn alias(name: &str, salt: u32) -> String {
     let initial = (!name.starts_with(is_initial)).then_some('_');
     let plain = name.chars().map(|c| if u8::try_from(c).is_ok_and(is_plain) { c } else { '_' });
-    let stem: String = initial.into_iter().chain(plain).take(LONGEST_NAME - 9).collect();
+    let stem: String = initial.into_iter().chain(plain).take(MAX_NAME_BYTES - 9).collect();
     format!("{stem}_{:08x}", (fingerprint(name) as u32).wrapping_add(salt))
 }
 
@@ -90,7 +90,7 @@ mod tests {
         let sent: HashSet<_> = tools.iter().map(|name| names.on_wire(name)).collect();
         assert_eq!(sent.len(), tools.len());
         assert!(sent.iter().all(|name| names.is_legal(name)));
-        assert_eq!(tools.map(|name| names.real(names.on_wire(name).into())), tools);
+        assert_eq!(tools.map(|name| names.real(&names.on_wire(name))), tools);
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! Adapts the copy of a schema that a provider sees. Values are checked against the original, so
-//! the copy may allow more than it does.
+//! the copy may allow more than it does, but never less.
 
-use korch_core::Schema;
+use korch_core::{Schema, ToolSpec};
 use serde_json::{Map, Value, json};
+
+use super::is_plain;
 
 type Object = Map<String, Value>;
 
@@ -22,8 +24,15 @@ const HOLD_SCHEMAS: [&str; 11] = [
 ];
 /// Keywords whose value maps names to schemas.
 const NAME_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
+/// Keywords that make one schema of several.
+const BRANCHES: [&str; 4] = ["anyOf", "oneOf", "allOf", "$ref"];
+const NOT_IN_A_ROOT: [&str; 9] =
+    ["anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref", "$schema", "required"];
+/// Keywords that refuse a value because of what another part of the schema does or does not take.
+const NEGATING: [&str; 7] =
+    ["not", "if", "then", "else", "maxContains", "unevaluatedProperties", "unevaluatedItems"];
 /// How many references and branches are followed in making a root plain. They may form cycles.
-const MOST_BRANCHES: usize = 256;
+const MAX_BRANCHES: usize = 256;
 
 /// Visits every schema object in a schema, parents first.
 pub(in crate::wire) fn each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
@@ -61,10 +70,9 @@ pub(in crate::wire) fn resolve<'a>(root: &'a Value, reference: &Value) -> Option
 /// A tool's parameters: one plain object schema, with the parts that providers insist on.
 pub(in crate::wire) fn parameters(original: &Value) -> Value {
     let mut root = original.as_object().cloned().unwrap_or_default();
-    let Fields { properties, required } = Fields::of(original, original, &mut { MOST_BRANCHES });
-    let refused =
-        ["anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref", "$schema", "required"];
-    root.retain(|keyword, _| !refused.contains(&keyword.as_str()));
+    let Fields { properties, required } = Fields::of(original, original, &mut { MAX_BRANCHES });
+    root.retain(|keyword, _| !NOT_IN_A_ROOT.contains(&keyword.as_str()));
+    let mut is_widened = BRANCHES.iter().any(|keyword| original.get(keyword).is_some());
     root.insert("type".into(), "object".into());
     root.insert("properties".into(), properties.into());
     if !required.is_empty() {
@@ -72,12 +80,56 @@ pub(in crate::wire) fn parameters(original: &Value) -> Value {
     }
     let mut schema = Value::Object(root);
     let whole = schema.clone();
-    each_schema(&mut schema, &mut |keywords| complete(keywords, &whole));
+    each_schema(&mut schema, &mut |keywords| is_widened |= complete(keywords, &whole));
+    if is_widened {
+        each_schema(&mut schema, &mut drop_negations);
+    }
     schema
 }
 
-fn complete(keywords: &mut Object, root: &Value) {
+/// Where a part that allows more makes the whole allow less, the whole has to give way too.
+fn drop_negations(keywords: &mut Object) {
+    keywords.retain(|keyword, _| !NEGATING.contains(&keyword.as_str()));
+    if let Some(choices) = keywords.shift_remove("oneOf") {
+        keywords.entry("anyOf").or_insert(choices);
+    }
+}
+
+/// A tool's description and parameters for Anthropic, which refuses a parameter with a name like
+/// `$filter`, but lets a model pass one that the schema does not list. So those leave the schema,
+/// and the description says them in words.
+pub(in crate::wire) fn with_plain_names(spec: &ToolSpec) -> (String, Value) {
+    let is_legal = |name: &str| {
+        (1..=64).contains(&name.len()) && name.bytes().all(|byte| is_plain(byte) || byte == b'.')
+    };
+    let mut schema = parameters(spec.schema.as_value());
+    let (required, mut words) = (list(&schema["required"]).to_vec(), String::new());
+    if let Some(fields) = schema["properties"].as_object_mut() {
+        fields.retain(|name, field| {
+            if !is_legal(name) {
+                let need = if required.contains(&json!(name)) { "needs" } else { "takes" };
+                words += &format!("\nIt also {need} the parameter {}: {field}", json!(name));
+            }
+            is_legal(name)
+        });
+    }
+    if let Some(root) = schema.as_object_mut().filter(|_| !words.is_empty()) {
+        root.shift_remove("additionalProperties");
+        root.shift_remove("unevaluatedProperties");
+        let listed = required.into_iter().filter(|name| name.as_str().is_some_and(is_legal));
+        root.insert("required".into(), listed.collect());
+    }
+    (spec.description.clone() + &words, schema)
+}
+
+/// Returns whether the schema now allows more.
+fn complete(keywords: &mut Object, root: &Value) -> bool {
+    let count = keywords.len();
     keywords.retain(|keyword, value| is_valid(keyword, value, root));
+    let fields = keywords.get("properties").and_then(Value::as_object);
+    let is_widened = keywords.len() < count
+        || keywords.get("items").is_some_and(|items| !items.is_object())
+        || fields.is_some_and(|fields| fields.values().any(|field| field == false));
     // A tuple's `items` was a list until 2020.
     if let Some(Value::Array(tuple)) = keywords.get_mut("items") {
         let tuple = std::mem::take(tuple);
@@ -95,6 +147,7 @@ fn complete(keywords: &mut Object, root: &Value) {
     for field in fields.into_iter().flat_map(Map::values_mut).filter(|field| !field.is_object()) {
         *field = json!({});
     }
+    is_widened
 }
 
 /// Providers check a schema against draft 2020-12, and servers write older drafts or none.
@@ -161,7 +214,9 @@ impl Fields {
             if *known == schema {
                 continue;
             }
-            match known.get_mut("anyOf").and_then(Value::as_array_mut) {
+            // Keywords beside `anyOf` would hold for a new choice too.
+            let only_choices = known.as_object_mut().filter(|keywords| keywords.len() == 1);
+            match only_choices.and_then(|it| it.get_mut("anyOf")).and_then(Value::as_array_mut) {
                 Some(choices) if choices.contains(&schema) => {}
                 Some(choices) if schema.get("anyOf").is_none() => choices.push(schema),
                 _ => *known = json!({"anyOf": [known.take(), schema]}),
@@ -213,7 +268,7 @@ mod tests {
             "tags": {"type": ["array", "null"]},
             "pair": {"type": "array", "items": [{"type": "object"}]},
             "any": true,
-            "branch": {"then": {"type": "array"}},
+            "branch": {"contains": {"type": "array"}},
             "lost": {"$ref": "#/nowhere", "type": "any", "description": null},
             "old": {"minimum": 0, "exclusiveMinimum": true, "pattern": "^(?:a|b)$"},
             "foreign": {"anyOf": [{"pattern": "(?i)a"}, {"pattern": "\\p{L}"}, {"pattern": "["}]},
@@ -224,13 +279,35 @@ mod tests {
             "pair": {"type": "array", "items": {},
                 "prefixItems": [{"type": "object", "properties": {}}]},
             "any": {},
-            "branch": {"then": {"type": "array", "items": {}}},
+            "branch": {"contains": {"type": "array", "items": {}}},
             "lost": {},
             "old": {"minimum": 0, "pattern": "^(?:a|b)$"},
             "foreign": {"anyOf": [{}, {}, {}]},
             "items": {"type": "string", "default": {"type": "array"}},
         });
         assert_eq!(parameters(&schema)["properties"], expected);
+    }
+
+    #[test]
+    fn what_the_original_takes_the_copy_takes() {
+        let with = |field: Value| json!({"type": "object", "properties": {"it": field}});
+        let (lower, upper) = (json!({"pattern": "^\\p{Ll}$"}), json!({"pattern": "^\\p{Lu}$"}));
+        let bounded = json!({"type": "integer", "anyOf": [{"const": 1}, {"const": 2}]});
+        let more = json!({"patternProperties": {"^i": {}}});
+        for original in [
+            with(json!({"oneOf": [lower, upper]})),
+            with(json!({"not": upper})),
+            with(json!({"if": upper, "then": {"const": "A"}})),
+            json!({"anyOf": [with(bounded), with(json!({"type": "string"}))]}),
+            json!({"allOf": [more], "unevaluatedProperties": false}),
+        ] {
+            for schema in [original.clone(), parameters(&original)] {
+                let check = Schema::from(schema.clone()).check(&mut json!({"it": "a"}));
+                assert!(check.is_ok(), "{schema} from {original}");
+            }
+        }
+        let untouched = with(json!({"oneOf": [{"const": 1}], "not": {"const": 2}}));
+        assert_eq!(parameters(&untouched), untouched);
     }
 
     #[test]

@@ -1,5 +1,8 @@
+mod implied;
+
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -8,15 +11,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::credentials::{CredentialCommand, CredentialSource};
+use crate::provider_tool::ProviderTool;
 use crate::script::Line;
-use crate::{ConfigError, ConfigErrorKind, Provider};
+use crate::{ConfigError, ConfigErrorKind, Credential, Provider};
 
 /// A model and how to reach it: one entry of a swarm file's `models`.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[must_use]
 pub struct ModelConfig {
-    /// Who serves the model. `openai` with a `base_url` is any Chat Completions endpoint.
+    /// Who serves the model. `openai` with another `base_url` is any Chat Completions endpoint.
     pub(crate) provider: Provider,
     /// The provider's name for the model.
     #[serde(default)]
@@ -25,6 +30,16 @@ pub struct ModelConfig {
     pub(crate) base_url: Option<String>,
     /// The key, in place of the provider's usual variable.
     pub(crate) api_key: Option<String>,
+    /// A command that prints a short-lived token or AWS keys, in place of `api_key`.
+    #[schemars(with = "Option<CredentialCommand>")]
+    pub(crate) credentials: Option<CredentialSource>,
+    /// The region of Bedrock or Vertex AI, in place of the usual variable.
+    pub(crate) region: Option<String>,
+    /// The project on Vertex AI, in place of the usual variable.
+    pub(crate) project: Option<String>,
+    /// Tools that the provider runs itself: `web_search`, or definitions in the provider's terms.
+    #[serde(default)]
+    pub(crate) provider_tools: Vec<ProviderTool>,
     /// Further tries after a passing fault; 3 by default.
     pub(crate) retries: Option<u32>,
     /// Another key of `models`, used once the retries are spent.
@@ -39,7 +54,7 @@ pub struct ModelConfig {
     pub(crate) max_output_tokens: Option<u64>,
     /// How many tokens fit. A conversation that nears this is compacted.
     pub(crate) context_window: Option<u64>,
-    /// Whether requests to Anthropic carry marks for its prompt cache, as they do by default.
+    /// Whether requests carry what the provider's prompt cache needs, as by default.
     pub(crate) cache_marks: Option<bool>,
     /// More HTTP headers.
     #[serde(default)]
@@ -47,7 +62,7 @@ pub struct ModelConfig {
     /// Merged into the request body, object by object. A `null` removes a member.
     #[serde(default)]
     pub(crate) extra: Map<String, Value>,
-    /// Dollars for a million tokens.
+    /// Dollars for a million tokens, in place of the listed price.
     pub(crate) price: Option<Price>,
     /// For the `scripted` provider: each agent's replies, in order.
     #[serde(default)]
@@ -62,6 +77,10 @@ impl ModelConfig {
             name: name.into(),
             base_url: None,
             api_key: None,
+            credentials: None,
+            region: None,
+            project: None,
+            provider_tools: Vec::new(),
             retries: None,
             fallback: None,
             idle_timeout: None,
@@ -85,6 +104,50 @@ impl ModelConfig {
     /// Gives the key, in place of the provider's usual variable.
     pub fn api_key(self, key: impl Into<String>) -> Self {
         Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Gets short-lived credentials from this function, in place of a key. It is called at the first
+    /// request, shortly before they expire, and when the provider refuses them.
+    pub fn credentials<F, E>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credential, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        Self { credentials: Some(CredentialSource::function(fetch)), ..self }
+    }
+
+    /// As [`credentials`](Self::credentials), from a program that prints a token, or JSON with a
+    /// token or AWS keys.
+    pub fn credentials_command(
+        self,
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item: Into<String>>,
+    ) -> Self {
+        Self { credentials: Some(CredentialCommand::new(program, args).into()), ..self }
+    }
+
+    /// Runs the command for credentials, if there is one, in this folder.
+    pub fn in_folder(mut self, folder: &Path) -> Self {
+        if let Some(CredentialSource::Command(command)) = &mut self.credentials {
+            command.run_in(folder);
+        }
+        self
+    }
+
+    /// Sets the region of Bedrock or Vertex AI, in place of the usual variable.
+    pub fn region(self, region: impl Into<String>) -> Self {
+        Self { region: Some(region.into()), ..self }
+    }
+
+    /// Sets the project on Vertex AI, in place of the usual variable.
+    pub fn project(self, project: impl Into<String>) -> Self {
+        Self { project: Some(project.into()), ..self }
+    }
+
+    /// Adds a tool that the provider runs itself: `"web_search"`, or a definition in its terms.
+    pub fn provider_tool(mut self, tool: impl Into<Value>) -> Self {
+        self.provider_tools.push(ProviderTool(tool.into()));
+        self
     }
 
     /// Sets how many further tries follow a passing fault; 3 by default.
@@ -123,7 +186,7 @@ impl ModelConfig {
         Self { context_window: Some(tokens), ..self }
     }
 
-    /// Says whether requests to Anthropic carry marks for its prompt cache, as they do by default.
+    /// Says whether requests carry what the provider's prompt cache needs, as by default.
     pub fn cache_marks(self, marks: bool) -> Self {
         Self { cache_marks: Some(marks), ..self }
     }
@@ -161,14 +224,27 @@ impl ModelConfig {
         const AMOUNT: &str = "must be a number from 0 up";
         let scripted = self.provider == Provider::Scripted;
         let no_amount = |number: f64| !number.is_finite() || number < 0.0;
-        let prices = self
-            .price
-            .iter()
-            .flat_map(|p| [Some(p.input), Some(p.output), p.cached_input, p.cache_write]);
+        let prices = self.price.iter().flat_map(|price| {
+            let (input, output) = price.long_prompt.map(|it| (it.input, it.output)).unzip();
+            let cache = [price.cached_input, price.cache_write];
+            [Some(price.input), Some(price.output), input, output].into_iter().chain(cache)
+        });
+        let on_vertex = self.provider == Provider::Vertex;
+        let has_regions = on_vertex || self.provider == Provider::Bedrock;
+        let has_key = self.api_key.as_ref().is_some_and(|key| !key.trim().is_empty());
+        let runs_no_tools = matches!(self.provider, Provider::Ollama | Provider::Scripted);
         let faults = [
             ("name", !scripted && self.name.trim().is_empty(), "is missing: name the model"),
             ("replies", scripted && self.replies.is_empty(), "is missing: list them by agent id"),
             ("replies", !scripted && !self.replies.is_empty(), "needs `provider: scripted`"),
+            ("credentials", has_key && self.credentials.is_some(), "cannot stand beside `api_key`"),
+            ("region", !has_regions && self.region.is_some(), "is for `bedrock` and `vertex`"),
+            ("project", !on_vertex && self.project.is_some(), "is for `vertex`"),
+            (
+                "provider_tools",
+                runs_no_tools && !self.provider_tools.is_empty(),
+                "needs a provider that runs tools",
+            ),
             ("idle_timeout", self.idle_timeout.is_some_and(|idle| idle.0.is_zero()), POSITIVE),
             ("rate_limit", self.rate_limit == Some(0), POSITIVE),
             ("max_output_tokens", self.max_output_tokens == Some(0), POSITIVE),

@@ -1,0 +1,130 @@
+//! One HTTP request, from its credentials to its last event.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use korch_core::{HumanDuration, Secret};
+use reqwest::Response;
+use tokio::time::timeout;
+
+use super::client::LazyClient;
+use super::endpoint::Endpoint;
+use super::events::Events;
+use crate::credentials::CredentialCache;
+use crate::fault::{Blame, Fault};
+use crate::wire::{Draft, Reader, Wire};
+use crate::{ConfigError, Credential, ModelConfig};
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long the end of a body may lag behind its last event. Seeing it keeps the connection.
+const LINGER: Duration = Duration::from_millis(200);
+const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
+
+type Header = Option<(&'static str, String)>;
+
+pub(super) struct Transport {
+    pub endpoint: Endpoint,
+    credentials: Option<CredentialCache>,
+    client: LazyClient,
+    idle: Duration,
+}
+
+impl Transport {
+    pub fn new<W: Wire>(config: &ModelConfig) -> Result<Self, ConfigError> {
+        let config = super::environment::fill_in(config, |name| std::env::var(name).ok())?;
+        Ok(Self {
+            endpoint: Endpoint::new::<W>(&config)?,
+            idle: config.idle_timeout.map_or(IDLE_TIMEOUT, Duration::from),
+            credentials: config.credentials.map(CredentialCache::new),
+            client: LazyClient::default(),
+        })
+    }
+
+    /// Those of the config, and of the credentials that were fetched since.
+    pub fn secrets(&self) -> Vec<Secret> {
+        let fetched = self.credentials.iter().flat_map(CredentialCache::secrets);
+        self.endpoint.secrets.iter().cloned().chain(fetched).collect()
+    }
+
+    /// Sends the body, and reads the response into the draft.
+    pub async fn stream<W: Wire>(
+        &self,
+        body: Vec<u8>,
+        reader: &mut W::Reader,
+        draft: &mut Draft<'_>,
+    ) -> Result<(), Fault> {
+        let mut response = self.send(body.into(), &W::header(draft.turn)).await?;
+        let (mut events, mut is_open) = (Events::new(W::FRAMING), true);
+        while is_open && !draft.closed {
+            let chunk = self.unless_silent(response.chunk()).await?;
+            is_open = chunk.is_some();
+            events.feed(chunk.as_deref(), |event| {
+                if draft.closed { Ok(()) } else { reader.read(event, draft) }
+            })?;
+        }
+        if is_open {
+            let end = async { while let Ok(Some(_)) = response.chunk().await {} };
+            timeout(LINGER, end).await.ok();
+        }
+        Ok(())
+    }
+
+    /// A credential can be revoked or expire early, so a refused one is replaced once.
+    async fn send(&self, body: Bytes, header: &Header) -> Result<Response, Fault> {
+        let Some(cache) = &self.credentials else { return self.post(body, header, None).await };
+        let credential = cache.get(None).await?;
+        match self.post(body.clone(), header, Some(&credential)).await {
+            Err(fault) if fault.blame == Blame::Credentials => {
+                let fresh = cache.get(Some(&credential)).await?;
+                if fresh.proof == credential.proof {
+                    return Err(fault);
+                }
+                self.post(body, header, Some(&fresh)).await
+            }
+            settled => settled,
+        }
+    }
+
+    async fn post(
+        &self,
+        body: Bytes,
+        header: &Header,
+        credential: Option<&Credential>,
+    ) -> Result<Response, Fault> {
+        let client = self.client.get(&self.endpoint.url)?;
+        let request = self.endpoint.post(body, header.as_ref(), credential)?;
+        let response = self.unless_silent(client.execute(request)).await?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(self.refusal(response).await)
+        }
+    }
+
+    async fn unless_silent<T>(
+        &self,
+        read: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Fault> {
+        match timeout(self.idle, read).await {
+            Ok(read) => read.map_err(Fault::of_transport),
+            Err(_) => Err(Fault::passing(format!(
+                "nothing came for {} (`idle_timeout`)",
+                HumanDuration(self.idle)
+            ))),
+        }
+    }
+
+    async fn refusal(&self, mut response: Response) -> Fault {
+        let mut body = Vec::new();
+        while body.len() < MAX_ERROR_BODY_BYTES
+            && let Ok(Some(chunk)) = self.unless_silent(response.chunk()).await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let mut fault = Fault::of_response(response.status(), response.headers(), &body);
+        if fault.blame == Blame::Credentials && self.secrets().is_empty() {
+            fault.error.message += " (no key was sent: a model with a `base_url` needs `api_key`)";
+        }
+        fault
+    }
+}
