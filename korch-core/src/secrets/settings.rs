@@ -126,11 +126,18 @@ impl<'a> Setting<'a> {
         &self.text.as_bytes()[self.value..]
     }
 
-    /// Up to the closing quote, or to the end of a text that was cut off before it.
+    /// Up to the closing quote, or to the end of a text that was cut off before it. In the middle
+    /// of a line, as in a log, a quote that is not closed hides the rest of that line alone.
     fn quoted_length(&self, quote: &str) -> usize {
         let rest = self.rest();
+        let lead = self.text[..self.name.start].trim_end_matches([' ', '\t', '\u{feff}']);
+        let starts_line = lead.bytes().last().is_none_or(is_line_end) || lead.ends_with("export");
+        let spans_lines = starts_line || ["\"\"\"", "'''"].contains(&quote);
         let mut at = 0;
         while at < rest.len() {
+            if !spans_lines && is_line_end(rest[at]) {
+                return at;
+            }
             if quote == "'" && rest[at..].starts_with(b"''") {
                 at += 2;
             } else if rest[at..].starts_with(quote.as_bytes()) {

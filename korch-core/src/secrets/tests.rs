@@ -327,6 +327,7 @@ fn the_values_of_secret_names_are_masked_in_any_format() {
         "PWD=/root\0DB_PASS=«a b»\0HOME=/root\0app\0--token\0«abc»\0-v",
         "app --password «x1» --api-key=«abc» --token-file t.txt --auth --verbose",
         "PWD=/root DB_PASS=«abc» USER=ann",
+        "app[1]: token=\"«abc»\nERROR disk full\nexport DB_PASS=\"«two\nlines»\"",
         "/srv/app/.env:3:DB_PASS=«two words»\n/etc/passwd:root:x:0\n",
         "<password>«a b»</password> GET /?token=«abc»&page=2",
         "Authorization: Basic «YTpi»\nrequirepass «abc»\n//r.example/:_authToken=«abc»",
