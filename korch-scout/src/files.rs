@@ -7,14 +7,15 @@ use openssh_sftp_client::metadata::MetaData;
 use crate::Scout;
 use crate::fault::{Result, refuse};
 use crate::folders::{Folder, list};
-use crate::ssh::{Connection, MAX_READ_THROUGH, Script, quote};
+use crate::ssh::{Connection, Lease, MAX_READ_THROUGH, Script, quote};
 use crate::target::Target;
-use crate::text::{Ends, Excerpt, Masker, Page, Source};
+use crate::text::{Ends, Excerpt, MAX_MARGIN, Masker, Page, SAMPLE_BYTES, Source};
 
 /// The lines on each side of a page's start that are searched for a key which it cuts in two.
 const CONTEXT_LINES: u64 = 200;
 /// More lines than any file has, and few enough for a shell's arithmetic.
 const MAX_LINES: u64 = 1 << 48;
+const WITHOUT_NULS: &str = r"LC_ALL=C command tr -d '\000'";
 
 pub(crate) enum Contents {
     Text(Excerpt),
@@ -28,8 +29,15 @@ enum Found {
 }
 
 impl Scout {
-    pub(crate) async fn read(&self, target: &Target, page: Option<Page>) -> Result<Contents> {
-        let file = match self.find_out(target).await? {
+    /// Of a file over the limit, no more is fetched than can be shown in `room` bytes.
+    pub(crate) async fn read(
+        &self,
+        target: &Target,
+        page: Option<Page>,
+        room: usize,
+    ) -> Result<Contents> {
+        let each_end = if page.is_some() { SAMPLE_BYTES } else { room.saturating_add(MAX_MARGIN) };
+        let file = match self.find_out(target, each_end).await? {
             Found::Folder(folder) => return Ok(Contents::Folder(folder)),
             Found::File(file) if file.is_binary() => return Ok(Contents::Binary(file)),
             Found::File(file) => file,
@@ -44,7 +52,7 @@ impl Scout {
 
     /// A whole file: a comparison of two beginnings could call different files the same.
     pub(crate) async fn read_whole(&self, target: &Target) -> Result<Vec<u8>> {
-        match self.find_out(target).await? {
+        match self.find_out(target, SAMPLE_BYTES).await? {
             Found::File(file) if file.is_whole() => Ok(file.start),
             Found::File(_) => refuse(format!(
                 "{target} has more than {} bytes (SCOUT_MAX_FILE_SIZE); compare it with a query \
@@ -59,12 +67,12 @@ impl Scout {
         Masker::new(&self.settings, context)
     }
 
-    async fn find_out(&self, target: &Target) -> Result<Found> {
-        let find_out = |host: crate::ssh::Lease| async move {
+    async fn find_out(&self, target: &Target, each_end: usize) -> Result<Found> {
+        let find_out = |host: Lease| async move {
             let stat = host.stat(target).await?;
             match stat.file_type().is_some_and(|kind| kind.is_dir()) {
                 true => list(&host, target).await.map(Found::Folder),
-                false => read_ends(&host, target, &stat).await.map(Found::File),
+                false => read_ends(&host, target, &stat, each_end).await.map(Found::File),
             }
         };
         self.pool.reading(&target.host, find_out).await
@@ -103,15 +111,18 @@ impl Scout {
     }
 }
 
-const WITHOUT_NULS: &str = r"LC_ALL=C command tr -d '\000'";
-
-async fn read_ends(host: &Connection, target: &Target, stat: &MetaData) -> Result<Ends> {
+async fn read_ends(
+    host: &Connection,
+    target: &Target,
+    stat: &MetaData,
+    each_end: usize,
+) -> Result<Ends> {
     let limit = host.settings.max_file_size;
-    let (size, half) = (stat.len().unwrap_or(0), limit as u64 / 2);
+    let (size, kept) = (stat.len().unwrap_or(0), each_end.min(limit / 2) as u64);
     let bytes_in =
         async |range| host.chunks(target, stat, range).await?.map_ok(Vec::from).try_concat().await;
     if size > limit as u64 {
-        let (start, end) = tokio::try_join!(bytes_in(0..half), bytes_in(size - half..size))?;
+        let (start, end) = tokio::try_join!(bytes_in(0..kept), bytes_in(size - kept..size))?;
         return Ok(Ends { start, end: end.into(), size });
     }
     // The size may be wrong: a log grows, and the files in `/proc` claim to be empty.

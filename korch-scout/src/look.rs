@@ -148,7 +148,7 @@ impl Scout {
             }
         };
         let answer = match work {
-            Work::Read => match self.read(&target, page).await? {
+            Work::Read => match self.read(&target, page, self.settings.max_result_size).await? {
                 Contents::Text(text) if text.size() == 0 => "(empty file)".to_owned().into(),
                 Contents::Text(text) => return Ok(Seen::Text(text.into())),
                 Contents::Binary(file) => return Ok(binary(&file)),

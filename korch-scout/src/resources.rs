@@ -104,7 +104,7 @@ impl Fleet {
 
     async fn contents_at(&self, address: &Address, lines: Option<Page>) -> Result<Contents> {
         match address {
-            Address::Path(target) => self.0.read(target, lines).await,
+            Address::Path(target) => self.0.read(target, lines, usize::MAX).await,
             Address::Service { host, path } => {
                 let text = self.0.service(host, path).await?;
                 Ok(Contents::Text(match lines {

@@ -23,6 +23,7 @@ pub(super) const ALTERNATIVES: &[(&str, &str)] = &[
     ("sudo doas su", "Leave it out, as in `journalctl -n 50`: a query has the account's own rights"),
     ("watch timeout time nice env sh bash",
         "Write the command by itself, as in `uptime; free -m`, and ask again to see a change"),
+    ("test [ [[ if", "Use `ls -d FILE && echo yes`"),
     ("xargs for while", "Use a glob, as in `wc -l *.log`, or `grep -r --include='*.log' TEXT .`"),
     ("less more view vi vim nano zless", "Use `sed -n '1,200p' FILE`, `tail -n 200 FILE` or `zcat -f FILE`"),
     ("gzip gunzip", "Use `zcat -f FILE` or `zgrep TEXT FILE`"),
@@ -46,7 +47,7 @@ pub(super) const ALTERNATIVES: &[(&str, &str)] = &[
 
 /// The names of the programs, each with its subcommands.
 pub(crate) fn programs() -> String {
-    let mut families = BTreeMap::from([("find", Vec::new()), ("ip", Vec::new())]);
+    let mut families = BTreeMap::from(["echo", "find", "ip"].map(|name| (name, Vec::new())));
     for program in PROGRAMS {
         let (family, subcommand) = program.name.split_once(' ').unzip();
         families.entry(family.unwrap_or(program.name)).or_default().extend(subcommand);

@@ -29,6 +29,22 @@ pub(super) fn rewrite(program: &str) -> Result<String> {
     }
 }
 
+/// The value of a `-v`, with the name that the variable has in the new program.
+pub(super) fn assignment(text: &str) -> Result<String> {
+    let is_name =
+        |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    match text.split_once('=') {
+        Some((name, value)) if is_name(name) && !among(RESERVED, name) => {
+            Ok(format!("{}={value}", variable(name)))
+        }
+        _ => refuse("`awk -v` needs a name of your own and a value: `awk -v n=5 'NR > n' FILE`"),
+    }
+}
+
+fn variable(name: &str) -> String {
+    if among(VARIABLES, name) { name.to_owned() } else { format!("v_{name}") }
+}
+
 fn among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
@@ -194,7 +210,7 @@ impl<'a> Parser<'a> {
                 false => (name == "length").then(|| "length($0)".to_owned()),
             };
         }
-        let name = if among(VARIABLES, name) { name.to_owned() } else { format!("v_{name}") };
+        let name = variable(name);
         match self.rest.starts_with('[') {
             true => Some(name + &self.enclosed("[", "]", Self::list)?),
             false => Some(name),

@@ -25,7 +25,7 @@ use programs::{COMPOSE, PROGRAMS, Program};
 use words::{Stage, Word};
 
 use crate::fault::{Result, refuse};
-use crate::ssh::Script;
+use crate::ssh::{Script, quote};
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
 const MAX_STAGES: usize = 16;
@@ -74,6 +74,15 @@ fn call(words: &[Word], file: Option<&Word>) -> Result<Call> {
     match texts[..] {
         ["find", ..] => find::call(&words[1..], file),
         ["ip", ..] => ip::call(&texts[1..]),
+        ["echo", "-n", ..] => Ok(echo("%b", &texts[2..])),
+        ["echo", "-e", ..] => Ok(echo(r"%b\n", &texts[2..])),
+        ["echo", ..] => Ok(echo(r"%b\n", &texts[1..])),
+        // To `getopt` this would be the user `x`, and `ps` forgives it only as one word.
+        ["ps", "-aux" | "-auxf" | "-auxw" | "-auxww", ..] => {
+            let words =
+                [vec![Word::literal("ps"), Word::literal(&texts[1][1..])], words[2..].to_vec()];
+            call(&words.concat(), file)
+        }
         ["git", ..] => git(&words[1..]),
         ["docker", "compose", ..] => compose("docker compose", &words[2..]),
         ["docker-compose", ..] => compose("docker-compose", &words[1..]),
@@ -82,6 +91,12 @@ fn call(words: &[Word], file: Option<&Word>) -> Result<Call> {
             program.call(program.command(), rest, file)
         }
     }
+}
+
+/// Each shell's `echo` has options of its own, and would print the `--` before "--- disk ---".
+fn echo(format: &str, words: &[&str]) -> Call {
+    let words = vec!["command printf".into(), quote(format), quote(&words.join(" "))];
+    Call { words, reads: Vec::new() }
 }
 
 /// The program whose name is `family` and the first words, and the words after those.

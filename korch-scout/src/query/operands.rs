@@ -24,6 +24,11 @@ impl Program {
             operands.extend(file);
         }
         self.check(&operands)?;
+        for option in
+            options.iter_mut().filter(|it| self.operands == Operands::Awk && it.name == "-v")
+        {
+            option.value = option.value.as_deref().map(awk::assignment).transpose()?;
+        }
 
         let mut line = options.iter().map(Given::written).collect::<Result<Vec<_>>>()?;
         let each = |write: fn(&Word) -> Result<String>| -> Result<Vec<String>> {

@@ -80,7 +80,7 @@ impl Program {
 const ENDS: &str = "-n=- -c=- --lines= --bytes= --quiet --verbose";
 const FORMAT: &str = "-f= --format=";
 const DOCKER_IMAGES: &str = "--all --digests --filter= --format= --no-trunc";
-const DOCKER_LOGS: &str = "-n= --follow --since= --tail= --timestamps --until=";
+const DOCKER_LOGS: &str = "-n= --details --follow --since= --tail= --timestamps --until=";
 const DOCKER_PS: &str = "-f= -n= --all --filter= --format= --no-trunc --size";
 const GREP_FLAGS: &str = "abcEFGhHiIlLnoPqrRsvwxz";
 const GREP: &str = "-A= -B= -C= -e=- -m= --after-context= --before-context= --color? --context= \
@@ -107,19 +107,19 @@ pub(super) const COMPOSE: Program =
 
 #[rustfmt::skip]
 pub(super) const PROGRAMS: &[Program] = &[
-    program("awk", Awk, "", "-F=-"),
+    program("awk", Awk, "", "-F=- -v="),
     program("basename", Words, "", ""),
     program("bzcat", Files, "", ""),
     program("cat", Files, "AbEnsTv", "--number --show-all"),
     program("cd", Paths, "", ""),
     program("cmp", Paths, "ls", ""),
     program("column", Files, "t", "-s=-"),
-    program("cut", Files, "s", "-b=- -c=- -d=- -f=- --bytes= --characters= --delimiter= --fields= --complement"),
+    program("cut", Files, "s", "-b=- -c=- -d=- -f=- --bytes= --characters= --delimiter= --fields= --complement --output-delimiter="),
     program("date", Operands::Format, "uR", "-d=- -I? --date= --iso-8601? --utc"),
-    program("df", Paths, "ahHiklPT", "-t= -x= --human-readable --inodes --total --output?"),
+    program("df", Paths, "ahHiklmPT", "-B= -t= -x= --human-readable --inodes --total --output?"),
     program("diff", Files, "abBciNqrsuwy", "-U= -x= --brief --recursive --unified? --exclude="),
     program("dirname", Words, "", ""),
-    program("dmesg", Operands::None, "dekrtTx", "-f= -l= --ctime --facility= --level= --since= --time-format= --until="),
+    program("dmesg", Operands::None, "deHkrtTx", "-f= -l= --ctime --facility= --level= --since= --time-format= --until="),
     program("docker compose images", Words, "q", ""),
     program("docker compose logs", Words, "ft", "-n= --follow --no-color --no-log-prefix --since= --tail= --timestamps --until="),
     program("docker compose ls", Operands::None, "aq", "--all --format="),
@@ -147,12 +147,11 @@ pub(super) const PROGRAMS: &[Program] = &[
     program("docker volume ls", Operands::None, "q", "-f= --filter= --format="),
     program("dpkg-query", Words, "lLsSW", ""),
     program("du", Paths, "abchkLmsx", "-d= -t= --all --apparent-size --exclude= --human-readable --max-depth= --summarize --total"),
-    program("echo", Words, "n", ""),
     program("egrep", PatternAndFiles, GREP_FLAGS, GREP).runs("command grep -E"),
     program("fgrep", PatternAndFiles, GREP_FLAGS, GREP).runs("command grep -F"),
     program("file", Paths, "bhiL", "--brief --mime --mime-type"),
     program("findmnt", Words, "bDJlnrR", "-o= -t= -T= --df --output= --real --target= --types="),
-    program("free", Operands::None, "bghkmtw", "--human"),
+    program("free", Operands::None, "bghkmtw", "-c= -s= --human"),
     program("getent", Verb("ahosts ahostsv4 ahostsv6 group hosts passwd services"), "", ""),
     program("git blame", Revisions, "elsw", "-L= --date=").with("--no-textconv"),
     program("git branch", Operands::None, "arv", "--all --contains= --remotes --show-current --sort= --verbose").with("--list"),
@@ -172,9 +171,9 @@ pub(super) const PROGRAMS: &[Program] = &[
     program("hostname", Operands::None, "fiIs", ""),
     program("hostnamectl", Verb("status"), "", ""),
     program("id", Words, "gGnu", ""),
-    program("iostat", Numbers, "cdhkmtxyz", ""),
-    program("journalctl", Words, "aefkmqrx",
-        "-b?? -g= -n= -o= -p= -S=- -t= -u= -U=- --boot?? --catalog --disk-usage --dmesg --follow --grep= \
+    program("iostat", Words, "cdhkmtxyz", ""),
+    program("journalctl", Words, "aefklmqrx",
+        "-b?? -g= -n= -o= -p= -S=- -t= -u= -U=- --all --boot?? --catalog --disk-usage --dmesg --follow --full --grep= \
          --identifier= --lines= --list-boots --no-hostname --no-pager --output= --priority= --quiet --reverse \
          --since= --system --unit= --until= --user --user-unit= --utc"),
     program("jq", Jq, "acejMnrRsS", "--compact-output --raw-output --slurp --sort-keys"),
@@ -193,7 +192,7 @@ pub(super) const PROGRAMS: &[Program] = &[
     program("nproc", Operands::None, "", "--all"),
     program("paste", Files, "s", "-d=-"),
     program("pgrep", Words, "acfilnovx", "-d= -P= -u= -U="),
-    program("pidof", Words, "sx", ""),
+    program("pidof", Words, "", ""),
     program("pidstat", Numbers, "dhlrtuw", "-C= -p="),
     program("ps", Words, "aAdefFHjlLTwx", "-C= -o= -p= -u= -U= --forest --no-headers --pid= --ppid= --sort="),
     program("pstree", Words, "alpsu", ""),
@@ -215,7 +214,7 @@ pub(super) const PROGRAMS: &[Program] = &[
         "-k= -t=- --field-separator= --human-numeric-sort --ignore-case --key= --numeric-sort --reverse \
          --stable --unique --version-sort"),
     program("ss", Words, "46aeHilmnoprstuwx", "--all --listening --no-header --numeric --processes --summary --tcp --udp"),
-    program("stat", Paths, "Lt", "-c= --dereference --format= --printf="),
+    program("stat", Paths, "Lt", "-c= --dereference --file-system --format= --printf="),
     program("systemctl", Verb(SYSTEMCTL), "alq",
         "-n= -o= -p= -t= --all --failed --full --lines= --no-legend --no-pager --output= --plain --property= \
          --quiet --reverse --state= --type= --user --value"),

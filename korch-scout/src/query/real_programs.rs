@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
 use super::options::Takes;
 use super::programs::Operands;
 use super::*;
@@ -83,12 +86,13 @@ fn scout_agrees_with_the_real_programs_on_each_option() {
             continue;
         }
         let name = program.name.replace("docker compose", "docker-compose");
-        // These print what they do not know.
-        let can_refuse = !["echo", "git rev-parse"].contains(&name.as_str());
-        if can_refuse && program.listed().next().is_some() {
+        let shows_usage = ["awk", "iostat", "mpstat", "pidstat", "ps", "tree"].contains(&&*name);
+        let unknown = if shows_usage { "usage:|sh: " } else { UNKNOWN };
+        // `rev-parse` prints what it does not know.
+        if name != "git rev-parse" && program.listed().next().is_some() {
             let real = name.replace("zgrep", "grep").replace("git reflog", "git reflog show");
             let (said, complaint) = run(folder, "", &format!("{real} -% --absent-option"));
-            if !has_any(&(said + &complaint), UNKNOWN) {
+            if !has_any(&(said + &complaint), unknown) {
                 faults.push(format!("{name} complains in other words: {complaint}"));
             }
         }
@@ -101,11 +105,15 @@ fn scout_agrees_with_the_real_programs_on_each_option() {
         {
             let value = match takes {
                 Takes::Value { .. } if name == "sed" => " p",
+                Takes::Value { .. } if name == "ps" && ["-o", "--sort"].contains(&&*option) => {
+                    " pid"
+                }
+                Takes::Value { .. } if name == "awk" => " a=1",
                 Takes::Value { .. } => " 1",
                 Takes::OptionalValue { .. } | Takes::Nothing => "",
             };
             let complaint = run_traced(folder, &format!("{name} {option}{value} {script}")).1;
-            if has_any(&complaint, UNKNOWN) || value.is_empty() && has_any(&complaint, TOO_FEW) {
+            if has_any(&complaint, unknown) || value.is_empty() && has_any(&complaint, TOO_FEW) {
                 faults.push(format!("{name} {option}{value}: {complaint}"));
             }
             // These take the next word if there is one.
@@ -181,6 +189,7 @@ fn scout_rewrites_awk_and_sed_to_what_they_meant() {
         -F '[:,]' '/^start/{print $3 "-" $2}'
         '$4 >= 500 && $2 != "POST" || NR == 1'
         '$5+0 > 100 {n[$1]++; sum += $5} END {for (k in n) print n[k], k, sum / NR}'
+        -v least=500 -v OFS='\t' '$4 >= least {print $1, $5}'
         '/start/,/end/'
         '$3 ~ /^\/a\/b\.html$/ {printf "%-6s|%5.1f%%\t\"%s\"\n", $2, $5/1e1, toupper($3)}'
         '!seen[$1]++'
@@ -209,5 +218,22 @@ fn scout_rewrites_awk_and_sed_to_what_they_meant() {
             assert!(!theirs.0.is_empty() && theirs.1.is_empty(), "{version}: {query}: {theirs:?}");
             assert_eq!(run(folder.path(), "", &ours), theirs, "{version}: {query}");
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 5000, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    #[ignore = "needs GNU sed"]
+    fn scout_writes_no_sed_that_its_sandbox_objects_to(
+        script in r"(/([\[\]\\;,]|w x|/){1,3}/,?){0,2}(p|s/([\[\]\\;/]|w x|e){0,4}/([\]\\;]|w x){0,2}/[gew]?)",
+    ) {
+        let Ok(commands) = sed::commands(&[script]) else { return Ok(()) };
+        let options = commands.iter().flat_map(|command| ["-e", command]);
+        let ran = Command::new("sed").arg("--sandbox").args(options).stdin(Stdio::null()).output();
+        prop_assert!(!String::from_utf8_lossy(&ran.unwrap().stderr).contains("sandbox"));
     }
 }

@@ -27,6 +27,8 @@ fn everyday_queries_are_written_afresh() {
         ("journalctl -b -1 -b -p err -xb", "command journalctl -b'-1' -b -p 'err' -x -b"),
         ("lsof -nPi :80 +L1 -- +m", "command lsof -n -P -i':80' +L1 -- '+m'"),
         ("systemctl --no-pager status x", "command systemctl --no-pager 'status' 'x'"),
+        ("echo '--- a' b", r"command printf '%b\n' '--- a b'"),
+        ("ps -aux --sort=-rss", "command ps --sort='-rss' 'aux'"),
         ("ip -br a", "command ip -br address show"),
         ("ip l s eth0 down", "command ip link show 'eth0' 'down'"),
         ("docker compose -p a logs -t", "command docker compose -p 'a' logs -t"),
@@ -70,6 +72,7 @@ fn whatever_could_write_or_start_a_program_is_refused() {
         awk 'BEGIN {ARGV[1] = "y"}'
         awk '@load "filefuncs"'
         awk -f y x
+        awk -v ARGC=1 1
         awk -i inplace 1 x
         awk 1 /inet/tcp/0/localhost/1
         git pull

@@ -21,7 +21,7 @@ pub(super) struct Stage {
     pub(super) redirection: &'static str,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Word {
     pub(super) text: String,
     /// Each character, and whether it stood outside quotes.

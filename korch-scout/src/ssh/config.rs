@@ -1,9 +1,9 @@
 //! The names of the hosts in an SSH config file. All else in it is left to `ssh`.
 
 use std::collections::BTreeSet;
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{ErrorKind, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -63,6 +63,7 @@ impl Config {
             config = Self { copies: Some(folder.tempdir().map_err(no_copy)?), ..Self::default() };
             let mut text = config.read(path, &[])?;
             if is_default {
+                check_owner(path)?;
                 text += "Match all\nInclude /etc/ssh/ssh_config\n";
             }
             config.file_for_ssh = config.keep_copy(&text)?;
@@ -159,8 +160,10 @@ impl Config {
                 return refuse(format!("the SSH config has over {MAX_INCLUDES} includes"));
             }
             let text = self.read(&file, within)?;
-            lines
-                .extend(self.keep_copy(&text)?.map(|it| format!("Include \"{}\"\n", it.display())));
+            if let Some(copy) = self.keep_copy(&text)? {
+                check_owner(&file)?;
+                lines += &format!("Include \"{}\"\n", copy.display());
+            }
         }
         // Tokens such as `%h` are left to `ssh`.
         Ok(if written.contains('%') {
@@ -168,6 +171,18 @@ impl Config {
         } else {
             lines
         })
+    }
+}
+
+/// `ssh` refuses a file that others could have written, and cannot tell that from a copy.
+fn check_owner(path: &Path) -> Result<()> {
+    let is_safe = |file: Metadata| {
+        let others = if file.gid() == uzers::get_current_gid() { 0o002 } else { 0o022 };
+        [0, uzers::get_current_uid()].contains(&file.uid()) && file.mode() & others == 0
+    };
+    match path.metadata().map(is_safe) {
+        Ok(false) => refuse(format!("others can write to the SSH config {}", path.display())),
+        _ => Ok(()),
     }
 }
 

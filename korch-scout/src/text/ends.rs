@@ -9,7 +9,9 @@ use super::excerpt::{first_lines, last_lines};
 use super::{Excerpt, Masker, Source};
 
 /// What is dropped on each side of the gap, where a secret may have lost what marks it as one.
-const MAX_MARGIN: usize = 8 << 10;
+pub(crate) const MAX_MARGIN: usize = 8 << 10;
+/// The start that tells text from a binary file.
+pub(crate) const SAMPLE_BYTES: usize = 1024;
 /// A crash or a rotation leaves runs of NULs in many a log.
 const NULS: &str = "\0\0\0\0\0\0\0\0";
 
@@ -48,7 +50,7 @@ impl Ends {
 
     /// NULs alone do not make a file binary: `/proc` parts its words with them.
     pub(crate) fn is_binary(&self) -> bool {
-        let start = &self.start[..self.start.len().min(1024)];
+        let start = &self.start[..self.start.len().min(SAMPLE_BYTES)];
         let is_foreign = |c: char| c.is_ascii_control() && !"\0\x07\x08\t\n\x0c\r\x1b".contains(c);
         let text = decode(start);
         text.contains('\0') && text.contains(is_foreign)

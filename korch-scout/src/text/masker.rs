@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use korch_core::{MASK, Secret, Secrets, mask_settings};
 
+use super::password_files::password_in;
 use crate::Settings;
 
 /// The widths of a line in a PEM file and in an OpenSSH key.
@@ -44,8 +45,8 @@ impl Masker {
         self.mask_lone_lines(&with_lines_of(&masked, &self.known.mask(&masked)))
     }
 
-    /// Masks a known value that stands alone, and the lines of a key whose markers are missing,
-    /// as after `grep`. Those of a certificate stay, if its marker is there.
+    /// Masks a known value that stands alone, the lines of password files, and those of a key whose
+    /// markers are missing, as after `grep`. Those of a certificate stay, if its marker is there.
     fn mask_lone_lines(&self, text: &str) -> String {
         let mut masked = String::with_capacity(text.len());
         let (mut is_public, mut key_column) = (false, None::<usize>);
@@ -61,16 +62,18 @@ impl Masker {
                 && (base64.ends_with('=') || base64.len() >= 4 && is_mixed(base64));
             let secret = if !is_public && is_key_line(base64) {
                 key_column = Some(column);
-                base64
+                Some(column..content.len())
             } else if is_last_of_key {
-                base64
+                Some(column..content.len())
             } else if self.known_lines.contains(value) {
-                value
+                Some(content.len() - value.len()..content.len())
             } else {
-                masked.push_str(line);
-                continue;
+                password_in(content)
             };
-            masked.extend([&content[..content.len() - secret.len()], MASK, &line[content.len()..]]);
+            match secret {
+                Some(secret) => masked.extend([&line[..secret.start], MASK, &line[secret.end..]]),
+                None => masked.push_str(line),
+            }
         }
         masked
     }

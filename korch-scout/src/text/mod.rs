@@ -4,10 +4,11 @@ mod answer;
 mod ends;
 mod excerpt;
 mod masker;
+mod password_files;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use answer::{Answer, fair_shares};
-pub(crate) use ends::{Ends, decode};
+pub(crate) use ends::{Ends, MAX_MARGIN, SAMPLE_BYTES, decode};
 pub(crate) use excerpt::{Excerpt, Page, Source, in_units};
 pub(crate) use masker::Masker;

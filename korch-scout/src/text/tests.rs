@@ -62,6 +62,42 @@ fn a_page_says_where_it_is_and_how_to_go_on() {
 }
 
 #[test]
+fn a_page_of_a_long_output_is_given_only_from_what_was_kept() {
+    let page = |offset| file(numbered(1000).as_bytes(), 400).page(Page { offset, limit: Some(1) });
+    assert_eq!(page(2).unwrap().start, "line 0002\n");
+    assert_eq!(page(-2).unwrap().start, "line 0999\n");
+    assert!(page(500).is_err() && page(-500).is_err());
+}
+
+#[test]
+fn the_password_files_of_a_host_are_masked() {
+    for line in [
+        "root:<$y$j9T$salt$Zq81kdLLp0Zq81kdLLp0Zq81kdLLp0>:19000:0:99999:7:::",
+        "ann:<$apr1$salt$Zq81kdLLp0Zq81kdLLp0Zq>",
+        "db.internal:5432:shop:app:<Zq81kdLLp0>",
+        "./.pgpass:1:*:*:*:app:<Zq81kdLLp0>",
+        "machine example.org login ann password <Zq81kdLLp0> account a",
+        "  password <Zq81kdLLp0>",
+        "root:x:0:0:root:/root:/bin/bash",
+        "app.log:1234:10:00:01",
+        "Failed password for ann; login again",
+        "password required pam_unix.so",
+    ] {
+        let masked = match (line.split_once('<'), line.split_once('>')) {
+            (Some((before, _)), Some((_, after))) => format!("{before}{MASK}{after}"),
+            _ => line.to_owned(),
+        };
+        assert_eq!(masker("").mask(&line.replace(['<', '>'], "")), masked);
+    }
+}
+
+#[test]
+fn a_quote_that_is_never_closed_does_not_hide_the_rest_of_a_log() {
+    let log = "10:01 WARN got token=\"Xk29fjQ0\n10:02 ERROR disk full\n";
+    assert_eq!(masker(log).mask(log), log.replace("Xk29fjQ0", MASK));
+}
+
+#[test]
 fn logs_are_text_however_they_were_saved() {
     let text = numbered(100) + "café 上\n";
     let utf16 = |to_bytes: fn(u16) -> [u8; 2]| {

@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use serde_json::json;
@@ -115,4 +116,6 @@ async fn an_include_may_name_a_variable() {
     assert_has(&listed, "extra (unusable) -> someone-else@127.0.0.1");
     assert_has(&listed, "web1 (online)");
     assert_has(hosts(&[]).await, "HOSTS");
+    fs::set_permissions(fleet.path("my hosts/a.conf"), PermissionsExt::from_mode(0o666)).unwrap();
+    assert_has(hosts(&[("HOSTS", &fleet.path("my hosts"))]).await, "others can write");
 }
