@@ -19,14 +19,17 @@ impl ModelConfig {
         self.provider == provider || self.base_url.as_ref().is_some_and(|url| url.starts_with(root))
     }
 
-    fn host_is_within(&self, domains: &[&str]) -> bool {
-        let url = self.base_url.as_deref().and_then(|url| Url::parse(url).ok());
-        let host = format!(".{}", url.as_ref().and_then(Url::host_str).unwrap_or_default());
-        domains.iter().any(|domain| host.ends_with(domain))
+    /// Whether the `base_url` is in one of these domains, and has no path or one that begins so.
+    fn url_is_within(&self, domains: &[&str], path: &str) -> bool {
+        self.base_url.as_deref().and_then(|url| Url::parse(url).ok()).is_some_and(|url| {
+            let host = format!(".{}", url.host_str().unwrap_or_default());
+            let has_path = url.path() == "/" || url.path().starts_with(path);
+            has_path && domains.iter().any(|domain| host.ends_with(domain))
+        })
     }
 
     pub(crate) fn is_azure(&self) -> bool {
-        self.provider == Provider::Azure || self.host_is_within(&AZURE_DOMAINS)
+        self.provider == Provider::Azure || self.url_is_within(&AZURE_DOMAINS, "/openai")
     }
 
     /// Whether the address is one of OpenAI's own, or of Azure's.
@@ -34,8 +37,8 @@ impl ModelConfig {
         let has_usual_address = self.base_url.is_none()
             && matches!(self.provider, Provider::OpenAi | Provider::OpenAiChat | Provider::Azure);
         has_usual_address
-            || self.host_is_within(&[".api.openai.com"])
-            || self.host_is_within(&AZURE_DOMAINS)
+            || self.url_is_within(&[".api.openai.com"], "/v1")
+            || self.url_is_within(&AZURE_DOMAINS, "/openai")
     }
 
     /// OpenAI's newer models take tools only by Responses, which few of its copies have.
@@ -69,6 +72,7 @@ mod tests {
             (Provider::OpenAi, Some("https://api.openai.com/v1/chat/completions"), false),
             (Provider::OpenAi, Some("https://api.openai.com.example/v1"), false),
             (Provider::OpenAi, Some("http://127.0.0.1:8080/v1"), false),
+            (Provider::OpenAi, Some("https://shop.services.ai.azure.com/models"), false),
             (Provider::OpenAiChat, None, false),
             (Provider::Azure, None, true),
             (Provider::Azure, Some("https://shop.openai.azure.com"), true),

@@ -65,7 +65,10 @@ impl CredentialCommand {
             tokio::try_join!(read(child.stdout.take()), read(child.stderr.take()))?;
         let status = child.wait().await?;
         if !status.success() {
-            return Err(io::Error::other(format!("{status}: {}", stderr.trim())));
+            return Err(io::Error::other(format!(
+                "{status}: {}",
+                korch_core::mask_credentials(stderr.trim())
+            )));
         }
         Ok(stdout)
     }

@@ -84,17 +84,13 @@ impl<W: Wire> HttpModel<W> {
         let mut corrections = 0;
         loop {
             let mut reply = self.negotiate(&mut turn, &tools.json).await?;
-            let unparsed = Unparsed::find(&reply, &turn);
-            let is_last_try = corrections == MAX_CORRECTIONS;
-            if unparsed.is_none() || is_last_try {
-                reuse_earlier_answer(&mut reply, &request, is_last_try);
-            }
-            let Some(unparsed) = unparsed.and_then(|_| Unparsed::find(&reply, &turn)) else {
+            let Some(unparsed) = Unparsed::find(&reply, &turn) else {
+                reuse_earlier_answer(&mut reply, &request);
                 reply.warnings.extend(warnings(&turn));
                 return Ok(reply);
             };
             request.count_failed_try(reply.usage);
-            if is_last_try {
+            if corrections == MAX_CORRECTIONS {
                 return Err(Fault::new(ModelErrorKind::Unavailable, unparsed.complaint()));
             }
             corrections += 1;
@@ -180,16 +176,16 @@ impl<W: Wire> HttpModel<W> {
 
 /// A model that gave its answer beside its last calls may have nothing to add. If it stays silent
 /// when it is asked again, those words are its answer.
-fn reuse_earlier_answer(reply: &mut Reply, request: &ModelRequest<'_>, was_corrected: bool) {
-    if !reply.is_blank() || reply.finish != Finish::Done {
+fn reuse_earlier_answer(reply: &mut Reply, request: &ModelRequest<'_>) {
+    let was_blank =
+        matches!(request.messages.last(), Some(Message::Assistant(it)) if it.is_blank());
+    if !(was_blank && reply.is_blank() && reply.finish == Finish::Done) {
         return;
     }
-    let was_asked_again =
-        was_corrected || matches!(request.messages.last(), Some(Message::Assistant(_)));
     let since_told = request.messages.iter().rev().take_while(|it| !matches!(it, Message::User(_)));
     let mut earlier =
         since_told.filter(|it| matches!(it, Message::Assistant(_))).map(Message::text);
-    if let Some(answer) = earlier.find(|text| !text.trim().is_empty()).filter(|_| was_asked_again) {
+    if let Some(answer) = earlier.find(|text| !text.trim().is_empty()) {
         reply.text = answer.into();
         request.emit(Delta::Text(answer));
         let warning =

@@ -82,7 +82,7 @@ impl<'a> Draft<'a> {
             kept: Vec::new(),
             order: Vec::new(),
             citations: Vec::new(),
-            tag: ThinkTag::default(),
+            tag: ThinkTag::new(turn.request.instructions),
             closing_tag: None,
             is_muted: false,
             warnings: Vec::new(),
@@ -141,7 +141,7 @@ impl<'a> Draft<'a> {
     pub(super) fn rewind(&mut self) -> (String, String) {
         self.flush_text();
         self.order.retain(|slot| !matches!(slot, Slot::Text(_) | Slot::Reasoning(_)));
-        self.tag = ThinkTag::default();
+        self.tag = ThinkTag::new(self.turn.request.instructions);
         self.is_muted = true;
         (std::mem::take(&mut self.text), std::mem::take(&mut self.reasoning))
     }

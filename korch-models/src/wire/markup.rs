@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Turn;
-use super::think_tag::TAGS;
+use super::think_tag::{CLOSE, OPEN, TAGS};
 
 /// What the chat templates of open models put around or into a call.
 const CALL_MARKERS: [&str; 26] = [
@@ -137,18 +137,30 @@ fn first_marker(text: &str, request: &ModelRequest<'_>) -> Option<(&'static str,
     if !finder.is_match(text) || serde_json::from_str::<&RawValue>(text).is_ok() {
         return None;
     }
-    let told = request.messages.iter().filter(|message| matches!(message, Message::User(_)));
-    let mut is_asked_about = vec![false; MARKERS.len()];
-    for found in told.map(Message::text).flat_map(|told| finder.find_iter(told)) {
-        is_asked_about[found.pattern()] = true;
-    }
+    let mut is_asked_for = vec![None; MARKERS.len()];
     prose(text).into_iter().find_map(|(start, prose)| {
         let found = finder.find_iter(prose).find(|found| {
             let is_mention = is_mention(&prose[..found.start()], &prose[found.end()..]);
-            !is_mention && !is_asked_about[found.pattern()]
+            let asked = || asks_for(request, MARKERS[found.pattern()]);
+            !is_mention && !*is_asked_for[found.pattern()].get_or_insert_with(asked)
         })?;
         Some((MARKERS[found.pattern()], start + found.start()))
     })
+}
+
+/// Whether a request has this marker itself, so that it may be wanted in the answer. Instructions
+/// that describe `<think>`, or calls where there are tools, only repeat the model's template.
+fn asks_for(request: &ModelRequest<'_>, marker: &str) -> bool {
+    let is_the_templates = [OPEN, CLOSE].contains(&marker)
+        || (CALL_MARKERS.contains(&marker) && !request.tools.is_empty());
+    let told = request.messages.iter().filter(|message| matches!(message, Message::User(_)));
+    let instructions = (!is_the_templates).then_some(request.instructions);
+    // A closing tag is asked for with its opening one.
+    let opening =
+        TAGS.iter().find(|tags| tags.1 == marker && !is_the_templates).map_or(marker, |it| it.0);
+    told.map(Message::text)
+        .chain(instructions)
+        .any(|it| it.contains(marker) || it.contains(opening))
 }
 
 /// The stretches of a text that are not Markdown code, each with its place.
@@ -211,7 +223,10 @@ fn is_bare_call(text: &str, turn: &Turn<'_>) -> bool {
         turn.request.tools.names().any(|tool| turn.names.on_wire(tool) == name)
     };
     let code = text.trim_start_matches('[').trim_start_matches("print(");
-    if code.split_once(['(', '{', '[']).is_some_and(|(name, _)| is_offered(name)) {
+    if code
+        .split_once(['(', '{', '['])
+        .is_some_and(|(name, _)| !name.contains(' ') && is_offered(name))
+    {
         return true;
     }
     let json = text.find('{').map_or("", |at| &text[at..]);

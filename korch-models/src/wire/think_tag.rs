@@ -22,6 +22,8 @@ pub(super) struct ThinkTag {
     held: String,
     /// Empty until a tag has opened.
     closing: &'static str,
+    /// The opening tags that belong to the answer.
+    wanted: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -34,6 +36,13 @@ enum Stage {
 }
 
 impl ThinkTag {
+    /// Leaves a tag in the answer if the instructions ask for it, unless it is `<think>`.
+    pub fn new(instructions: &str) -> Self {
+        let openings = TAGS.into_iter().map(|(opening, _)| opening);
+        let wanted = openings.filter(|it| *it != OPEN && instructions.contains(it)).collect();
+        Self { wanted, ..Self::default() }
+    }
+
     pub fn feed(&mut self, text: &str, out: &mut impl FnMut(Delta<'_>)) {
         match self.stage {
             Stage::Answer => out(Delta::Text(text)),
@@ -43,7 +52,9 @@ impl ThinkTag {
             Stage::Opening => {
                 let seen = std::mem::take(&mut self.held) + text;
                 let start = seen.trim_start();
-                if let Some((opening, closing)) = TAGS.iter().find(|it| start.starts_with(it.0)) {
+                if let Some((opening, closing)) =
+                    TAGS.iter().find(|it| start.starts_with(it.0) && !self.wanted.contains(&it.0))
+                {
                     self.closing = closing;
                     self.enter(Stage::Thinking, &start[opening.len()..], out);
                 } else if TAGS.iter().any(|(opening, _)| opening.starts_with(start)) {

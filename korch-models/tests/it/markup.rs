@@ -136,3 +136,16 @@ async fn an_answer_beside_the_last_call_stands_if_the_model_adds_nothing() {
     assert_eq!((&*reply.text, reply.warnings.len()), ("It is 31 °C.", 1));
     assert!(greet(&*model).await.unwrap().is_blank());
 }
+
+#[tokio::test]
+async fn tags_that_the_instructions_ask_for_stay_in_the_answer() {
+    for text in
+        ["<thinking>hmm</thinking>Yes", "Well.\n<thinking>hmm</thinking>\nYes", "<tool_call>mine"]
+    {
+        let server = Server::start([saying(OpenAi, text)]).await;
+        let (messages, tools) = ([Message::user("Hi")], korch_core::ToolList::default());
+        let mut request = ModelRequest::new(&messages, &tools);
+        request.instructions = "Reason in <thinking> tags, or write <tool_call> for me to read.";
+        assert_eq!(server.model(OpenAi).complete(request).await.unwrap().text, text);
+    }
+}

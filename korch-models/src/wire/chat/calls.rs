@@ -139,9 +139,9 @@ impl Fragment<'_> {
         }
         // The name may be a repeat. After whole arguments, something new makes it another call.
         let is_unplaced = self.index.is_none() && self.id.is_empty();
+        let only_closes = is_empty_object(self.arguments) && !self.id.is_empty();
         let opens = self.arguments.trim_start().starts_with('{')
-            && !is_empty_object(&call.arguments)
-            && !(is_empty_object(self.arguments) && !self.id.is_empty())
+            && !(only_closes || is_empty_object(&call.arguments))
             && !is_same(&call.arguments, self.arguments);
         (opens || is_unplaced || call.name != self.name) && is_whole(&call.arguments)
     }
