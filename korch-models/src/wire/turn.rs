@@ -11,6 +11,8 @@ use crate::ModelConfig;
 const AFRESH: &str = "+afresh";
 /// The reply was made without the images before it.
 const BLIND: &str = "+blind";
+/// The reply was made with only the newest of the images before it.
+const THINNED: &str = "+thinned";
 /// After so many refusals in a row, a conversation stops trying.
 const MAX_REFUSALS: u32 = 2;
 
@@ -29,6 +31,8 @@ pub(crate) struct Turn<'a> {
     reasoning_from: usize,
     /// The first message whose images are sent.
     images_from: usize,
+    /// Whether older images have given way in this turn.
+    is_thinned: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -51,7 +55,7 @@ impl<'a> Turn<'a> {
             let marks = reasoning.and_then(|it| it.origin.strip_prefix(origin)).unwrap_or_default();
             let (afresh, blind) = (marks.contains(AFRESH), marks.contains(BLIND));
             reasoning_from = if afresh { at } else { reasoning_from };
-            images_from = if blind { at } else { images_from };
+            images_from = if blind || marks.contains(THINNED) { at } else { images_from };
             reasoning_refusals = if afresh { reasoning_refusals + 1 } else { 0 };
             if std::mem::take(&mut has_new_images) {
                 image_refusals = if blind { image_refusals + 1 } else { 0 };
@@ -64,6 +68,7 @@ impl<'a> Turn<'a> {
             quirks,
             format: None,
             correction: None,
+            is_thinned: false,
             names,
             origin,
             reasoning_from: if reasoning_refusals < MAX_REFUSALS { reasoning_from } else { end },
@@ -124,9 +129,14 @@ impl<'a> Turn<'a> {
         count_images(self.request.messages) - self.images_sent()
     }
 
-    /// Sends none of the images so far, now or in later turns. A new one gets its own try.
+    /// Sends only the newest images, or none if those were all. Later turns send only what is new.
     pub fn drop_images(&mut self) {
-        self.images_from = self.request.messages.len();
+        let messages = self.request.messages;
+        let last_image = messages.iter().rposition(|message| !images_of(message).is_empty());
+        let before = &messages[..last_image.unwrap_or_default()];
+        let newest = before.iter().rposition(|it| matches!(it, Message::Assistant(_))).unwrap_or(0);
+        self.is_thinned = count_images(&messages[newest..]) < self.images_sent();
+        self.images_from = if self.is_thinned { newest } else { messages.len() };
     }
 
     /// The origin of this turn's reply, and whether it holds a note for later turns.
@@ -134,7 +144,8 @@ impl<'a> Turn<'a> {
         let end = self.request.messages.len();
         let afresh = if end > 0 && self.reasoning_from == end { AFRESH } else { "" };
         let blind = if end > 0 && self.images_from == end { BLIND } else { "" };
-        ([self.origin, afresh, blind].concat(), [afresh, blind] != [""; 2])
+        let marks = [afresh, blind, if self.is_thinned { THINNED } else { "" }].concat();
+        ([self.origin, &marks].concat(), !marks.is_empty())
     }
 
     /// Names the conversation to a provider that routes by it, so that its prompt cache is hit.

@@ -28,8 +28,8 @@ async fn a_limit_on_images_is_learned_once_for_all_conversations() {
         (400, "messages.3: too many images", &[6, 3, 3]),
         (400, "Invalid content type. image_url is only supported by certain models.", &[6, 0, 0]),
         (500, "image input is not supported - hint: provide the mmproj", &[6, 0, 0]),
-        (400, "messages.3.content.1.image: exceeds 5 MB maximum", &[6, 0, 6]),
-        (400, "You uploaded an unsupported image", &[6, 0, 6]),
+        (400, "messages.3.content.1.image: exceeds 5 MB maximum", &[6, 1, 6]),
+        (400, "You uploaded an unsupported image", &[6, 1, 6]),
     ] {
         let server =
             Server::start([Canned::refusal(status, words), sunny(OpenAi), sunny(OpenAi)]).await;
@@ -45,14 +45,14 @@ async fn a_limit_on_images_is_learned_once_for_all_conversations() {
 #[tokio::test]
 async fn after_a_bad_image_new_ones_are_tried_until_two_fail_in_a_row() {
     let (no, call) = (Canned::refusal(400, "Could not process it"), calling(OpenAi, "shot"));
-    let responses = [&no, &call, &call, &no, &call, &no, &call, &call];
+    let responses = [&no, &call, &call, &no, &call, &no, &call, &no, &call, &call];
     let server = Server::start(responses.map(Canned::clone)).await;
     let mut messages = screenshots(1);
-    for _ in 0..5 {
+    for _ in 0..6 {
         let reply = ask(&*server.model(OpenAi), &messages).await.unwrap();
         answer(&mut messages, reply, picture("a shot"));
     }
-    assert_eq!(server.counts(GIF), [1, 0, 1, 2, 0, 1, 0, 0]);
+    assert_eq!(server.counts(GIF), [1, 0, 1, 2, 1, 1, 0, 1, 0, 0]);
 }
 
 #[tokio::test]
