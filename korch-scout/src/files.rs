@@ -13,8 +13,8 @@ use crate::text::{Ends, Excerpt, MAX_MARGIN, Masker, Page, SAMPLE_BYTES, Source}
 
 /// The lines on each side of a page's start that are searched for a key which it cuts in two.
 const CONTEXT_LINES: u64 = 200;
-/// More lines than any file has, and few enough for a shell's arithmetic.
-const MAX_LINES: u64 = 1 << 48;
+/// More lines than a log has, and few enough for any `head`, which may count in 32 bits.
+const MAX_LINES: u64 = 2_000_000_000;
 const WITHOUT_NULS: &str = r"LC_ALL=C command tr -d '\000'";
 
 pub(crate) enum Contents {
