@@ -37,7 +37,8 @@ pub fn target_and_query(input: &[u8]) -> Option<()> {
         }
     }
     assert!(!quoted && !command.contains('\0'));
-    let bare = [" && ", " || ", " ; "].iter().fold(bare, |bare, joiner| bare.replace(joiner, " | "));
+    let bare =
+        [" && ", " || ", " ; "].iter().fold(bare, |bare, joiner| bare.replace(joiner, " | "));
     for stage in bare.replace("\"$HOME\"", "").split(" | ") {
         assert!(["command ", "scout_git ", "scout_zgrep "].iter().any(|it| stage.starts_with(it)));
         let stage = stage.split_once(" 2>").map_or(stage, |(words, to)| {
