@@ -6,18 +6,54 @@ pub mod file;
 #[cfg(doctest)]
 mod manual;
 
-pub use korch_core::*;
+#[cfg(feature = "mcp-server")]
+pub mod serve;
+
+pub use korch_core::{
+    Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Delta,
+    DeltaSink, DuplicateTool, Error, ErrorCode, FieldFilter, Finish, Hints, HumanDuration, Image,
+    InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message, ModelError,
+    ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price, Progress,
+    ProviderToolUse, Question, Reasoning, Registry, Reply, ReplyPart, Response, RunId, RunValues,
+    Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest, ToolCall, ToolError,
+    ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Usage, UsageSink,
+    async_trait, mask_credentials, mask_settings, parse_json, places, visible,
+};
+pub use korch_journal as journal;
+pub use korch_journal::store::{MemoryStore, Runs, Store};
+pub use korch_journal::{
+    Decision, EarlierCall, Event, EventKind, Events, Pause, PauseKind, Recording, Report, Status,
+};
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;
 #[cfg(feature = "models")]
 pub use korch_models as models;
-pub use korch_swarm::*;
+#[cfg(feature = "postgres")]
+pub use korch_postgres::PostgresStore;
+#[cfg(feature = "sqlite")]
+pub use korch_sqlite::SqliteStore;
+pub use korch_swarm::{
+    Agent, AgentSpec, Branch, BuildError, CallView, Cx, FnAgent, Hook, HookResult, Input, Launch,
+    Limits, OnError, OutputView, Permissions, Place, Prompt, RequestView, ResultView, Rule, Run,
+    RunHandle, Swarm, SwarmAgent, SwarmBuilder, Unmatched, Verdict, WorkerAgent, executor,
+};
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;
 pub use {schemars, serde_json};
 
-#[cfg(feature = "mcp-server")]
-pub mod serve;
+/// Where runs are kept: the stores, the [`Store`] trait for one of your own, and [`Runs`].
+pub mod store {
+    #[cfg(feature = "store-suite")]
+    pub use korch_journal::store::suite;
+    pub use korch_journal::store::{
+        Appended, Delivered, Durability, Handover, IndexChange, Lease, MemoryStore, Refusal,
+        RunQuery, RunSummary, Runs, SharedStore, Store, Topic, Watch, Watchers,
+    };
+    #[cfg(feature = "postgres")]
+    pub use korch_postgres::PostgresStore;
+    #[cfg(feature = "sqlite")]
+    pub use korch_sqlite::SqliteStore;
+}
 
 /// What most programs need: `use korch::prelude::*;`
 ///

@@ -32,8 +32,8 @@ pub fn file(input: &[u8]) -> Option<()> {
 pub fn recordings() -> Vec<String> {
     owned(&[
         include_str!("../../examples/recordings/order.jsonl"),
-        include_str!("../../korch-swarm/tests/format_1/cancelled.jsonl"),
-        include_str!("../../korch-swarm/tests/format_1/follow_up.jsonl"),
+        include_str!("../../tests/format_1/cancelled.jsonl"),
+        include_str!("../../tests/format_1/follow_up.jsonl"),
     ])
 }
 
@@ -45,8 +45,9 @@ pub fn recording(input: &[u8]) -> Option<()> {
     let again: Recording = str::from_utf8(&export).unwrap().parse().unwrap();
     assert_eq!(json!(again.report()), json!(recording.report()));
     assert_eq!(again.steps().len(), recording.steps().len());
-    for record in recording.records().iter().step_by(8) {
-        let agent = record.path.root_agent();
+    assert_eq!(json!(again.events()), json!(recording.events()));
+    for (path, _) in recording.state().conversations() {
+        let agent = path.root_agent();
         assert_eq!(again.transcript(agent).len(), recording.transcript(agent).len());
     }
     let clerk = WorkerAgent::new("clerk").instructions("Answer from the order's record.");
@@ -79,11 +80,8 @@ pub fn output(input: &[u8]) -> Option<()> {
     let swarm =
         Swarm::builder().gateway(ScriptedGateway::new().say(text)).add(agent).build().ok()?;
     let run = block_on(swarm.run("objective").into_future()).unwrap();
-    let mut outputs =
-        run.recording().records().iter().map(|record| json!(record)).collect::<Vec<_>>();
-    let ended = outputs.iter_mut().find_map(|record| record.pointer_mut("/entry/ended/output"));
     if run.report().status == Status::Completed {
-        schema.check(ended?).unwrap();
+        schema.check(&mut run.report().outputs["a"].clone()).unwrap();
     }
     Some(())
 }

@@ -8,7 +8,7 @@ use korch::Status;
 use crate::output;
 
 /// What every command returns.
-pub type Outcome = Result<Exit, Failure>;
+pub type CommandResult = Result<Exit, Failure>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

@@ -6,8 +6,9 @@ use korch::Launch;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::progress::Progress;
+use crate::report::ReportOptions;
 use crate::store::StoreChoice;
 use crate::{interrupt, output, prompt, report};
 
@@ -17,12 +18,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// The options of every command that drives a run.
 #[derive(clap::Args)]
 pub struct Follow {
-    /// Print the report as JSON, in place of the answer
-    #[arg(long)]
-    pub json: bool,
-    /// Show no progress
-    #[arg(long, short)]
-    pub quiet: bool,
+    #[command(flatten)]
+    pub report: ReportOptions,
     /// Leave pauses for later, even at a terminal
     #[arg(long)]
     pub no_prompt: bool,
@@ -31,7 +28,7 @@ pub struct Follow {
 impl Follow {
     /// Starts the run, shows its progress, and prints how it ends. `store` is where the run is
     /// kept, for telling the person how to go on.
-    pub async fn follow(&self, launch: Launch, store: Option<&StoreChoice>) -> Outcome {
+    pub async fn follow(&self, launch: Launch, store: Option<&StoreChoice>) -> CommandResult {
         let asks = !self.no_prompt && prompt::is_possible();
         // A prompt holds progress back, so it waits until all that came before it has been shown.
         let (wants_turn, mut turns) = mpsc::unbounded_channel();
@@ -45,9 +42,9 @@ impl Follow {
         let span =
             tracing::info_span!("invoke_workflow", gen_ai.operation.name = "invoke_workflow");
         let mut handle = interrupt::unless_stopped(launch.start().instrument(span)).await??;
-        let mut progress = Progress::new(self.quiet);
+        let mut progress = Progress::new(self.report.quiet);
         progress.warn_of(&handle.report().warnings);
-        if !self.quiet {
+        if !self.report.quiet {
             output::note(format_args!("run {}", handle.id()));
         }
         let mut stop = std::pin::pin!(interrupt::requested());
@@ -64,7 +61,7 @@ impl Follow {
         };
         progress.warn_of(&run.report().warnings);
         drop(progress);
-        let exit = report::conclude(run.report(), self, store)?;
+        let exit = report::print(run.report(), &self.report, store)?;
         Ok(signal.filter(|_| exit != Exit::Done).unwrap_or(exit))
     }
 }

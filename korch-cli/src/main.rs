@@ -5,9 +5,12 @@ mod exit;
 mod follow;
 mod interrupt;
 mod mcp;
+mod open_files;
 mod output;
+mod pause;
 mod progress;
 mod prompt;
+mod reader;
 mod report;
 mod store;
 mod swarm;
@@ -19,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::exit::{Failure, Outcome};
+use crate::exit::{CommandResult, Failure};
 
 /// Run swarms of LLM agents that never repeat or sneak a side effect.
 #[derive(Parser)]
@@ -37,7 +40,8 @@ fn main() -> ExitCode {
     execute(Cli::parse()).unwrap_or_else(Failure::report).into()
 }
 
-fn execute(cli: Cli) -> Outcome {
+fn execute(cli: Cli) -> CommandResult {
+    open_files::raise_limit();
     let _telemetry = telemetry::Telemetry::start();
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::failed)?;
     let outcome = runtime.block_on(cli.command.execute(&cli.store));

@@ -32,7 +32,9 @@ pub fn mask(secrets: Secrets) {
 /// The text with no known secret in it.
 pub fn masked(text: impl Display) -> String {
     let mut text = text.to_string();
-    SECRETS.read().iter().for_each(|secrets| secrets.mask_string(&mut text));
+    for secrets in SECRETS.read().iter() {
+        secrets.mask_string(&mut text);
+    }
     text
 }
 
@@ -114,12 +116,31 @@ pub fn product(text: &str) -> Result<(), Failure> {
 
 /// Writes a value as JSON on standard output.
 pub fn json(value: &impl Serialize) -> Result<(), Failure> {
-    json_text(&(serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n"))
+    write(&visible_json(&(serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n")))
 }
 
-/// Writes JSON that is text already.
-pub fn json_text(json: &str) -> Result<(), Failure> {
-    write(&visible_json(json))
+/// Passes JSON Lines on to standard output as each line is complete.
+#[derive(Default)]
+pub struct JsonLines {
+    unwritten: Vec<u8>,
+}
+
+impl Write for JsonLines {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let end = bytes.iter().rposition(|byte| *byte == b'\n').map(|at| at + 1);
+        self.unwritten.extend(&bytes[..end.unwrap_or(bytes.len())]);
+        if end.is_some() {
+            write_stdout(&visible_json(
+                str::from_utf8(&self.unwritten).map_err(io::Error::other)?,
+            ))?;
+            self.unwritten.clear();
+        }
+        Ok(end.unwrap_or(bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// JSON with the hidden characters that it allows in strings as escapes: the same value.
@@ -141,12 +162,15 @@ pub fn visible_json(json: &str) -> Cow<'_, str> {
 }
 
 fn write(text: &str) -> Result<(), Failure> {
+    write_stdout(text)
+        .map_err(|error| Failure::failed(format_args!("cannot write to standard output: {error}")))
+}
+
+fn write_stdout(text: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::failed(format_args!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
     }
 }
 
@@ -155,6 +179,11 @@ pub fn brief(text: &str, width: usize) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
     let beginning: String = chars.by_ref().take(width).collect();
     beginning + chars.next().map_or("", |_| "…")
+}
+
+/// A name with its line breaks as escapes, so that it cannot pass for the command's own lines.
+pub fn one_line(name: &str) -> String {
+    name.replace('\n', "\\n")
 }
 
 /// The text with each line indented, so that none can pass for the command's own.

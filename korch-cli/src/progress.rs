@@ -11,7 +11,7 @@ use crate::report::{speaker, text_of};
 /// How much of a call's arguments, a result or an output is shown.
 const WIDTH: usize = 100;
 /// How many of the agents at work are named.
-const NAMED: usize = 4;
+const MAX_NAMED: usize = 4;
 
 pub struct Progress {
     quiet: bool,
@@ -36,9 +36,11 @@ impl Progress {
         match &event.kind {
             EventKind::Warning { message } => self.warn_of([message]),
             _ if self.quiet => {}
-            kind => describe(kind).into_iter().for_each(|what| {
-                output::note(format_args!("[{}] {what}", speaker(&event.agent, &event.path)));
-            }),
+            kind => {
+                if let Some(what) = describe(kind) {
+                    output::note(format_args!("[{}] {what}", speaker(&event.agent, &event.path)));
+                }
+            }
         }
         self.show_who_works(event);
     }
@@ -56,11 +58,12 @@ impl Progress {
             }
             _ => _ = working.insert(path.to_string(), 0),
         }
-        let names = working.iter().take(NAMED).map(|(name, streamed)| match streamed {
+        let names = working.iter().take(MAX_NAMED).map(|(name, streamed)| match streamed {
             0 => name.clone(),
             bytes => format!("{name} (writing, {bytes} bytes)"),
         });
-        let more = (working.len() > NAMED).then(|| format!("and {} more", working.len() - NAMED));
+        let more =
+            (working.len() > MAX_NAMED).then(|| format!("and {} more", working.len() - MAX_NAMED));
         let names: Vec<_> = names.chain(more).collect();
         output::status((!names.is_empty()).then(|| names.join(", ")).as_deref());
     }

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use korch::{Decision, Pause};
 use tokio::sync::{Mutex, mpsc};
 
+use crate::interrupt;
 use crate::output::Dialogue;
-use crate::{interrupt, report};
+use crate::pause::{Effects, describe};
 
 /// The lines that the person types. Whoever holds the lock has the person's attention.
 ///
@@ -38,7 +39,7 @@ pub async fn ask(pause: Pause) -> Option<Decision> {
         #[cfg(unix)]
         rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
         while typed.try_recv().is_ok() {}
-        dialogue.say(format_args!("\n{}\n", report::describe(&pause)));
+        dialogue.say(format_args!("\n{}\n", describe(&pause)));
         let mut prompt = Prompt { typed: &mut typed, dialogue, is_open: true };
         let decision = prompt.decide(&pause).await;
         prompt.is_open = false;
@@ -75,12 +76,18 @@ impl Prompt<'_> {
     }
 
     async fn decide(&mut self, pause: &Pause) -> Option<Decision> {
-        let (approve, reject, answer) = report::effects(pause.kind);
+        let Effects { approve, reuse, reject, answer } = Effects::of(pause);
         let edit = pause.takes_arguments().then_some("edit the arguments");
         // A call that is still running cannot wait for another process.
         let later = (!pause.live).then_some("decide later");
-        let choices =
-            [("y", approve), ("n", Some(reject)), ("e", edit), ("a", Some(answer)), ("l", later)];
+        let choices = [
+            ("r", reuse),
+            ("y", approve),
+            ("n", Some(reject)),
+            ("e", edit),
+            ("a", Some(answer)),
+            ("l", later),
+        ];
         let offered = choices.iter().filter_map(|(key, it)| Some(format!("[{key}] {}", (*it)?)));
         let menu = format!("{}\n> ", offered.collect::<Vec<_>>().join("  "));
         // A question goes straight to its answer.
@@ -92,6 +99,7 @@ impl Prompt<'_> {
             };
             let decision = match &*choice {
                 "y" | "yes" => Some(Decision::Approve),
+                "r" | "reuse" if reuse.is_some() => Some(Decision::Reuse),
                 "n" | "no" => Some(Decision::Reject(self.read("Reason (optional): ").await?)),
                 "a" | "answer" => self.read_text("Answer").await?.map(Decision::Answer),
                 "e" | "edit" if edit.is_some() => self.read_arguments().await?,

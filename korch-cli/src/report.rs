@@ -1,21 +1,36 @@
-//! A run's report and its pauses, as a person reads them.
+//! A run's report, as a person reads it.
 
 use std::borrow::Cow;
 use std::time::{Duration, UNIX_EPOCH};
 
-use korch::journal::Path;
-use korch::{Pause, PauseKind, Report, Status, Usage};
+use korch::journal::{EarlierCall, Path};
+use korch::{Report, Status, Usage};
 use serde_json::Value;
 
-use crate::exit::Outcome;
-use crate::follow::Follow;
-use crate::output::{self, indented};
+use crate::exit::CommandResult;
+use crate::output::{self, indented, one_line};
+use crate::pause;
 use crate::store::StoreChoice;
 
-/// Prints the answer or the report on standard output, and on standard error how the run stands.
-pub fn conclude(report: &Report, options: &Follow, store: Option<&StoreChoice>) -> Outcome {
-    if !options.quiet || report.status != Status::Completed {
-        output::note(standing(report, store));
+/// How a report is printed.
+#[derive(clap::Args)]
+pub struct ReportOptions {
+    /// Print the report as JSON, in place of the answer
+    #[arg(long)]
+    pub json: bool,
+    /// Show no progress
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+/// Prints the answer or the report on standard output, and the closing lines on standard error.
+pub fn print(
+    report: &Report,
+    options: &ReportOptions,
+    store: Option<&StoreChoice>,
+) -> CommandResult {
+    if !options.quiet || report.status != Status::Completed || !report.in_doubt.is_empty() {
+        output::note(closing_lines(report, store));
     }
     match &report.answer {
         _ if options.json => output::json(report)?,
@@ -26,73 +41,51 @@ pub fn conclude(report: &Report, options: &Follow, store: Option<&StoreChoice>) 
     Ok(report.status.into())
 }
 
-/// A run's status, error and open pauses, and exactly what to type next.
-pub fn standing(report: &Report, store: Option<&StoreChoice>) -> String {
+/// A run's status, error, calls in doubt and open pauses, and exactly what to type next.
+pub fn closing_lines(report: &Report, store: Option<&StoreChoice>) -> String {
     let Report { run_id, status, usage, .. } = report;
-    let spent = spent(usage).map(|spent| format!(" ({spent})")).unwrap_or_default();
-    let mut lines = vec![format!("run {run_id}: {status}{spent}")];
+    let mut lines = vec![status_line(run_id, *status, usage)];
     lines.extend(report.error.iter().map(|error| format!("error: {error}")));
+    lines.extend(report.in_doubt.iter().map(in_doubt));
     for pause in &report.pauses {
-        lines.push(format!("\n{}", describe(pause)));
-        lines.extend(store.map(|store| choices(run_id, pause, store)));
+        lines.push(format!("\n{}", pause::describe(pause)));
+        lines.extend(store.map(|store| pause::commands(run_id, pause, store)));
     }
-    let next = match status {
-        Status::Paused if report.pauses.is_empty() => "Every pause is decided. To go on:",
-        Status::Paused => "\nOnce you have decided, go on with:",
-        Status::Failed => "Once the cause is mended, go on from the failure with:",
-        Status::Interrupted => "To go on:",
-        _ => return lines.join("\n"),
-    };
-    lines.extend(store.map(|store| format!("{next}\n  {}", store.command("resume", &[run_id]))));
+    lines
+        .extend(store.and_then(|it| how_to_resume(run_id, *status, !report.pauses.is_empty(), it)));
     lines.join("\n")
 }
 
-/// What a pause asks, whole.
-pub fn describe(pause: &Pause) -> String {
-    let agent = &pause.agent;
-    let tool = pause.tool.as_deref().unwrap_or("its step").replace('\n', "\\n");
-    let heading = match pause.kind {
-        PauseKind::Approval => format!("agent `{agent}` wants to call `{tool}`"),
-        PauseKind::Review => format!("agent `{agent}` has a result of `{tool}` to be reviewed"),
-        PauseKind::InDoubt => format!(
-            "agent `{agent}` was cut off while calling `{tool}`, which may have taken effect"
-        ),
-        _ => format!("agent `{agent}` has a question"),
-    };
-    let is_question = pause.kind == PauseKind::Question;
-    let form = pause.schema.as_ref().filter(|_| is_question);
-    let parts = [
-        ("Why", pause.reason.clone()),
-        ("Arguments", pause.args.as_ref().filter(|_| !is_question).map(|args| format!("{args:#}"))),
-        ("Result", pause.result.clone()),
-        ("Question", pause.question.clone()),
-        ("The answer must fit", form.map(|schema| format!("{:#}", schema.as_value()))),
-    ];
-    let given = parts.into_iter().filter_map(|(name, text)| Some((name, text?)));
-    given.fold(format!("Pause {} ({}): {heading}", pause.id, pause.kind), |all, (name, text)| {
-        format!("{all}\n  {name}:\n{}", indented(&text))
-    })
+pub fn status_line(run: &str, status: Status, usage: &Usage) -> String {
+    let spent = spent(usage).map(|spent| format!(" ({spent})")).unwrap_or_default();
+    format!("run {run}: {status}{spent}")
 }
 
-/// What approving, rejecting and answering would do to a pause. A question cannot be approved.
-pub fn effects(kind: PauseKind) -> (Option<&'static str>, &'static str, &'static str) {
-    match kind {
-        PauseKind::Approval => (Some("run it"), "refuse it", "give the result yourself"),
-        PauseKind::Review => (Some("pass it on"), "withhold it", "replace it"),
-        PauseKind::InDoubt => (Some("run it again"), "go on without it", "say what came of it"),
-        _ => (None, "decline", "answer it"),
-    }
+fn in_doubt(call: &EarlierCall) -> String {
+    let args = call.args.as_ref().map(|args| format!("\n{}", indented(&format!("{args:#}"))));
+    format!(
+        "\nIn doubt: the call of `{}` {} has no known end, and may have taken effect{}",
+        one_line(&call.tool),
+        pause::made_by(call),
+        args.unwrap_or_default()
+    )
 }
 
-fn choices(run: &str, pause: &Pause, store: &StoreChoice) -> String {
-    let (approve, reject, answer) = effects(pause.kind);
-    let choice = |effect: &str, verb: &str, text: &[&str]| {
-        let words = [&[run, &pause.id], text].concat();
-        format!("  {:<29}{}", format!("To {effect}:"), store.command(verb, &words))
+/// What to type to go on with a run, if it is at rest and can go on.
+pub fn how_to_resume(
+    run: &str,
+    status: Status,
+    has_pauses: bool,
+    store: &StoreChoice,
+) -> Option<String> {
+    let when = match status {
+        Status::Paused if has_pauses => "\nOnce you have decided, go on with:",
+        Status::Paused => "Every pause is decided. To go on:",
+        Status::Failed => "Once the cause is mended, go on from the failure with:",
+        Status::Interrupted => "To go on:",
+        _ => return None,
     };
-    let approve = approve.map(|effect| choice(effect, "approve", &[]));
-    let others = [choice(reject, "reject", &[]), choice(answer, "answer", &["YOUR TEXT"])];
-    approve.into_iter().chain(others).collect::<Vec<_>>().join("\n")
+    Some(format!("{when}\n  {}", store.command("resume", &[run])))
 }
 
 /// Tokens and dollars, if any were spent.

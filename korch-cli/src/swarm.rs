@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use korch::file::{Connected, SwarmFile};
 use korch::mcp::Variables;
 use korch::store::RunSummary;
-use korch::{Launch, Recording, Runs, Secrets, Swarm};
+use korch::{Launch, Runs, Secrets, Swarm};
 
-use crate::exit::{Failure, Outcome};
+use crate::exit::{CommandResult, Failure};
 use crate::{interrupt, output};
 
 /// The label of a run that holds its swarm file's absolute path.
@@ -45,7 +45,7 @@ pub fn load(path: &Path, model: Option<&str>) -> Result<SwarmFile, Failure> {
 
 /// The options of a command that makes a stored run's swarm again.
 #[derive(clap::Args)]
-pub struct Again {
+pub struct SwarmChoice {
     /// The swarm file [default: the one that the run last used, as it is now]
     #[arg(long)]
     file: Option<PathBuf>,
@@ -54,7 +54,7 @@ pub struct Again {
     model: Option<String>,
 }
 
-impl Again {
+impl SwarmChoice {
     /// The run's swarm file, and the model that stands in for the file's own.
     pub fn load<'a>(
         &'a self,
@@ -78,24 +78,32 @@ fn file_of(run: &RunSummary) -> Result<&Path, Failure> {
     Err(Failure::refused(format_args!("run {}: {why}; name one with --file", run.run_id)))
 }
 
-/// The secrets of a run's swarm file, as far as that can be read and its variables are set.
-pub fn secrets_of(run: &RunSummary) -> Secrets {
-    let Ok(mut file) = file_of(run).and_then(read) else { return Secrets::default() };
+/// The run's swarm file with the run's model, if it can be read.
+fn stored_file(run: &RunSummary) -> Option<SwarmFile> {
+    let mut file = file_of(run).and_then(read).ok()?;
     file.model = run.labels.get(MODEL_LABEL).cloned().or(file.model);
-    file.secrets()
+    Some(file)
 }
 
-/// A run's journal, with its file's secrets masked also in decisions that were taken without them.
-pub async fn recording(runs: &Runs, run: &str) -> Result<Recording, korch::Error> {
-    runs.clone().masking(secrets_of(&runs.summary(run).await?)).recording(run).await
+/// The store as this run's swarm would use it, if its file can be read: the file's secrets are
+/// masked in decisions, and its `deny` rules refuse approvals.
+pub fn runs_for(runs: &Runs, run: &RunSummary) -> Runs {
+    let Some(file) = stored_file(run) else { return runs.clone() };
+    let runs = runs.clone().masking(file.secrets());
+    runs.checking(move |pause, decision| file.permissions.admit(pause, decision))
+}
+
+/// The secrets of a run's swarm file, as far as that can be read and its variables are set.
+pub fn secrets_of(run: &RunSummary) -> Secrets {
+    stored_file(run).map(|file| file.secrets()).unwrap_or_default()
 }
 
 /// Starts the file's servers, does the work with its swarm, and ends them again whatever happens.
 pub async fn with_swarm(
     file: &SwarmFile,
     runs: Option<Runs>,
-    work: impl AsyncFnOnce(&Swarm, &Connected) -> Outcome,
-) -> Outcome {
+    work: impl AsyncFnOnce(&Swarm, &Connected) -> CommandResult,
+) -> CommandResult {
     output::mask(file.secrets());
     let connected = interrupt::unless_stopped(file.connect()).await??;
     let outcome =

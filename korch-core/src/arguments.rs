@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::JsonError;
+use crate::json::JsonError;
 use crate::json::{parse_noting_repeats, unfenced};
 
 /// How models and their servers write that a call has no arguments.
@@ -70,7 +70,7 @@ fn unwrapped(text: &str, wrappings: usize) -> Result<Value, JsonError> {
     if let Some(inside) = unfenced(text).filter(|_| wrappings > 0) {
         return unwrapped(inside, wrappings - 1);
     }
-    match crate::parse_json(text)? {
+    match crate::json::parse_json(text)? {
         Value::String(inside) if wrappings > 0 => match unwrapped(&inside, wrappings - 1) {
             Err(JsonError::Syntax(_)) => Ok(inside.into()),
             read => read,

@@ -7,8 +7,6 @@ macro_rules! codes {
         /// The stable name of a failure, as models, reports and programs see it.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[non_exhaustive]
-        // After a single byte, each move of a `Result` would copy 7 more in two overlapping parts.
-        #[repr(u32)]
         pub enum ErrorCode {
             $($(#[$doc])* #[serde(rename = $name)] $variant,)*
         }
@@ -78,6 +76,7 @@ impl ErrorCode {
     pub fn http_status(self) -> u16 {
         match self {
             Self::Invalid | Self::ToolInvalidArguments => 400,
+            Self::ToolAccessDenied => 403,
             Self::RunNotFound | Self::PauseNotFound => 404,
             Self::RunBusy | Self::RunExists | Self::RunCancelled | Self::AlreadyDecided => 409,
             _ => 500,

@@ -10,14 +10,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    CallContext, ErrorCode, MASK, Pacer, Schema, Secret, ToolError, ToolOutput, panic_message,
-};
+use crate::code::ErrorCode;
+use crate::context::CallContext;
+use crate::output::{ToolError, ToolOutput};
+use crate::pacer::Pacer;
+use crate::schema::Schema;
+use crate::secrets::{MASK, Secret};
+use crate::text::panic_message;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
-type Outcome = Result<ToolOutput, ToolError>;
-type Handler = dyn Fn(CallContext, Value) -> BoxFuture<'static, Outcome> + Send + Sync;
+type CallResult = Result<ToolOutput, ToolError>;
+type Handler = dyn Fn(CallContext, Value) -> BoxFuture<'static, CallResult> + Send + Sync;
 
 /// What a tool says of its own effects. With no hint, a call runs unasked and is never repeated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,21 +80,28 @@ impl ToolSpec {
         description: impl Into<String>,
         schema: impl Into<Schema>,
     ) -> Self {
-        let (name, description, schema) = (name.into(), description.into(), schema.into());
-        Self { name, description, schema, hints: Hints::default() }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema: schema.into(),
+            hints: Hints::default(),
+        }
     }
 
-    /// Checks arguments: a JSON object that fits the schema and holds no [`MASK`].
+    /// Checks arguments: a JSON object that fits the schema and holds no [`MASK`]. Returns
+    /// whether they had to be changed to fit, as [`Schema::check`] does.
     ///
     /// # Errors
     /// `TOOL_INVALID_ARGUMENTS`, saying what is wrong.
-    pub fn check(&self, args: &mut Value) -> Result<(), ToolError> {
+    pub fn check(&self, args: &mut Value) -> Result<bool, ToolError> {
         let checked = if !args.is_object() {
             Err("the arguments must be a JSON object".to_owned())
         } else if holds_mask(args) {
             Err(format!("{MASK} stands for a secret, and must not be written in its place"))
+        } else if self.schema.validate(args).is_ok() {
+            Ok(false)
         } else {
-            self.schema.check(args)
+            self.schema.check(args).map(|()| true)
         };
         checked.map_err(|why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why))
     }
@@ -269,7 +280,8 @@ impl Connector {
     /// Declares that the tool may destroy something: a call waits for approval unless allowed.
     pub fn destructive(self) -> Self {
         self.edit_spec(|spec| {
-            (spec.hints.read_only, spec.hints.destructive) = (Some(false), Some(true))
+            spec.hints.read_only = Some(false);
+            spec.hints.destructive = Some(true);
         })
     }
 
@@ -289,7 +301,6 @@ impl Connector {
     }
 
     /// Puts the tool under a rate limit that other tools share.
-    #[doc(hidden)]
     pub fn paced_by(self, pacer: Arc<Pacer>) -> Self {
         self.edit(|parts| parts.pacer = Some(pacer))
     }
@@ -325,7 +336,6 @@ impl Connector {
     }
 
     /// The tool's rate limit.
-    #[doc(hidden)]
     pub fn pacer(&self) -> Option<&Pacer> {
         self.0.pacer.as_deref()
     }
@@ -359,7 +369,6 @@ impl Connector {
     ///
     /// # Errors
     /// The function's own error; `TOOL_EXECUTION_FAILED` if it panics; `TOOL_TIMEOUT`.
-    #[doc(hidden)]
     pub async fn invoke(&self, cx: CallContext, args: Value) -> Result<ToolOutput, ToolError> {
         let mut unfinished = CancelOnDrop(Some(&cx));
         let work = AssertUnwindSafe(async { (self.0.handler)(cx.clone(), args).await });
@@ -380,11 +389,14 @@ impl Connector {
     }
 
     async fn run_out_of_time(&self, cx: &CallContext) {
-        let (mut left, mut excused) = (self.0.timeout, Duration::ZERO);
+        let mut left = self.0.timeout;
+        let mut excused = Duration::ZERO;
         while !left.is_zero() {
             tokio::time::sleep(left).await;
+            // The time spent waiting for a person does not count.
             let asking = cx.time_spent_asking();
-            left = asking.saturating_sub(std::mem::replace(&mut excused, asking));
+            left = asking.saturating_sub(excused);
+            excused = asking;
         }
     }
 }

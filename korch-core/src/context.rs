@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::Schema;
+use crate::schema::Schema;
 
 /// What a tool's handler knows of its call, and its way to reach the people behind the run.
 ///
@@ -229,6 +229,11 @@ impl RunValues {
     pub fn insert<T: Any + Send + Sync>(&mut self, value: T) {
         self.0.retain(|(kind, _)| *kind != TypeId::of::<T>());
         self.0.push((TypeId::of::<T>(), Arc::new(value)));
+    }
+
+    /// Whether there is a value of this type.
+    pub fn has(&self, kind: TypeId) -> bool {
+        self.0.iter().any(|(known, _)| *known == kind)
     }
 
     /// The value of this type.

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Message, Reply, Schema, Secret, ToolList, Usage};
+use crate::message::{Message, Reply, Usage};
+use crate::schema::Schema;
+use crate::secrets::Secret;
+use crate::tool_list::ToolList;
 
 /// A language model, or anything that can stand in for one.
 #[async_trait]

@@ -8,7 +8,10 @@ mod code;
 mod connector;
 mod context;
 mod duration;
+mod error;
+mod filter;
 mod gateway;
+mod ids;
 mod json;
 mod message;
 mod output;
@@ -28,10 +31,13 @@ pub use code::ErrorCode;
 pub use connector::{Connector, Hints, ToolProvider, ToolSpec};
 pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
 pub use duration::{HumanDuration, InvalidDuration};
+pub use error::Error;
+pub use filter::{FieldFilter, Match, json_equal};
 pub use gateway::{
     Delta, DeltaSink, Lineage, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
     UsageSink,
 };
+pub use ids::{PauseId, RunId};
 pub use json::{JsonError, parse_json};
 pub use message::{
     Citation, Content, ContentPart, Finish, Image, Message, ProviderToolUse, Reasoning, Reply,

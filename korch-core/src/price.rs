@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Usage;
+use crate::message::Usage;
 
 /// A model's price in dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use crate::{Connector, Secret};
+use crate::connector::Connector;
+use crate::secrets::Secret;
 
 /// A named set of tools that may change while it is in use, such as a live MCP server.
 pub trait Toolset: Send + Sync + 'static {
@@ -141,7 +142,6 @@ impl Registry {
     }
 
     /// Whether this catalog of the registry is still up to date. It takes no lock.
-    #[doc(hidden)]
     pub fn is_current(&self, catalog: &Catalog) -> bool {
         catalog.additions == self.0.additions.load(Ordering::Acquire)
             && catalog.sets.iter().all(|(set, changes)| set.changes() == *changes)
@@ -196,7 +196,6 @@ impl Catalog {
     }
 
     /// Where the tool of this name stands among [`connectors`](Self::connectors).
-    #[doc(hidden)]
     pub fn position(&self, name: &str) -> Option<usize> {
         self.positions.get(name).copied()
     }

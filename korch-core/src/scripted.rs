@@ -4,10 +4,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::{
-    Arguments, Delta, Lineage, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo,
-    ModelRequest, Price, Reply, ToolCall, ToolList,
+use crate::arguments::Arguments;
+use crate::gateway::{
+    Delta, Lineage, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
 };
+use crate::message::{Message, Reply, ToolCall};
+use crate::price::Price;
+use crate::tool_list::ToolList;
 
 /// A model that follows a script, for tests and demos. It keeps what it was asked.
 ///
@@ -42,7 +45,10 @@ struct State {
 #[derive(Debug, Default)]
 struct History {
     messages: Vec<Message>,
-    replies: usize,
+    /// How many of the replies are each script's.
+    replies: BTreeMap<Option<String>, usize>,
+    /// The script of the latest of them.
+    speaker: Option<String>,
 }
 
 /// A request that a [`ScriptedGateway`] was sent.
@@ -112,7 +118,7 @@ impl ScriptedGateway {
     }
 
     /// Uses no reply up: each conversation gets the first reply, then the second, and so on, by how
-    /// many it holds already. So one script serves many runs at once, and goes on after a restart.
+    /// many of that script's it holds already. So one script serves many runs at once, and goes on after a restart.
     pub fn repeating(mut self) -> Self {
         self.repeats = true;
         self
@@ -145,13 +151,29 @@ impl ScriptedGateway {
 }
 
 impl State {
-    /// Keeps a request, and returns how many replies it holds. Only what is new in its conversation
-    /// is looked at, so that a turn of a long script costs no more than one of a short script.
-    fn keep(&mut self, request: &ModelRequest<'_>) -> usize {
+    /// Keeps a request, and returns how many replies of this script it holds. Only what is new in
+    /// its conversation is looked at, so that a turn of a long script costs no more than one of a
+    /// short script.
+    fn keep(&mut self, request: &ModelRequest<'_>, script: &Option<String>) -> usize {
         let lineage = request.lineage().unwrap_or_default();
         let history = self.histories.entry(lineage).or_default();
         for message in request.messages.iter().skip(history.messages.len()) {
-            history.replies += usize::from(matches!(message, Message::Assistant(_)));
+            if let Message::Assistant(reply) = message {
+                // After a handoff, a conversation has the replies of several agents.
+                let is_next_of = |name: &&Option<String>| {
+                    let position = history.replies.get(name).copied().unwrap_or(0);
+                    let next = self.scripts.get(name).and_then(|lines| lines.get(position));
+                    next.is_some_and(|line| {
+                        line.as_ref().is_ok_and(|line| says_the_same(line, reply))
+                    })
+                };
+                let author = [&history.speaker, script]
+                    .into_iter()
+                    .chain(self.scripts.keys())
+                    .find(is_next_of);
+                history.speaker = author.unwrap_or(script).clone();
+                *history.replies.entry(history.speaker.clone()).or_default() += 1;
+            }
             history.messages.push(message.clone());
         }
         let seen = SeenRequest {
@@ -161,8 +183,13 @@ impl State {
             tools: request.tools.clone(),
         };
         self.asked.push((seen, lineage, request.messages.len()));
-        history.replies
+        history.replies.get(script).copied().unwrap_or(0)
     }
+}
+
+fn says_the_same(one: &Reply, other: &Reply) -> bool {
+    one.text == other.text
+        && one.calls.iter().map(|it| &it.name).eq(other.calls.iter().map(|it| &it.name))
 }
 
 #[async_trait]
@@ -170,9 +197,9 @@ impl ModelGateway for ScriptedGateway {
     async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
         let line = {
             let mut state = self.state.lock();
-            let replies = state.keep(&request);
             let own = Some(request.agent.to_owned());
             let script = if state.scripts.contains_key(&own) { own } else { None };
+            let replies = state.keep(&request, &script);
             state.scripts.get_mut(&script).and_then(|lines| {
                 if self.repeats { lines.get(replies).cloned() } else { lines.pop_front() }
             })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::ToolSpec;
+use crate::connector::ToolSpec;
 
 /// The tools offered to a model. It is made once for an agent, and a clone shares it.
 #[derive(Clone, Default, Deserialize)]

@@ -32,5 +32,4 @@ pub use fake::FakeSession;
 pub use hints::ToolHints;
 pub use session::{McpSession, PromptArgument, PromptMessage, PromptTemplate, Resource};
 #[cfg(all(fuzzing, feature = "http"))]
-#[doc(hidden)]
 pub use {http::fuzz_events, stdio::fuzz_lines};

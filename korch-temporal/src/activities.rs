@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use korch_core::ErrorCode;
-use korch_swarm::Error;
-use korch_swarm::remote::{Carried, Host, Job, News, Ticket};
-use korch_swarm::schedule::Task;
+use korch_core::{Error, ErrorCode};
+use korch_swarm::executor::Task;
 use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
+
+use crate::dispatch::{Host, Job, News, TaskReport, Ticket};
 
 /// How often the workers' store may lack a run before the workflow gives it up.
 const TRIES_TO_FIND: u32 = 3;
@@ -25,7 +25,7 @@ pub(crate) struct Assignment {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Hearing {
+pub(crate) struct NewsRequest {
     pub ticket: Ticket,
     pub skip: usize,
 }
@@ -42,18 +42,18 @@ impl Activities {
         self: Arc<Self>,
         ctx: ActivityContext,
         assignment: Assignment,
-    ) -> Result<Carried, ActivityError> {
+    ) -> Result<TaskReport, ActivityError> {
         let Assignment { ticket, task } = assignment;
-        self.attend(&ctx, self.host.carry_out(&ticket, task, epoch(&ctx), ctx.cancelled())).await
+        self.attend(&ctx, self.host.run_task(&ticket, task, epoch(&ctx), ctx.cancelled())).await
     }
 
     #[activity(name = "korch.hear")]
-    pub(crate) async fn hear(
+    pub(crate) async fn news(
         self: Arc<Self>,
         ctx: ActivityContext,
-        hearing: Hearing,
+        request: NewsRequest,
     ) -> Result<News, ActivityError> {
-        self.attend(&ctx, self.host.news(&hearing.ticket, hearing.skip)).await
+        self.attend(&ctx, self.host.news(&request.ticket, request.skip)).await
     }
 
     #[activity(name = "korch.conclude")]

@@ -1,8 +1,8 @@
 use std::fmt;
+use std::sync::Arc;
 
-use korch_core::{ErrorCode, async_trait};
-use korch_swarm::remote::{Engine, Job};
-use korch_swarm::{Error, Swarm};
+use korch_core::{Error, ErrorCode, async_trait};
+use korch_swarm::executor::{ActiveRun, Executor, Team};
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowStartError};
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, IntoRequest};
@@ -17,11 +17,12 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
     DescribeNamespaceRequest, DescribeTaskQueueRequest,
 };
 
+use crate::dispatch::{Dispatch, Engine, Job};
+use crate::error::{explain, failed};
 use crate::workflow::{RunWorkflow, Start};
-use crate::{Worker, explain, failed};
 
 /// A Temporal namespace and one task queue in it. Give it to
-/// [`Launch::on`](korch_swarm::Launch::on) to submit a run, or make a [`Worker`] of it.
+/// [`Launch::on`](korch_swarm::Launch::on) to submit a run, or make a [`Worker`](crate::Worker) of it.
 /// Clones share the connection.
 #[derive(Clone)]
 pub struct Temporal {
@@ -81,15 +82,6 @@ impl Temporal {
         Self { queue: name.into(), ..self }
     }
 
-    /// A worker for this swarm on the task queue. One connection serves a queue with one worker at
-    /// a time, so for more work at once give it more [slots](Worker::slots).
-    ///
-    /// # Errors
-    /// `INVALID` unless the swarm's store is PostgreSQL.
-    pub fn worker(&self, swarm: &Swarm) -> Result<Worker, Error> {
-        Worker::new(self.clone(), swarm)
-    }
-
     async fn has_workers(&self, queue: &str) -> bool {
         let request = DescribeTaskQueueRequest {
             namespace: self.client.namespace(),
@@ -107,6 +99,21 @@ impl From<Client> for Temporal {
     fn from(client: Client) -> Self {
         let queue = std::env::var("TEMPORAL_TASK_QUEUE").ok().filter(|name| !name.is_empty());
         Self { client, queue: queue.unwrap_or_else(|| "korch".into()) }
+    }
+}
+
+#[async_trait]
+impl Executor for Temporal {
+    fn accepts(&self, team: &Arc<Team>) -> Result<(), Error> {
+        Dispatch(self.clone()).accepts(team)
+    }
+
+    async fn submit(&self, run: &ActiveRun) -> Result<(), Error> {
+        Dispatch(self.clone()).submit(run).await
+    }
+
+    async fn follow(&self, run: &ActiveRun) -> Result<(), Error> {
+        Dispatch(self.clone()).follow(run).await
     }
 }
 

@@ -1,16 +1,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use korch_swarm::remote::{Engine, Host};
-use korch_swarm::{Error, Swarm};
+use korch_core::Error;
+use korch_swarm::Swarm;
 use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, WorkerOptions};
 use tokio_util::sync::CancellationToken;
 
 use crate::activities::{Activities, BEATS};
+use crate::client::Temporal;
+use crate::dispatch::{Engine, Host};
+use crate::error::failed;
 use crate::workflow::RunWorkflow;
-use crate::{Temporal, failed};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -25,8 +27,19 @@ pub struct Worker {
     grace: Duration,
 }
 
+impl Temporal {
+    /// A worker for this swarm on the task queue. One connection serves a queue with one worker at
+    /// a time, so for more work at once give it more [slots](Worker::slots).
+    ///
+    /// # Errors
+    /// `INVALID` unless the swarm's store is PostgreSQL.
+    pub fn worker(&self, swarm: &Swarm) -> Result<Worker, Error> {
+        Worker::new(self.clone(), swarm)
+    }
+}
+
 impl Worker {
-    pub(crate) fn new(temporal: Temporal, swarm: &Swarm) -> Result<Self, Error> {
+    fn new(temporal: Temporal, swarm: &Swarm) -> Result<Self, Error> {
         let host = Host::new(swarm)?;
         Ok(Self { temporal, host, slots: 100, heartbeat_timeout: 20 * SECOND, grace: 20 * SECOND })
     }
@@ -59,6 +72,7 @@ impl Worker {
     /// # Errors
     /// `ENGINE_FAILED` if Temporal refuses the worker. An outage of either server is waited out.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        self.host.check_values()?;
         let (stop, runtime) = (CancellationToken::new(), tokio::runtime::Handle::current());
         let _stop_when_dropped = stop.clone().drop_guard();
         let stopped = stop.clone();

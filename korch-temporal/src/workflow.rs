@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use korch_swarm::remote::{Carried, Job, News};
-use korch_swarm::schedule::Task;
+use korch_swarm::executor::Task;
 use serde::{Deserialize, Serialize};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -18,11 +17,12 @@ use temporalio_sdk::{
     WorkflowCancellationToken, WorkflowContext, WorkflowResult,
 };
 
-use crate::activities::{Activities, Assignment, Hearing};
-use crate::explain;
+use crate::activities::{Activities, Assignment, NewsRequest};
+use crate::dispatch::{Job, News, TaskReport};
+use crate::error::explain;
 
 /// An activity must have such a limit. Heartbeats, not this, show whether it is alive.
-const LONGEST_ACTIVITY: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_ACTIVITY_TIME: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
@@ -33,7 +33,7 @@ pub(crate) struct Start {
 #[workflow]
 pub(crate) struct RunWorkflow {
     heartbeat_timeout: Duration,
-    /// The store has decisions that the job may not have heard.
+    /// The store has decisions that the job may not have taken.
     has_news: bool,
 }
 
@@ -48,7 +48,7 @@ impl RunWorkflow {
     #[run(name = "korch")]
     pub(crate) async fn run(ctx: &mut WorkflowContext<Self>, start: Start) -> WorkflowResult<()> {
         ctx.state_mut(|workflow| workflow.has_news |= start.has_news);
-        Driver { ctx, job: start.job, out: Vec::new(), is_hearing: false }.drive().await
+        Driver { ctx, job: start.job, out: Vec::new(), is_reading_news: false }.drive().await
     }
 
     #[signal]
@@ -58,8 +58,8 @@ impl RunWorkflow {
 }
 
 enum Finished {
-    Task(Task, Carried),
-    Hearing(News),
+    Task(Task, TaskReport),
+    News(News),
     /// Temporal will not try the activity again.
     Lost(String),
 }
@@ -74,7 +74,7 @@ struct Driver<'a> {
     ctx: &'a WorkflowContext<RunWorkflow>,
     job: Job,
     out: Vec<LocalBoxFuture<'a, Finished>>,
-    is_hearing: bool,
+    is_reading_news: bool,
 }
 
 impl Driver<'_> {
@@ -87,7 +87,7 @@ impl Driver<'_> {
                 self.start_activities();
             }
             if !self.out.is_empty() {
-                self.take_next(!is_full && !self.is_hearing).await;
+                self.take_next(!is_full && !self.is_reading_news).await;
             } else if is_full {
                 let start = Start { job: self.job, has_news: true };
                 match ctx.continue_as_new(start, Default::default())? {}
@@ -101,7 +101,7 @@ impl Driver<'_> {
     }
 
     fn options(&self) -> ActivityOptions {
-        ActivityOptions::with_start_to_close_timeout(LONGEST_ACTIVITY)
+        ActivityOptions::with_start_to_close_timeout(MAX_ACTIVITY_TIME)
             .heartbeat_timeout(self.ctx.state(|workflow| workflow.heartbeat_timeout))
             .retry_policy(RetryPolicy::builder().maximum_interval(Duration::from_secs(10)).build())
             .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
@@ -110,21 +110,21 @@ impl Driver<'_> {
 
     fn start_activities(&mut self) {
         let ticket = self.job.ticket().clone();
-        if !self.is_hearing && self.ctx.state(|workflow| workflow.has_news) {
+        if !self.is_reading_news && self.ctx.state(|workflow| workflow.has_news) {
             self.ctx.state_mut(|workflow| workflow.has_news = false);
-            self.is_hearing = true;
-            let hearing = Hearing { ticket: ticket.clone(), skip: self.job.signals_read() };
-            let news = self.ctx.execute_activity(Activities::hear, hearing, self.options());
+            self.is_reading_news = true;
+            let request = NewsRequest { ticket: ticket.clone(), skip: self.job.inbox_read() };
+            let news = self.ctx.execute_activity(Activities::news, request, self.options());
             self.out.push(
-                news.map(|news| news.map_or_else(Finished::lost, Finished::Hearing)).boxed_local(),
+                news.map(|news| news.map_or_else(Finished::lost, Finished::News)).boxed_local(),
             );
         }
         while let Some(task) = self.job.next_task() {
             let assignment = Assignment { ticket: ticket.clone(), task: task.clone() };
-            let carried =
+            let report =
                 self.ctx.execute_activity(Activities::activate, assignment, self.options());
             let finished = async {
-                carried.await.map_or_else(Finished::lost, |carried| Finished::Task(task, carried))
+                report.await.map_or_else(Finished::lost, |report| Finished::Task(task, report))
             };
             self.out.push(finished.boxed_local());
         }
@@ -151,10 +151,10 @@ impl Driver<'_> {
         };
         drop(self.out.remove(index));
         match finished {
-            Finished::Task(task, carried) => self.job.take(task, carried),
-            Finished::Hearing(news) => {
-                self.is_hearing = false;
-                self.job.hear(news);
+            Finished::Task(task, report) => self.job.take(task, report),
+            Finished::News(news) => {
+                self.is_reading_news = false;
+                self.job.take_news(news);
             }
             Finished::Lost(why) => {
                 self.job.give_up(format_args!("Temporal has given the run up: {why}"))

@@ -144,6 +144,8 @@ impl Connected {
         let swarm = self.file.builder_with(&self.gateways);
         let swarm = self.connections.iter().cloned().fold(swarm, SwarmBuilder::toolset);
         let swarm = self.file.written_secrets().into_iter().fold(swarm, SwarmBuilder::secret);
+        let missing: Vec<_> = self.skipped.iter().chain(&self.down).cloned().collect();
+        let swarm = swarm.unavailable(move |rule| missing.iter().any(|it| it.could_match(rule)));
         self.warnings.iter().fold(swarm, SwarmBuilder::warning)
     }
 
@@ -184,19 +186,18 @@ impl Connected {
             Some(name) => format!("{lost}; did you mean `{name}`?"),
             None => format!("{lost}{}", advice(&lost.pattern, names())),
         };
-        let (source, rules) = (&self.file.source, &self.file.permissions);
-        if let Place::Agent(agent, key) = lost.place {
-            let mut mounts = self.file.agents.get(agent).into_iter().flat_map(|it| &it.tools);
-            let mount = mounts.position(|mount| *mount == lost.pattern).unwrap_or_default();
-            return source.mistake(&["agents", &agent.to_string(), key, &mount.to_string()], why);
+        let source = &self.file.source;
+        match lost.place {
+            Place::Agent(agent, key) => {
+                let mut mounts = self.file.agents.get(agent).into_iter().flat_map(|it| &it.tools);
+                let mount = mounts.position(|mount| *mount == lost.pattern).unwrap_or_default();
+                source.mistake(&["agents", &agent.to_string(), key, &mount.to_string()], why)
+            }
+            Place::Rule(list, rule) => {
+                source.mistake(&["permissions", list, &rule.to_string()], why)
+            }
+            _ => source.mistake(&[], why),
         }
-        let kinds = ["deny", "ask", "allow", "review"].into_iter();
-        let mut lists = kinds.zip([&rules.deny, &rules.ask, &rules.allow, &rules.review]);
-        let found = lists.find_map(|(kind, rules)| {
-            Some((kind, rules.iter().position(|rule| rule.tool() == lost.pattern)?))
-        });
-        let (kind, rule) = found.unwrap_or_default();
-        source.mistake(&["permissions", kind, &rule.to_string()], why)
     }
 
     /// The file that it was made from.

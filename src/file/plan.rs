@@ -85,6 +85,8 @@ impl Connected {
     fn usable_tools(&self) -> Result<ToolList, Error> {
         let swarm = Swarm::builder()
             .permissions(self.file().permissions.clone())
+            // The rules may also speak of the tools that the file's own agents have.
+            .unavailable(|_| true)
             .gateway(crate::ScriptedGateway::new());
         let swarm =
             self.connections().iter().cloned().fold(swarm, |swarm, server| swarm.toolset(server));

@@ -50,7 +50,8 @@ impl SwarmFile {
         // Prices may come from variables.
         let mut limits = self.limits;
         limits.max_cost_usd.take_if(|dollars| *dollars > 0.0);
-        let swarm = self.builder_with(&gateways).limits(limits).build();
+        // No server runs, so any rule may be for one of their tools.
+        let swarm = self.builder_with(&gateways).limits(limits).unavailable(|_| true).build();
         Ok(swarm.map_err(|error| self.locate(&error))?.shape().clone())
     }
 
@@ -71,6 +72,7 @@ impl SwarmFile {
             Place::Answer => at(&["answer"]),
             Place::Limit(key) => at(&["limits", key]),
             Place::Permissions => at(&["permissions"]),
+            Place::Rule(list, rule) => at(&["permissions", list, &rule.to_string()]),
             Place::Tools => at(&["mcp_servers"]),
             _ => at(&["agents"]),
         }

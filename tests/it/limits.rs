@@ -27,7 +27,8 @@ fn image(base64_bytes: usize) -> Image {
 #[tokio::test]
 async fn an_activation_has_50_model_calls() {
     let seen = Calls::default();
-    let run = run(lone(&brain(|_| Ok(calls([("t", json!({}))]))), [seen.tool("t")])).await;
+    let run =
+        run(lone(&brain(|_| Ok(calls([("t", json!({}))]))), [seen.tool("t").read_only()])).await;
     assert_eq!((failure(&run).0, seen.names().len()), (ErrorCode::LimitReached, 50));
 }
 

@@ -2,11 +2,17 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod agents;
+mod answers;
 mod api;
 mod building;
+mod cancellation;
 mod context;
+mod doubts;
 mod examples;
+mod format_1;
 mod hooks;
+mod journal;
+mod layers;
 mod lifecycle;
 mod limits;
 mod manual;
@@ -14,6 +20,7 @@ mod parity;
 mod pauses;
 mod plan;
 mod replay;
+mod rules;
 mod services;
 mod shapes;
 mod support;

@@ -22,7 +22,15 @@ async fn paused() -> (Swarm, MemoryStore, Calls, Pause) {
 }
 
 async fn stranded(swarm: &Swarm) -> Vec<String> {
-    swarm.runs().unwrap().stranded().await.unwrap().into_iter().map(|run| run.run_id).collect()
+    swarm
+        .runs()
+        .unwrap()
+        .stranded()
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|run| run.run_id.into())
+        .collect()
 }
 
 #[tokio::test(start_paused = true)]

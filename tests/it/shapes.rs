@@ -375,7 +375,9 @@ async fn a_follow_up_goes_on_with_the_conversation_and_stores_only_what_is_new()
     let second = first.follow_up("second").await.unwrap();
     let third = swarm.run("third").id("r3").after(second.id()).await.unwrap();
     assert_eq!(third.answer(), Some(&json!("5")));
-    assert!(!json!(runs.store().read("r3", 0).await.unwrap()).to_string().contains("FIRST"));
+    assert!(
+        !json!(runs.store().read("r3", 0, usize::MAX).await.unwrap()).to_string().contains("FIRST")
+    );
     let replayed =
         lone(&gateway, []).replay(runs.recording("r3").await.unwrap()).unwrap().await.unwrap();
     assert_eq!(replayed.transcript("a"), third.transcript("a"));

@@ -55,19 +55,19 @@ async fn what_is_unmounted_denied_or_malformed_never_runs() {
         ]))
         .reply(Reply::calling(["[1]", "{\"a\": ", &deep].map(|args| ToolCall::new("open", args))))
         .reply(cut_off)
-        .call("open", "")
+        .call("free", "")
         .say("ok");
     let swarm = Swarm::builder()
         .gateway(gateway.clone())
-        .connectors(["open", "banned", "unmounted"].map(|name| seen.tool(name)))
-        .add(WorkerAgent::new("a").tools(["open", "banned"]))
+        .connectors(["open", "free", "banned", "unmounted"].map(|name| seen.tool(name)))
+        .add(WorkerAgent::new("a").tools(["open", "free", "banned"]))
         .deny([Rule::from("bann*"), Rule::from("open").when("level", 9)])
         .allow(["*"]);
     let run = run(swarm).await;
     assert_eq!(codes(&run, "a")[..4], ["TOOL_ACCESS_DENIED"; 4]);
     assert_eq!(codes(&run, "a")[4..8], ["TOOL_INVALID_ARGUMENTS"; 4]);
     assert_eq!(seen.args(), [json!({})]);
-    assert_eq!(gateway.requests()[0].tools.names().collect::<Vec<_>>(), ["open"]);
+    assert_eq!(gateway.requests()[0].tools.names().collect::<Vec<_>>(), ["open", "free"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -159,7 +159,7 @@ async fn missing_and_repeated_call_ids_are_replaced() {
     let gateway = ScriptedGateway::new()
         .reply(Reply::calling([call("x"), call("x"), call("")]))
         .reply(Reply::calling([call("x")]));
-    let run = run(lone(&gateway.say("ok"), [Calls::default().tool("t")])).await;
+    let run = run(lone(&gateway.say("ok"), [Calls::default().tool("t").read_only()])).await;
     let ids = run.transcript("a").into_iter().filter_map(|message| match message {
         korch::Message::Tool(result) => Some(result.call_id.clone()),
         _ => None,

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::{output, swarm};
 
 /// Check a swarm file, its keys and its servers' tools, with no model call
@@ -17,7 +17,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub async fn execute(self) -> Outcome {
+    pub async fn execute(self) -> CommandResult {
         let file = swarm::load(&self.file, self.model.as_deref())?;
         let (agents, edges) = (file.agents.len(), file.edges.len());
         let verdict = format!("{}: ok; agents: {agents}, edges: {edges}", self.file.display());

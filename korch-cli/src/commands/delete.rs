@@ -1,4 +1,4 @@
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
 use crate::store::StoreChoice;
 
@@ -10,7 +10,7 @@ pub struct Delete {
 }
 
 impl Delete {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         store.open().await?.delete(&self.run).await?;
         output::note(format_args!("run {}: deleted", self.run));
         Ok(Exit::Done)

@@ -6,7 +6,7 @@ use korch::{Connector, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 
 const BOOKINGS: &str = "bookings.txt";
 
@@ -41,7 +41,7 @@ struct Booking {
 }
 
 impl DemoServer {
-    pub async fn execute(self) -> Outcome {
+    pub async fn execute(self) -> CommandResult {
         let weather = Connector::new("weather", async |args: City| Ok(args.find()?.1));
         let sights = Connector::new("sights", async |args: City| Ok(args.find()?.2));
         let tools = [

@@ -1,6 +1,7 @@
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
+use crate::output::JsonLines;
 use crate::store::StoreChoice;
-use crate::{output, swarm};
+use crate::swarm;
 
 /// Write a run as JSON Lines, for `korch replay` or a test
 #[derive(clap::Args)]
@@ -10,10 +11,10 @@ pub struct Export {
 }
 
 impl Export {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
-        let mut lines = Vec::new();
-        swarm::recording(&store.open().await?, &self.run).await?.export(&mut lines)?;
-        output::json_text(str::from_utf8(&lines)?)?;
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
+        let runs = store.open().await?;
+        let runs = swarm::runs_for(&runs, &runs.summary(&self.run).await?);
+        runs.export(&self.run, JsonLines::default()).await.map_err(Failure::failed)?;
         Ok(Exit::Done)
     }
 }

@@ -1,14 +1,16 @@
 use korch::Launch;
 
-use crate::exit::Outcome;
+use crate::exit::CommandResult;
 use crate::follow::Follow;
 use crate::store::{StoreChoice, check_unused};
-use crate::swarm::{self, Again};
+use crate::swarm::{self, SwarmChoice};
 use crate::temporal::TemporalChoice;
 
 /// Start a new run from an earlier point of another, which is left as it is
 ///
-/// The calls after that point are made again, and their approvals do not carry over.
+/// The steps after that point are taken afresh, and their approvals do not carry over. A side effect
+/// that the original made there is not repeated unasked: the same call pauses as `in_doubt`, and
+/// `korch answer --reuse` gives it the original's result.
 #[derive(clap::Args)]
 pub struct Fork {
     /// The run's id
@@ -20,7 +22,7 @@ pub struct Fork {
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
     #[command(flatten)]
-    again: Again,
+    swarm: SwarmChoice,
     #[command(flatten)]
     follow: Follow,
     #[command(flatten)]
@@ -28,12 +30,13 @@ pub struct Fork {
 }
 
 impl Fork {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let runs = store.open().await?;
         check_unused(&runs, self.run_id.as_deref()).await?;
         let summary = runs.summary(&self.run).await?;
-        let (file, model) = self.again.load(&summary)?;
-        let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
+        let (file, model) = self.swarm.load(&summary)?;
+        let place = self.temporal.placement(&runs).await?;
+        let store = &self.temporal.hinting(store);
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             swarm::announce(connected);
             let launch = swarm::labelled(swarm.fork(&self.run, self.at), &file, model);

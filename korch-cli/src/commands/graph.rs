@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use korch::journal::Shape;
 use serde_json::Value;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::{output, swarm};
 
 /// Print a swarm file's agents and edges as a diagram; nothing is started
@@ -34,7 +34,7 @@ struct Arrow {
 }
 
 impl Graph {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         let shape = swarm::read(&self.file)?.check()?;
         let boxes = shape.agents.iter().map(|agent| match &agent.for_each {
             Some(list) => format!("{} (for each of {list})", agent.id),

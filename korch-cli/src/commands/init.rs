@@ -2,7 +2,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::output;
 use crate::store::StoreChoice;
 
@@ -17,7 +17,7 @@ pub struct Init {
 }
 
 impl Init {
-    pub fn execute(self, store: &StoreChoice) -> Outcome {
+    pub fn execute(self, store: &StoreChoice) -> CommandResult {
         let path = if self.file.is_dir() { self.file.join("swarm.yaml") } else { self.file };
         let name = path.to_string_lossy();
         let written = File::create_new(&path).and_then(|mut it| it.write_all(STARTER.as_bytes()));

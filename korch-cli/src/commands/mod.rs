@@ -22,7 +22,7 @@ mod show;
 mod ui;
 mod worker;
 
-use crate::exit::Outcome;
+use crate::exit::CommandResult;
 use crate::store::StoreChoice;
 
 #[derive(clap::Subcommand)]
@@ -54,7 +54,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         match self {
             Self::Run(command) => command.execute(store).await,
             Self::Resume(command) => command.execute(store).await,

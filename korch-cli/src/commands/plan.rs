@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use korch::ErrorCode;
 
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::{interrupt, output, swarm};
 
 /// Have a model design a swarm from a file's tools, and print it as a swarm file. Nothing of it runs
@@ -19,7 +19,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub async fn execute(self) -> Outcome {
+    pub async fn execute(self) -> CommandResult {
         let mut file = swarm::read(&self.file)?;
         file.model = self.model.or(file.model);
         let connected = interrupt::unless_stopped(file.connect()).await??;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
 use crate::store::StoreChoice;
 
@@ -16,7 +16,7 @@ pub struct Prune {
 }
 
 impl Prune {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let removed = store.open().await?.prune(self.older_than).await?;
         removed.iter().try_for_each(output::line)?;
         output::note(format_args!("runs removed: {}", removed.len()));

@@ -1,11 +1,11 @@
 use korch::Status;
 use korch::store::Refusal;
 
-use crate::exit::Outcome;
+use crate::exit::CommandResult;
 use crate::follow::Follow;
 use crate::report;
 use crate::store::StoreChoice;
-use crate::swarm::{self, Again};
+use crate::swarm::{self, SwarmChoice};
 use crate::temporal::TemporalChoice;
 
 /// Go on with a paused, failed or interrupted run
@@ -14,7 +14,7 @@ pub struct Resume {
     /// The run's id
     run: String,
     #[command(flatten)]
-    again: Again,
+    swarm: SwarmChoice,
     #[command(flatten)]
     follow: Follow,
     #[command(flatten)]
@@ -22,13 +22,15 @@ pub struct Resume {
 }
 
 impl Resume {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
-        let (runs, run) = (store.open().await?, &self.run);
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
+        let runs = store.open().await?;
+        let run = &self.run;
         let summary = runs.summary(run).await?;
         // The store refuses these too, but only once every server has been started for nothing.
         match summary.status {
             Status::Completed => {
-                return report::conclude(&runs.report(run).await?, &self.follow, Some(store));
+                let report = swarm::runs_for(&runs, &summary).report(run).await?;
+                return report::print(&report, &self.follow.report, Some(store));
             }
             Status::Running if !self.temporal.is_chosen() => {
                 let mut busy = Refusal::Busy.of(run);
@@ -40,8 +42,9 @@ impl Resume {
             Status::Cancelled => return Err(Refusal::Cancelled.of(run).into()),
             _ => {}
         }
-        let (file, model) = self.again.load(&summary)?;
-        let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
+        let (file, model) = self.swarm.load(&summary)?;
+        let place = self.temporal.placement(&runs).await?;
+        let store = &self.temporal.hinting(store);
         swarm::with_swarm(&file, Some(runs), async |swarm, _| {
             self.follow
                 .follow(swarm::labelled(place(swarm.resume(run)), &file, model), Some(store))

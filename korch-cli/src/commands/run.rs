@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use korch::file::SwarmFile;
 use korch::{Content, Image, Launch};
 
-use crate::exit::{Failure, Outcome};
+use crate::exit::{CommandResult, Failure};
 use crate::follow::Follow;
 use crate::store::{StoreChoice, check_unused};
 use crate::swarm;
 use crate::temporal::TemporalChoice;
 
 /// No provider takes a larger image.
-const LARGEST_IMAGE: u64 = 32 << 20;
+const MAX_IMAGE_BYTES: u64 = 32 << 20;
 
 /// Run a swarm file
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let file = swarm::load(&self.file, self.model.as_deref())?;
         let objective = self.objective(&file)?;
         let runs = store.open().await?;
@@ -47,7 +47,8 @@ impl Run {
         if let Some(earlier) = &self.after {
             runs.summary(earlier).await?;
         }
-        let (place, store) = (self.temporal.placement(&runs).await?, &self.temporal.hinting(store));
+        let place = self.temporal.placement(&runs).await?;
+        let store = &self.temporal.hinting(store);
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             swarm::announce(connected);
             let launch = swarm::labelled(swarm.run(objective), &file, self.model.as_deref());
@@ -73,9 +74,9 @@ fn image(path: &Path) -> Result<Image, Failure> {
     let refused = |why: &str| Failure::refused(format_args!("{}: {why}", path.display()));
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path)
-        .and_then(|file| file.take(LARGEST_IMAGE + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| refused(&error.to_string()))? as u64 > LARGEST_IMAGE {
-        return Err(refused(&format!("it is over {} MiB", LARGEST_IMAGE >> 20)));
+        .and_then(|file| file.take(MAX_IMAGE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| refused(&error.to_string()))? as u64 > MAX_IMAGE_BYTES {
+        return Err(refused(&format!("it is over {} MiB", MAX_IMAGE_BYTES >> 20)));
     }
     Image::from_bytes(&bytes).ok_or_else(|| refused("it is not a PNG, JPEG, GIF or WebP image"))
 }

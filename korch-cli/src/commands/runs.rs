@@ -1,7 +1,7 @@
 use korch::Status;
 use korch::store::RunQuery;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::store::StoreChoice;
 use crate::{output, report};
 
@@ -23,9 +23,10 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let mut query = RunQuery::default().limit(self.limit.saturating_add(1));
-        (query.status, query.search) = (self.status, self.search);
+        query.status = self.status;
+        query.search = self.search;
         let mut runs = store.open().await?.list(&query).await?;
         let has_more = runs.len() > self.limit;
         runs.truncate(self.limit);
@@ -41,8 +42,8 @@ impl Runs {
                 };
                 row(["RUN", "STATUS", "STARTED", "OBJECTIVE"])?;
                 for run in &runs {
-                    let (started, objective) =
-                        (report::moment(run.created_at), output::brief(&run.objective, 60));
+                    let started = report::moment(run.created_at);
+                    let objective = output::brief(&run.objective, 60);
                     row([&run.run_id, run.status.as_str(), &started, &objective])?;
                 }
             }

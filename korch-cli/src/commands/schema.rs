@@ -1,6 +1,6 @@
 use korch::file::SwarmFile;
 
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
 
 /// Print the swarm file's JSON Schema, for editors
@@ -8,7 +8,7 @@ use crate::output;
 pub struct Schema;
 
 impl Schema {
-    pub fn execute(self) -> Outcome {
+    pub fn execute(self) -> CommandResult {
         output::json(&SwarmFile::json_schema())?;
         Ok(Exit::Done)
     }

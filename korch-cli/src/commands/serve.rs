@@ -8,7 +8,7 @@ use korch::serve::SwarmService;
 use korch::{HumanDuration, Runs, Swarm, ToolError};
 use tokio::sync::Mutex;
 
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::store::StoreChoice;
 use crate::{interrupt, output, swarm};
 
@@ -41,7 +41,7 @@ pub struct Serve {
 }
 
 impl Serve {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let model = self.model.as_deref();
         let file = swarm::load(&self.file, model)?;
         let name = self.file.file_stem().unwrap_or_default().to_string_lossy();

@@ -1,13 +1,19 @@
-use korch::journal::{Step, StepKind};
-use korch::{Content, Recording, Reply};
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use crate::exit::{Exit, Outcome};
+use korch::journal::state::StepState;
+use korch::journal::{ModelConfig, RunState, Step, StepKey, StepKind};
+use korch::{Content, ContentPart, Decision, Reply};
+
+use crate::exit::{CommandResult, Exit};
 use crate::output::{self, indented};
-use crate::report;
+use crate::reader::RunReader;
 use crate::store::StoreChoice;
+use crate::{pause, report};
 
-/// How much of a step is shown without `--full`, in bytes.
-const SHOWN: usize = 2000;
+/// How much of a step is shown without `--full`.
+const MAX_STEP_BYTES: usize = 2000;
 
 /// Show a run's transcript and what it waits for, whether it is live or not
 #[derive(clap::Args)]
@@ -17,51 +23,109 @@ pub struct Show {
     /// Print its report as JSON instead
     #[arg(long)]
     json: bool,
-    /// Show long steps whole, and the model's reasoning
+    /// Show long steps whole, the agents' instructions, and the model's reasoning
     #[arg(long, conflicts_with = "json")]
     full: bool,
 }
 
+/// A paragraph of the transcript.
+enum Item {
+    Config(Arc<ModelConfig>),
+    Step(Step),
+}
+
+/// A text in pieces, so that what is cut off is never copied.
+type Pieces<'a> = Vec<Cow<'a, str>>;
+
 impl Show {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let runs = store.open().await?;
-        let report = runs.report(&self.run).await?;
+        let mut reader = RunReader::new(&runs, &runs.summary(&self.run).await?);
+        let mut items = Vec::new();
+        reader
+            .read(|_, _, change| {
+                items.extend(change.config.filter(|_| self.full).map(Item::Config));
+                items.extend(change.step.map(Item::Step));
+            })
+            .await?;
+        let report = reader.report();
         if self.json {
             return output::json(&report).map(|()| Exit::Done);
         }
-        let recording = runs.recording(&self.run).await?;
-        let began = recording.records().first().map_or(0, |record| record.at);
-        let mut parts = vec![heading(&recording, began)];
-        parts.extend(recording.steps().iter().map(|step| self.step(step, began)));
-        parts.extend(report.warnings.iter().map(|warning| format!("warning: {warning}")));
-        let answer = report.answer.as_ref().map(report::text_of);
-        parts.extend(answer.map(|answer| format!("Answer:\n{}", indented(&answer))));
-        parts.push(report::standing(&report, Some(store)));
-        output::line(parts.join("\n\n"))?;
+
+        let state = reader.state();
+        let paragraph = |text: &str| output::line(format_args!("{text}\n"));
+        paragraph(&heading(state))?;
+        let in_doubt = report.in_doubt.iter().map(|call| StepKey(call.path.clone(), call.step));
+        let in_doubt: HashSet<_> = in_doubt.collect();
+        let mut shown = HashSet::new();
+        for item in &items {
+            let instructions = match item {
+                Item::Config(config) => Some((&config.agent, "", config.system_prompt())),
+                Item::Step(step) if self.full => {
+                    let text = hook_instructions(state, step);
+                    text.map(|text| (&step.agent, ", from a hook", text.to_owned()))
+                }
+                Item::Step(_) => None,
+            };
+            if let Some((agent, source, text)) = instructions
+                && !text.is_empty()
+                && shown.insert((agent, text.clone()))
+            {
+                paragraph(&format!("Instructions of `{agent}`{source}:\n{}", indented(&text)))?;
+            }
+            if let Item::Step(step) = item {
+                paragraph(&self.step(state, step, in_doubt.contains(&step.key())))?;
+            }
+        }
+        for warning in &report.warnings {
+            paragraph(&format!("warning: {warning}"))?;
+        }
+        if let Some(answer) = &report.answer {
+            paragraph(&format!("Answer:\n{}", indented(&report::text_of(answer))))?;
+        }
+        output::line(report::closing_lines(&report, Some(store)))?;
         Ok(Exit::Done)
     }
 
-    fn step(&self, step: &Step, began: u64) -> String {
-        let took = format!("{} ms", step.ms);
-        let (what, body) = match &step.kind {
-            StepKind::Told(content) => ("is told".into(), text_of(content)),
+    fn step(&self, state: &RunState, step: &Step, is_in_doubt: bool) -> String {
+        let mut facts = vec![format!("{} ms", step.ms)];
+        let (what, mut body) = match &step.kind {
+            StepKind::UserMessage(content) => {
+                facts.clear();
+                ("is told".into(), content.0.iter().flat_map(|piece| pieces_of(piece)).collect())
+            }
             StepKind::Replied(reply) => {
-                let cost = report::spent(&reply.usage).map(|spent| format!(", {spent}"));
-                (format!("replies ({took}{})", cost.unwrap_or_default()), self.reply(reply))
+                facts.extend(report::spent(&reply.usage));
+                ("replies".into(), vec![self.reply(reply).into()])
             }
             StepKind::Result(result) => {
                 let tool = output::brief(&result.tool, 200);
-                (format!("gets the result of {tool} ({took})"), text_of(&result.content))
+                (format!("gets the result of {tool}"), pieces_of(&result.content))
             }
             StepKind::Value { name, value } => {
-                (format!("finishes {name} ({took})"), report::text_of(value).into_owned())
+                (format!("finishes {}", output::brief(name, 200)), vec![report::text_of(value)])
             }
-            _ => ("takes a step".into(), String::new()),
+            StepKind::Answer { question, answer } => {
+                let body = vec![format!("{question}\n<- ").into(), report::text_of(answer)];
+                ("asks a person".into(), body)
+            }
+            _ => ("takes a step".into(), Pieces::new()),
         };
-        let (speaker, since) =
-            (report::speaker(&step.agent, &step.path), step.at.saturating_sub(began));
+        for (pause, decision) in pause::decisions_on(state, &step.key()) {
+            facts.push(pause::decided(pause, decision).into());
+            if let Decision::ApproveWith(args) = decision {
+                body.insert(0, format!("(edited arguments) {args}\n").into());
+            }
+        }
+        facts.extend(is_in_doubt.then(|| "in doubt".to_owned()));
+
+        let facts =
+            if facts.is_empty() { String::new() } else { format!(" ({})", facts.join(", ")) };
+        let speaker = report::speaker(&step.agent, &step.path);
+        let since = step.at.saturating_sub(state.summary().created_at);
         let time = format!("+{}.{:03}s", since / 1000, since % 1000);
-        format!("#{} {time} [{speaker}] {what}\n{}", step.number, indented(&self.cut(body)))
+        format!("#{} {time} [{speaker}] {what}{facts}\n{}", step.number, indented(&self.cut(&body)))
     }
 
     fn reply(&self, reply: &Reply) -> String {
@@ -73,25 +137,45 @@ impl Show {
         reasoning.chain(text).chain(calls).collect::<Vec<_>>().join("\n")
     }
 
-    fn cut(&self, text: String) -> String {
-        match text.split_at(text.floor_char_boundary(SHOWN)) {
-            (shown, rest) if !self.full && !rest.is_empty() => {
-                format!("{shown}\n… and {} bytes more, which --full shows", rest.len())
-            }
-            _ => text,
+    fn cut(&self, pieces: &Pieces) -> String {
+        if self.full {
+            return pieces.concat();
         }
+        let mut shown = String::new();
+        let mut hidden = 0;
+        for piece in pieces {
+            let room = if hidden == 0 { MAX_STEP_BYTES - shown.len() } else { 0 };
+            let (head, rest) = piece.split_at(piece.floor_char_boundary(room));
+            shown.push_str(head);
+            hidden += rest.len();
+        }
+        shown.extend(
+            (hidden > 0).then(|| format!("\n… and {hidden} bytes more, which --full shows")),
+        );
+        shown
     }
 }
 
-fn heading(recording: &Recording, began: u64) -> String {
-    let origin = recording.origin();
-    let mut line = format!("Run {}, started {}", recording.run_id(), report::moment(began));
+fn heading(state: &RunState) -> String {
+    let run = state.summary();
+    let origin = state.origin();
+    let mut line = format!("Run {}, started {}", run.run_id, report::moment(run.created_at));
     line.extend(origin.after.iter().map(|run| format!(", after run {run}")));
     line.extend(origin.forked_from.iter().map(|(run, at)| format!(", a fork of {run} at #{at}")));
-    format!("{line}\nObjective:\n{}", indented(&text_of(&origin.objective)))
+    format!("{line}\nObjective:\n{}", indented(&pieces_of(&origin.objective).concat()))
 }
 
-fn text_of(content: &Content) -> String {
-    let images = content.images.iter().map(|image| format!("\n({})", image.media_type()));
-    std::iter::once(content.text.clone()).chain(images).collect()
+/// The instructions that hooks gave this one request.
+fn hook_instructions<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
+    let StepState::Model(model) = state.step(&step.key())? else { return None };
+    Some(&state.content(model.instructions()?)?.text)
+}
+
+fn pieces_of(content: &Content) -> Pieces<'_> {
+    let pieces = content.parts().filter_map(|part| match part {
+        ContentPart::Text(text) => Some(text.into()),
+        ContentPart::Image(image) => Some(format!("\n({})", image.media_type()).into()),
+        _ => None,
+    });
+    pieces.collect()
 }

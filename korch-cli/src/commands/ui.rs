@@ -2,12 +2,12 @@ use std::path::PathBuf;
 
 use korch::mcp::server::Guard;
 
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::store::StoreChoice;
 use crate::ui::Console;
 use crate::{interrupt, output};
 
-const USUAL_PORT: u16 = 7417;
+const DEFAULT_PORT: u16 = 7417;
 
 /// Open the web console: decide pauses, watch and start runs, manage MCP servers
 #[derive(clap::Args)]
@@ -21,14 +21,14 @@ pub struct Ui {
 }
 
 impl Ui {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let file = std::path::absolute(&self.file)?;
         if !file.exists() {
             let file = file.display();
             output::note(format_args!("note: there is no {file} yet, so no run can start here"));
         }
         let console = Console::new(store.open().await?, file);
-        let listener = match Guard::listen(self.port.unwrap_or(USUAL_PORT)).await {
+        let listener = match Guard::listen(self.port.unwrap_or(DEFAULT_PORT)).await {
             Err(_) if self.port.is_none() => Guard::listen(0).await?,
             listener => listener?,
         };

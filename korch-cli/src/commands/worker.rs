@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use korch::Swarm;
 
-use crate::exit::Outcome;
+use crate::exit::CommandResult;
 use crate::store::StoreChoice;
 use crate::swarm;
 use crate::temporal::{Temporal, TemporalChoice};
@@ -30,7 +30,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub async fn execute(self, store: &StoreChoice) -> Outcome {
+    pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let file = swarm::load(&self.file, self.model.as_deref())?;
         let runs = store.open().await?;
         let temporal = self.temporal.connect(&runs).await?;
@@ -43,9 +43,9 @@ impl Worker {
     }
 
     #[cfg(feature = "temporal")]
-    async fn serve(&self, temporal: Temporal, swarm: &Swarm) -> Outcome {
-        use korch::remote::Engine;
+    async fn serve(&self, temporal: Temporal, swarm: &Swarm) -> CommandResult {
         use korch::temporal::Worker;
+        use korch::temporal::dispatch::Engine;
 
         use crate::exit::{Exit, Failure};
 
@@ -60,7 +60,7 @@ impl Worker {
     }
 
     #[cfg(not(feature = "temporal"))]
-    async fn serve(&self, temporal: Temporal, _: &Swarm) -> Outcome {
+    async fn serve(&self, temporal: Temporal, _: &Swarm) -> CommandResult {
         match temporal {}
     }
 }

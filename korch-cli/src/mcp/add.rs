@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use korch::mcp::{McpServerConfig, McpTransport};
 
 use super::Servers;
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::output;
 
 /// Add a server to the file
@@ -41,7 +41,7 @@ pub struct Add {
 }
 
 impl Add {
-    pub fn execute(self, servers: &Servers) -> Outcome {
+    pub fn execute(self, servers: &Servers) -> CommandResult {
         let (server, path) = (self.config()?, servers.file.path().display());
         servers.file.add(&server)?;
         if server.secrets().iter().any(|secret| !secret.expose().contains("${")) {

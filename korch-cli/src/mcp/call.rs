@@ -4,7 +4,7 @@ use korch::{
 use serde_json::Value;
 
 use super::Servers;
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::output;
 
 /// Call one tool, and print what a model would read. Permission rules do not apply
@@ -20,7 +20,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub async fn execute(self, servers: &Servers) -> Outcome {
+    pub async fn execute(self, servers: &Servers) -> CommandResult {
         let args: Value = serde_json::from_str(&self.args)
             .map_err(|why| Failure::refused(format_args!("the arguments are not JSON: {why}")))?;
         servers

@@ -4,7 +4,7 @@ use korch::mcp::{McpTransport, ServerListing};
 use serde::Serialize;
 
 use super::Servers;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
 
 /// List the servers, with every variable and header masked, and why a run could not use one.
@@ -24,7 +24,7 @@ struct Row<'a> {
 }
 
 impl List {
-    pub fn execute(self, servers: &Servers) -> Outcome {
+    pub fn execute(self, servers: &Servers) -> CommandResult {
         let (written, own) = (servers.written()?, servers.file.path().to_string_lossy());
         let rows = written
             .iter()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use korch::mcp::{McpClient, McpErrorKind};
 
 use super::Servers;
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::{interrupt, output};
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -22,7 +22,7 @@ pub struct Login {
 }
 
 impl Login {
-    pub async fn execute(self, servers: &Servers) -> Outcome {
+    pub async fn execute(self, servers: &Servers) -> CommandResult {
         let config = servers.resolve_even_disabled(&self.name)?;
         let client = McpClient::new().on_login(move |address| {
             output::note(format_args!("Log in with a browser on this machine:\n\n{address}\n"));
@@ -43,7 +43,7 @@ impl Login {
     }
 }
 
-pub fn logout(servers: &Servers, name: &str) -> Outcome {
+pub fn logout(servers: &Servers, name: &str) -> CommandResult {
     let had_tokens = McpClient::new().logout(&servers.resolve_even_disabled(name)?)?;
     let done = if had_tokens { "logged out of" } else { "there was no login to" };
     output::line(format_args!("{done} `{name}`"))?;

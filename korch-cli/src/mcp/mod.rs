@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use korch::mcp::{McpConfigFile, McpError};
 
 pub use self::servers::Servers;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
 
 /// List, try, add and remove MCP servers
@@ -49,7 +49,7 @@ struct Named {
 }
 
 impl Mcp {
-    pub async fn execute(self) -> Outcome {
+    pub async fn execute(self) -> CommandResult {
         let servers = Servers::of(self.file);
         match self.action {
             Action::List(list) => list.execute(&servers),
@@ -75,7 +75,7 @@ impl Named {
         servers: &Servers,
         done: &str,
         change: impl FnOnce(&McpConfigFile, &str) -> Result<(), McpError>,
-    ) -> Outcome {
+    ) -> CommandResult {
         servers.check_is_own(&self.name)?;
         change(&servers.file, &self.name)?;
         output::line(format_args!("{}: {done} `{}`", servers.file.path().display(), self.name))?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use korch::file::{FileError, SwarmFile};
 use korch::mcp::{McpClient, McpConfigFile, McpConnection, McpServerConfig};
 
-use crate::exit::{Failure, Outcome};
+use crate::exit::{CommandResult, Failure};
 use crate::{interrupt, output, swarm};
 
 pub struct Servers {
@@ -99,8 +99,8 @@ impl Servers {
     pub async fn with_server(
         &self,
         name: &str,
-        work: impl AsyncFnOnce(&McpConnection, &McpServerConfig) -> Outcome,
-    ) -> Outcome {
+        work: impl AsyncFnOnce(&McpConnection, &McpServerConfig) -> CommandResult,
+    ) -> CommandResult {
         let config = self.resolve(name)?;
         let connected = interrupt::unless_stopped(McpClient::new().connect(&config)).await?;
         let server = connected.map_err(Failure::failed)?;

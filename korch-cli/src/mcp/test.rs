@@ -2,7 +2,7 @@ use korch::{Hints, Secrets, Toolset};
 use serde_json::json;
 
 use super::Servers;
-use crate::exit::{Exit, Outcome};
+use crate::exit::{CommandResult, Exit};
 use crate::output;
 
 /// Connect to a server as a run does, and show its tools
@@ -16,7 +16,7 @@ pub struct Test {
 }
 
 impl Test {
-    pub async fn execute(self, servers: &Servers) -> Outcome {
+    pub async fn execute(self, servers: &Servers) -> CommandResult {
         servers
             .with_server(&self.name, async |server, config| {
                 let tools = server.connectors();

@@ -7,17 +7,19 @@ use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use korch::{Decision, Pause, Swarm};
+use korch::store::Refusal;
+use korch::{Decision, Pause, Status, Swarm};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Shared;
-use super::drives::Source;
-use super::model::StepView;
-use super::pages::{FIELD, fields_of, run_link};
+use super::drives::{LiveSwarm, Source};
+use super::model::images_of;
+use super::pages::{FIELD, capitalized, fields_of, run_link};
 use super::reply::{Done, Problem};
+use super::{Console, Shared};
+use crate::pause::decided;
 
-type Acted = Result<Done, Problem>;
+type ActionResult = Result<Done, Problem>;
 
 /// A run, and perhaps something in it.
 #[derive(Deserialize)]
@@ -36,7 +38,7 @@ pub struct NewRun {
     objective: String,
 }
 
-pub async fn start(State(console): Shared, Form(new): Form<NewRun>) -> Acted {
+pub async fn start(State(console): Shared, Form(new): Form<NewRun>) -> ActionResult {
     let source = Source { file: console.file.clone(), model: None };
     // The form offers the file's objective, and a browser sends its lines back with CRLF.
     let objective = new.objective.replace("\r\n", "\n");
@@ -46,20 +48,25 @@ pub async fn start(State(console): Shared, Form(new): Form<NewRun>) -> Acted {
     Ok(Done::new("Started").go(run_link(&run)))
 }
 
-pub async fn fork(State(console): Shared, Query(at): Query<Target>) -> Acted {
+pub async fn fork(State(console): Shared, Query(at): Query<Target>) -> ActionResult {
     let source = Source::of(&console.runs.summary(&at.id).await?)?;
     let run = console.drives.start(&source, |swarm| swarm.fork(&at.id, at.step)).await?;
     Ok(Done::new(format_args!("Forked after step {}", at.step)).go(run_link(&run)))
 }
 
-pub async fn resume(State(console): Shared, Query(run): Query<Target>) -> Acted {
+pub async fn resume(State(console): Shared, Query(run): Query<Target>) -> ActionResult {
     let summary = console.runs.summary(&run.id).await?;
-    summary.admit_signal()?;
-    console.drives.go_on(run.id, Source::of(&summary)?);
+    match summary.status {
+        Status::Cancelled => return Err(Refusal::Cancelled.of(&run.id).into()),
+        Status::Completed => {
+            return Err(Problem::new(format_args!("run {} has completed", run.id)));
+        }
+        _ => console.drives.resume(summary.run_id.clone(), Source::of(&summary)?, None),
+    }
     Ok(Done::new("Resuming"))
 }
 
-pub async fn cancel(State(console): Shared, Query(run): Query<Target>) -> Acted {
+pub async fn cancel(State(console): Shared, Query(run): Query<Target>) -> ActionResult {
     console.runs.cancel(&run.id).await?;
     Ok(Done::new("Cancelled"))
 }
@@ -68,20 +75,64 @@ pub async fn decide(
     State(console): Shared,
     Query(at): Query<Target>,
     Form(form): Form<HashMap<String, String>>,
-) -> Acted {
+) -> ActionResult {
     let pause = console.runs.store().pause(&at.id, &at.pause).await?;
     let decision = decision(&pause, &form)?;
-    let note = super::pages::decided(&decision);
-    let run = console.runs.summary(&at.id).await?;
-    let runs = console.runs.clone().masking(crate::swarm::secrets_of(&run));
-    runs.decide(&at.id, &pause, decision).await?;
-    let Ok(source) = Source::of(&run) else {
+    // On a task of its own, so that a browser which hangs up leaves no decision without its resume.
+    let deciding = async move { decide_and_resume(&console, &at.id, &pause, decision).await };
+    tokio::spawn(deciding).await.map_err(Problem::new)?
+}
+
+async fn decide_and_resume(
+    console: &Console,
+    run: &str,
+    pause: &Pause,
+    decision: Decision,
+) -> ActionResult {
+    // A slip is refused before any server is started.
+    let note = capitalized(decided(pause, &pause.check(decision.clone())?));
+    let summary = console.runs.summary(run).await?;
+    let Ok(source) = Source::of(&summary) else {
+        console.runs.decide(run, pause, decision).await?;
         return Ok(Done::new(format_args!(
             "{note}. The program that started the run goes on with it."
         )));
     };
-    console.drives.go_on(at.id, source);
+    let swarm = swarm_to_resume(console, run, pause, &source).await.map_err(|problem| {
+        let message = format!(
+            "Nothing was decided, since the run could not go on from here:\n{}",
+            problem.message
+        );
+        Problem { message, ..problem }
+    })?;
+    let runs = crate::swarm::runs_for(&console.runs, &summary);
+    if let Err(refusal) = runs.decide(run, pause, decision).await {
+        if let Some(swarm) = swarm {
+            swarm.close().await;
+        }
+        return Err(refusal.into());
+    }
+    console.drives.resume(summary.run_id, source, swarm);
     Ok(Done::new(note))
+}
+
+/// Starts the swarm that would resume the run after a decision, if that is for the console to do.
+async fn swarm_to_resume(
+    console: &Console,
+    run: &str,
+    pause: &Pause,
+    source: &Source,
+) -> Result<Option<LiveSwarm>, Problem> {
+    let view = console.views.get(run).await?;
+    let is_at_rest = view.summary.status != Status::Running && !view.summary.status.is_final();
+    if !is_at_rest || view.open_pause(&pause.id).is_none() || console.runs.is_on_engine(run).await?
+    {
+        return Ok(None);
+    }
+    let file = source.load()?;
+    view.state().check_resumable(&file.check()?)?;
+    drop(view);
+    console.drives.connect(&file).await.map(Some)
 }
 
 fn decision(pause: &Pause, form: &HashMap<String, String>) -> Result<Decision, Problem> {
@@ -95,9 +146,10 @@ fn decision(pause: &Pause, form: &HashMap<String, String>) -> Result<Decision, P
                 return Err(Problem::new(format_args!("the arguments are not JSON: {why}")));
             }
         },
+        Some("reuse") => Decision::Reuse,
         Some("reject") => Decision::Reject(text()),
         Some("answer") => Decision::Answer(filled_in(pause, form).unwrap_or_else(text)),
-        _ => return Err(Problem::new("a decision is approve, edit, reject or answer")),
+        _ => return Err(Problem::new("a decision is approve, edit, reuse, reject or answer")),
     })
 }
 
@@ -116,8 +168,8 @@ pub async fn export(
     Query(run): Query<Target>,
 ) -> Result<impl IntoResponse, Problem> {
     let mut lines = Vec::new();
-    let recording = crate::swarm::recording(&console.runs, &run.id).await?;
-    recording.export(&mut lines).map_err(Problem::new)?;
+    let runs = crate::swarm::runs_for(&console.runs, &console.runs.summary(&run.id).await?);
+    runs.export(&run.id, &mut lines).await?;
     Ok(([(CONTENT_TYPE, "application/jsonl")], lines))
 }
 
@@ -126,9 +178,10 @@ pub async fn image(
     Query(at): Query<Target>,
 ) -> Result<impl IntoResponse, Problem> {
     let view = console.views.get(&at.id).await?;
-    let reviewed = view.open_pause(&at.pause).map(|open| view.images_of(&open.pause));
-    let image =
-        reviewed.or(view.step(at.step).map(StepView::images)).and_then(|all| all.get(at.image));
+    let image = match view.open_pause(&at.pause) {
+        Some(open) => view.images_of(&open.pause).get(at.image),
+        None => view.step(at.step).and_then(|step| images_of(step).get(at.image).copied()),
+    };
     let bytes = image.and_then(|image| BASE64_STANDARD.decode(image.base64()).ok());
     // The type comes from the bytes, so nothing but a plain picture is ever sent.
     let image = bytes.and_then(|bytes| Some((korch::Image::from_bytes(&bytes)?, bytes)));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use korch::file::{Connected, SwarmFile};
 use korch::store::RunSummary;
-use korch::{ErrorCode, Launch, RunHandle, Runs, Status, Swarm};
+use korch::{ErrorCode, Launch, RunHandle, RunId, Runs, Status, Swarm};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -38,6 +38,18 @@ impl Source {
     }
 }
 
+/// A swarm whose servers run.
+pub struct LiveSwarm {
+    swarm: Swarm,
+    servers: Connected,
+}
+
+impl LiveSwarm {
+    pub async fn close(self) {
+        self.servers.close().await;
+    }
+}
+
 /// A resume that has not begun.
 #[derive(Clone)]
 pub enum Pending {
@@ -50,7 +62,7 @@ pub enum Pending {
 
 pub struct Drives {
     runs: Runs,
-    pending: Mutex<HashMap<String, Pending>>,
+    pending: Mutex<HashMap<RunId, Pending>>,
     tasks: TaskTracker,
     closing: CancellationToken,
 }
@@ -66,18 +78,18 @@ impl Drives {
         &self,
         source: &Source,
         launch: impl FnOnce(&Swarm) -> Launch,
-    ) -> Result<String, Problem> {
+    ) -> Result<RunId, Problem> {
         let file = source.load()?;
-        let (swarm, servers) = self.connect(&file).await?;
+        let LiveSwarm { swarm, servers } = self.connect(&file).await?;
         let launch = swarm::labelled(launch(&swarm), &file, source.model.as_deref());
         Ok(self.drive(launch, servers).await?)
     }
 
-    async fn connect(&self, file: &SwarmFile) -> Result<(Swarm, Connected), Problem> {
+    pub async fn connect(&self, file: &SwarmFile) -> Result<LiveSwarm, Problem> {
         let servers = self.closing.run_until_cancelled(file.connect()).await;
         let servers = servers.ok_or_else(|| Problem::new("the console is stopping"))??;
         match servers.build(|swarm| swarm.store(self.runs.clone())) {
-            Ok(swarm) => Ok((swarm, servers)),
+            Ok(swarm) => Ok(LiveSwarm { swarm, servers }),
             Err(error) => {
                 servers.close().await;
                 Err(error.into())
@@ -85,9 +97,9 @@ impl Drives {
         }
     }
 
-    async fn drive(&self, launch: Launch, servers: Connected) -> Result<String, korch::Error> {
+    async fn drive(&self, launch: Launch, servers: Connected) -> Result<RunId, korch::Error> {
         let started = launch.start().await;
-        let id = started.as_ref().map(|run| run.id().to_owned()).map_err(Clone::clone);
+        let id = started.as_ref().map(|run| RunId::from(run.id())).map_err(Clone::clone);
         let closing = self.closing.clone();
         self.tasks.spawn(async move {
             if let Ok(run) = started {
@@ -98,28 +110,43 @@ impl Drives {
         id
     }
 
-    /// Sees to it that the run goes on after a decision, here or in the process that has it.
-    pub fn go_on(self: &Arc<Self>, run: String, source: Source) {
+    /// Sees to it that the run goes on, here or in the process that has it. `swarm` is that of the
+    /// source, if it has been started already.
+    pub fn resume(self: &Arc<Self>, run: RunId, source: Source, mut swarm: Option<LiveSwarm>) {
         let mut pending = self.pending.lock();
-        if matches!(pending.get(&run), Some(Pending::Watching | Pending::Starting)) {
-            return;
+        let is_seen_to = matches!(pending.get(&run), Some(Pending::Watching | Pending::Starting));
+        if !is_seen_to {
+            pending.insert(run.clone(), Pending::Watching);
         }
-        pending.insert(run.clone(), Pending::Watching);
         let drives = self.clone();
         self.tasks.spawn(async move {
-            if let Err(problem) = drives.resume_when_free(&run, &source).await {
+            if !is_seen_to
+                && let Err(problem) = drives.resume_when_free(&run, &source, &mut swarm).await
+            {
                 drives.pending.lock().insert(run, Pending::Failed(problem));
+            }
+            if let Some(unused) = swarm {
+                unused.close().await;
             }
         });
     }
 
-    async fn resume_when_free(&self, run: &str, source: &Source) -> Result<(), Problem> {
+    async fn resume_when_free(
+        &self,
+        run: &str,
+        source: &Source,
+        started: &mut Option<LiveSwarm>,
+    ) -> Result<(), Problem> {
         // The person has chosen that a run which has failed or was stopped is to go on.
         let status = self.runs.summary(run).await?.status;
         let mut is_due = matches!(status, Status::Failed | Status::Interrupted);
-        while std::mem::take(&mut is_due) || self.outwait_driver(run).await? {
+        while is_due || self.outwait_driver(run).await? {
+            is_due = false;
             self.pending.lock().insert(run.into(), Pending::Starting);
-            let (swarm, servers) = self.connect(&source.load()?).await?;
+            let LiveSwarm { swarm, servers } = match started.take() {
+                Some(swarm) => swarm,
+                None => self.connect(&source.load()?).await?,
+            };
             // The journal is read after this, so any later decision gets its own resume.
             self.pending.lock().remove(run);
             match self.drive(swarm.resume(run), servers).await {

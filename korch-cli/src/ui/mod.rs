@@ -54,7 +54,7 @@ impl Console {
             .fallback(pages::unknown)
             .with_state(self)
             .layer(guard.layer())
-            .layer(from_fn(reply::dress))
+            .layer(from_fn(reply::wrap_response))
     }
 
     /// Stops the runs that the console drives so that they can be resumed, and ends their servers.

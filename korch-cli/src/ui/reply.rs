@@ -37,7 +37,7 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-/// A page's own markup, which [`dress`] puts in a document unless the script asked for it.
+/// A page's own markup, which [`wrap_response`] puts in a document unless the script asked for it.
 #[derive(Clone)]
 pub struct Page(pub StatusCode, pub Markup);
 
@@ -114,7 +114,7 @@ impl IntoResponse for Problem {
 }
 
 /// Gives a page its document, and every response the headers that keep it to itself.
-pub async fn dress(request: Request, next: Next) -> Response {
+pub async fn wrap_response(request: Request, next: Next) -> Response {
     let is_whole = request.method() == Method::GET && !request.headers().contains_key(PART);
     let mut response = next.run(request).await;
     let status = response.status();

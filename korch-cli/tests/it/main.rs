@@ -3,6 +3,8 @@
 
 mod bench;
 mod console;
+#[cfg(unix)]
+mod doubts;
 mod files;
 #[cfg(unix)]
 mod kills;

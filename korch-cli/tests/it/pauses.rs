@@ -53,6 +53,41 @@ fn other_arguments_are_checked_before_they_use_up_the_decision() {
     bench.korch(&format!(r#"approve r {pause} --args '{{"what": "one seat"}}'"#)).exits(0);
     bench.korch("resume r").exits(0);
     assert_eq!(bench.read("bookings.txt"), "one seat\n");
+    bench.korch("show r").prints("edited and approved)").prints(r#"{"what":"one seat"}"#);
+}
+
+#[test]
+fn what_a_deny_rule_refuses_leaves_the_pause_open_even_if_the_rule_is_new() {
+    let deny = |what: &str| {
+        format!("permissions: {{deny: [{{tool: demo__book, when: {{what: {what}}}}}]}}")
+    };
+    let bench = booking("a table", &deny("everything"));
+    let pause = pause_of(&bench);
+    let before = bench.korch("export r").stdout;
+    let edit = format!(r#"approve r {pause} --args '{{"what": "everything"}}'"#);
+    bench.korch(&edit).exits(2).says("`deny` rule");
+    bench.write("swarm.yaml", booking("a table", &deny("a table")).read("swarm.yaml"));
+    bench.korch(&format!("approve r {pause}")).exits(2).says("`deny` rule");
+    assert_eq!(bench.korch("export r").stdout, before);
+    bench.korch(&format!(r#"approve r {pause} --args '{{"what": "a seat"}}'"#)).exits(0);
+    bench.korch("resume r").exits(0);
+    assert_eq!(bench.read("bookings.txt"), "a seat\n");
+}
+
+#[test]
+fn a_pause_says_how_to_allow_its_tool_and_show_has_the_instructions_and_the_decision() {
+    let bench = booking("a table", "");
+    let instructed = bench.read("swarm.yaml").replace("id: a,", "id: a, instructions: Be terse.,");
+    bench.write("swarm.yaml", instructed);
+    let paused = bench.korch("run swarm.yaml --run-id r --json").exits(3);
+    let pause = paused.json()["pauses"][0].clone();
+    let advice = pause["advice"].as_str().unwrap();
+    assert!(advice.contains("allow"), "{advice}");
+    paused.says(advice);
+    bench.korch(&format!("approve r {}", pause["id"])).exits(0).says("Every pause is decided");
+    bench.korch("resume r").exits(0);
+    assert!(!bench.korch("show r").prints("ms, approved)").stdout.contains("Be terse."));
+    bench.korch("show r --full").prints("Instructions of `a`:\n    Be terse.");
 }
 
 #[test]
@@ -95,13 +130,22 @@ fn an_approved_call_waits_for_a_server_that_is_not_there() {
 }
 
 #[test]
-fn a_fork_asks_again_and_leaves_its_original_alone() {
+fn a_fork_can_reuse_a_side_effect_and_leaves_its_original_alone() {
     let bench = booking("a table", "");
     bench.korch(&format!("approve r {}", pause_of(&bench))).exits(0);
     bench.korch("resume r").exits(0);
     let original = bench.korch("export r").stdout;
     bench.korch("show r").prints("#2 ").prints("-> demo__book").prints("booked: a table");
-    bench.korch("fork r --at 2 --run-id before").exits(3).says("wants to call `demo__book`");
+    let fork = bench.korch("fork r --at 2 --run-id before").exits(3);
+    let fork = fork.says("wants to call `demo__book`, but run r has already made this call");
+    let fork = fork.says("Its result:\n    booked: a table");
+    let (_, ids) = fork.stderr.split_once(" answer --reuse ").unwrap();
+    let ids = ids.lines().next().unwrap();
+    bench.korch(&format!("answer {ids}")).exits(2);
+    bench.korch(&format!("answer {ids} text --reuse")).exits(2);
+    bench.korch(&format!("answer --reuse {ids}")).exits(0);
+    assert_eq!(bench.korch("resume before").exits(0).stdout, "done\n");
+    bench.korch("show before").prints("earlier result reused)").prints("booked: a table");
     assert_eq!(bench.korch("fork r --at 3 --run-id after").exits(0).stdout, "done\n");
     bench.korch("show after").prints("a fork of r at #3");
     bench.korch("fork r --at 99").exits(2).says("99");

@@ -3,7 +3,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::bench::{Bench, Outcome, wait_for};
+use crate::bench::{Bench, DEMO_SERVER, Outcome, wait_for};
 use crate::model::{Model, say};
 
 fn one_agent(model: &Model, more: &str) -> Bench {
@@ -168,4 +168,34 @@ fn a_served_run_is_left_to_be_resumed_when_its_client_hangs_up() {
     // The call is answered, so it was not waited out and dropped.
     Outcome::from(server.wait_with_output().unwrap()).exits(0).prints("was interrupted");
     bench.korch("runs").prints("interrupted");
+}
+
+#[cfg(unix)]
+#[test]
+fn the_soft_limit_of_open_files_is_raised() {
+    let model = Model::new(|_| say("ok"));
+    let server = "mcp_servers: {s: {command: sh, args: [-c, 'ulimit -Sn > limit']}}";
+    let bench = one_agent(&model, server);
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "ulimit -Sn 256 && ulimit -Hn 900 && exec \"$0\" check swarm.yaml"]);
+    let checked = shell.arg(env!("CARGO_BIN_EXE_korch")).current_dir(bench.path("")).output();
+    Outcome::from(checked.unwrap()).exits(0);
+    assert_eq!(bench.read("limit"), "900\n");
+}
+
+#[test]
+fn a_long_export_and_a_long_transcript_are_whole() {
+    let calls = "{call: demo__weather, args: {city: \"Kyoto \\u202e\"}}, ".repeat(400);
+    let bench = Bench::with(&format!(
+        "model: m\n{DEMO_SERVER}\nagents: [{{id: a, tools: [demo__weather], max_steps: 500}}]
+models: {{m: {{provider: scripted, replies: {{a: [{calls}done]}}}}}}"
+    ));
+    let objective = "é".repeat(20_000);
+    bench.korch(&format!("run swarm.yaml {objective} --run-id r -q")).exits(0);
+    let export = bench.korch("export r").exits(0).stdout;
+    assert!(export.lines().count() > 1200 && !export.contains('\u{202e}'));
+    let recording: korch::Recording = export.parse().unwrap();
+    assert_eq!(json!(recording.report()), bench.korch("show r --json").json());
+    bench.korch("show r").prints("bytes more, which --full shows").prints("#802 ");
+    assert_eq!(bench.korch("show r --full").stdout.matches(&objective).count(), 2);
 }

@@ -11,10 +11,13 @@ struct Terminal(Bench);
 impl Terminal {
     /// `before` is a shell command that runs first.
     fn run(bench: Bench, before: &str) -> Self {
+        Self::start(bench, before, "run swarm.yaml --run-id r")
+    }
+
+    fn start(bench: Bench, before: &str, command: &str) -> Self {
         let korch = shlex::try_quote(env!("CARGO_BIN_EXE_korch")).unwrap();
         let line = format!(
-            "trap : INT; {before} {korch} run swarm.yaml --run-id r --store store/runs.db; \
-             echo exit $?; cat"
+            "trap : INT; {before} {korch} {command} --store store/runs.db; echo exit $?; cat"
         );
         let terminal = Self(bench);
         terminal.tmux(&["new-session", "-d", "-x", "200", "-y", "100", "sh", "-c", &line]);
@@ -85,5 +88,17 @@ fn a_decision_from_elsewhere_ends_the_prompt() {
     let report = terminal.0.korch("show r --json").json();
     terminal.0.korch(&format!("approve r {}", report["pauses"][0]["id"])).exits(0);
     assert!(terminal.shows("exit 0").contains("decided elsewhere"));
+    assert_eq!(terminal.0.read("bookings.txt"), "a table\n");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_fork_reuses_the_earlier_result_with_one_key() {
+    let bench = booking("a table", "permissions: {allow: [demo__book]}");
+    bench.korch("run swarm.yaml --run-id r").exits(0);
+    let terminal = Terminal::start(bench, "", "fork r --at 2");
+    assert!(terminal.shows("[r] reuse the earlier result").contains("booked: a table"));
+    terminal.reply("[y] run it again", "r");
+    assert!(terminal.shows("exit 0").contains("gave: booked: a table"));
     assert_eq!(terminal.0.read("bookings.txt"), "a table\n");
 }

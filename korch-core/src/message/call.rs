@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::Content;
-use crate::{Arguments, ErrorCode};
+use super::content::Content;
+use crate::arguments::Arguments;
+use crate::code::ErrorCode;
 
 /// A model's wish to call a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,13 +43,16 @@ pub struct ToolResult {
     /// The code, if the call failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorCode>,
+    /// Whether it holds what a person answered, which never gives way to make room.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_person: bool,
 }
 
 impl ToolResult {
     /// The result of a call that worked.
     pub fn ok(call: &ToolCall, content: impl Into<Content>) -> Self {
         let (call_id, tool) = (call.id.clone(), call.name.clone());
-        Self { call_id, tool, content: content.into(), error: None }
+        Self { call_id, tool, content: content.into(), error: None, from_person: false }
     }
 
     /// The result of a call that failed.

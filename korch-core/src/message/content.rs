@@ -4,7 +4,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::Secrets;
+use crate::secrets::Secrets;
 
 /// Text, and the images that go with it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +49,16 @@ impl Content {
             image.at = Some(self.text.len());
         }
         self.text.push_str(text);
+    }
+
+    /// Adds other content after all that is there.
+    pub fn append(&mut self, more: &Self) {
+        for part in more.parts() {
+            match part {
+                ContentPart::Text(text) => self.push_text(text),
+                ContentPart::Image(image) => self.push_image(image.clone()),
+            }
+        }
     }
 
     /// The text and the images in their order. If `text` was rewritten, each image stays as near

@@ -6,6 +6,7 @@
 
 mod call;
 mod content;
+mod order;
 mod parts;
 mod reply;
 mod usage;
@@ -19,7 +20,7 @@ pub use self::content::{Content, ContentPart, Image};
 pub use self::parts::{Citation, ProviderToolUse, ReplyPart};
 pub use self::reply::{Finish, Reasoning, Reply};
 pub use self::usage::Usage;
-use crate::Secrets;
+use crate::secrets::Secrets;
 
 /// One message of a conversation. A clone shares the text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,8 +57,4 @@ impl Message {
             Self::Tool(result) => Arc::make_mut(result).content.mask(secrets),
         }
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

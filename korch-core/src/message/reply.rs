@@ -3,9 +3,10 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::call::ToolCall;
 use super::parts::Order;
-use super::{ToolCall, Usage, is_default};
-use crate::Secrets;
+use super::usage::{Usage, is_default};
+use crate::secrets::Secrets;
 
 /// One whole answer of a model. [`parts`](Self::parts) gives it in the order that it was written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,9 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// Tokens and dollars spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,10 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::ATTACHED;
-use crate::{Content, ContentPart, Image};
+use crate::message::{Content, ContentPart, Image};
+
+/// What stands in the text for an image that goes as an image.
+pub(super) const ATTACHED: &str = "(the attached image)";
 
 /// Anything shorter may be a cursor or a signature, which the model has to pass on.
 const MIN_FILE_CHARS: usize = 4096;

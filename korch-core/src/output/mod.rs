@@ -7,10 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::repeats::Given;
-use crate::{Content, ErrorCode, Image};
-
-/// What stands in the text for an image that goes as an image.
-const ATTACHED: &str = "(the attached image)";
+use crate::code::ErrorCode;
+use crate::message::{Content, Image};
 
 /// What a tool returns. Made from a string, a JSON value, [`Json`], an [`Image`] or `()`.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::ATTACHED;
-use crate::Content;
+use super::files::ATTACHED;
+use crate::message::Content;
 
 pub(super) struct Given<'a> {
     text: &'a str,

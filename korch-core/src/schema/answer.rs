@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::Schema;
+use super::document::Schema;
+use crate::json::{JsonError, parse_json};
 use crate::json::{outside_strings, unfenced};
-use crate::{JsonError, parse_json};
 
 const AMBIGUOUS: &str = "it can be read in more than one way; give one JSON value and nothing else";
 

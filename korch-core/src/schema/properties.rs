@@ -5,7 +5,7 @@ use std::cell::Cell;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::Schema;
+use super::document::Schema;
 
 /// After so many parts no more references are followed. They can multiply, and go in a circle.
 const MAX_PARTS: usize = 400;

@@ -9,8 +9,9 @@ use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::Value;
 
-use super::Compiled;
-use crate::parse_json;
+use super::compiled::Compiled;
+use super::depth::check_depth;
+use crate::json::parse_json;
 
 /// How many changed copies of a value are tried. Past it, nobody could say that one is meant.
 const MAX_TRIES: usize = 32;
@@ -27,7 +28,7 @@ pub(super) fn only_reading(schema: &Compiled, value: &Value) -> Result<Value, St
         let Some(tried) = open.pop() else {
             return fitting.ok_or_else(|| first_fault.unwrap_or_else(|| schema.faults(value)));
         };
-        super::check_depth(&tried)?;
+        check_depth(&tried)?;
         if schema.validator.is_valid(&tried) {
             if fitting.as_ref().is_some_and(|other| *other != tried) {
                 break;

@@ -1,6 +1,6 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::*;
+use super::document::Schema;
 
 fn trip() -> Schema {
     let fields = json!({"city": {"type": "string"}, "days": {"type": "integer"},

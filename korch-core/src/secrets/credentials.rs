@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Input, Match, MatchKind, packed};
 
+use super::key_blocks;
 use super::names::{is_placeholder, looks_random};
-use super::{Span, ahead, key_blocks, masked, run_length};
+use super::spans::{Span, ahead, masked, run_length};
 
 /// How much of a candidate is looked at to judge it.
 const MAX_JUDGED: usize = 256;

@@ -4,7 +4,7 @@
 //! backslash and writes a line feed as `n`, a tab as `t` and so on. A secret has the same plain
 //! form at any depth.
 
-use super::Span;
+use super::spans::Span;
 
 /// Which escapes count.
 #[derive(Clone, Copy, PartialEq)]

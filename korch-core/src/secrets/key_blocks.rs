@@ -6,7 +6,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{Span, ahead, run_length};
+use super::spans::{Span, ahead, run_length};
 
 /// The most bytes between two lines of a body: a line break, and a prefix such as grep's.
 const MAX_GAP: usize = 400;

@@ -12,9 +12,10 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use super::escapes::{Escapes, plain_form};
+use super::secret::Secret;
+use super::spans::{MASK, Span, masked, merged};
 use super::weak::WeakSecrets;
-use super::{MASK, Secret, Span, masked, merged};
-use crate::Schema;
+use crate::schema::Schema;
 
 /// A shorter form of a secret would be found in ordinary text.
 const MIN_FORM_BYTES: usize = 6;

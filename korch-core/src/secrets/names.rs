@@ -1,6 +1,6 @@
 //! Tells from a setting's name and value whether it is a secret.
 
-use super::MASK;
+use super::spans::MASK;
 
 /// What a name says of its value, from the strongest to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::credentials;
 use super::names::{Kind, after_scheme};
-use super::{Span, ahead, credentials, masked, run_length};
+use super::spans::{Span, ahead, masked, run_length};
 
 /// How much of a name or a value is looked at to judge it.
 const MAX_JUDGED: usize = 128;

@@ -3,7 +3,11 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::*;
+use super::credentials::mask_credentials;
+use super::known::Secrets;
+use super::secret::Secret;
+use super::settings::mask_settings;
+use super::spans::MASK;
 
 fn found(name: &str, value: &str) -> Vec<String> {
     Secret::in_setting(name, value).iter().map(|secret| secret.expose().into()).collect()

@@ -1,6 +1,6 @@
 //! Finds secrets such as `postgres` or `1234` only where the text says that they are one.
 
-use super::{Span, run_length};
+use super::spans::{Span, run_length};
 
 /// How the name before a weak secret ends. A lone colon counts in a URL, before `@`.
 const LABELS: [&str; 12] = [

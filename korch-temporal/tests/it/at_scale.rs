@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use korch_core::Connector;
-use korch_swarm::{Limits, Status, Swarm, WorkerAgent};
+use korch_journal::Status;
+use korch_swarm::{Limits, Swarm, WorkerAgent};
 use serde_json::Value;
 
 use crate::fleet::Fleet;
@@ -37,8 +38,11 @@ async fn a_transcript_of_5_mb_is_paused_and_resumed() {
     let served =
         Served::new(reader.connectors((0..53).map(page)).ask(["page52"]).deny(["ask_human"])).await;
     let began = Instant::now();
-    let run =
-        served.run("read").on_pause(|_, _| async { korch_swarm::Decision::Approve }).await.unwrap();
+    let run = served
+        .run("read")
+        .on_pause(|_, _| async { korch_journal::Decision::Approve })
+        .await
+        .unwrap();
     println!("\n5 MB transcript: {:.1?}", began.elapsed());
     assert_eq!(run.status(), Status::Completed, "{run:?}");
     assert!(

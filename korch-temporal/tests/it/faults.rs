@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use korch_core::Connector;
-use korch_swarm::{Decision, PauseKind, RunHandle, Status, SwarmBuilder};
+use korch_journal::{Decision, PauseKind, Status};
+use korch_swarm::{RunHandle, SwarmBuilder};
 use serde_json::Value;
 
 use crate::fleet::{Fleet, Process};

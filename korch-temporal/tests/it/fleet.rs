@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use korch_swarm::store::PostgresStore;
+use korch_postgres::PostgresStore;
 use korch_swarm::{Swarm, SwarmBuilder};
 use korch_temporal::{Temporal, Worker};
 

@@ -4,10 +4,10 @@
 use std::future::pending;
 
 use korch_core::ToolError;
-use korch_swarm::journal::Entry;
-use korch_swarm::remote::{Host, Job};
-use korch_swarm::store::SharedStore;
+use korch_journal::EventKind;
+use korch_journal::store::Store;
 use korch_swarm::{FnAgent, Limits, RunHandle, Swarm, SwarmBuilder};
+use korch_temporal::dispatch::{Host, Job};
 
 use crate::support::{Model, connect, fan_out};
 
@@ -15,7 +15,9 @@ async fn hand_over(builder: SwarmBuilder, objective: &str) -> (RunHandle, Host, 
     let (temporal, store) = connect().await;
     let swarm = builder.store(store.clone()).build().unwrap();
     let handle = swarm.run(objective).on(temporal).start().await.unwrap();
-    let job = serde_json::from_str(&store.job(handle.id()).await.unwrap().unwrap()).unwrap();
+    let job =
+        serde_json::from_str(&store.shared().unwrap().job(handle.id()).await.unwrap().unwrap())
+            .unwrap();
     (handle, Host::new(&swarm).unwrap(), job)
 }
 
@@ -32,7 +34,7 @@ async fn temporal_is_given_1000_activities_at_a_time() {
         out.extend(std::iter::from_fn(|| job.next_task()));
         widths.push(out.len() - before);
         let task = out.remove(0);
-        job.take(task.clone(), host.carry_out(&ticket, task, 1, pending()).await.unwrap());
+        job.take(task.clone(), host.run_task(&ticket, task, 1, pending()).await.unwrap());
     }
     assert_eq!(widths, [1, 1, 1000, 1]);
 }
@@ -43,14 +45,14 @@ async fn temporal_is_told_10_000_characters_of_an_error() {
     let fail = FnAgent::new("a", |_| async { Err::<(), _>(ToolError::new("é".repeat(10_001))) });
     let (handle, host, mut job) = hand_over(Swarm::builder().add(fail), "go").await;
     let task = job.next_task().unwrap();
-    let carried = host.carry_out(job.ticket(), task.clone(), 1, pending()).await.unwrap();
-    let told = serde_json::to_string(&carried).unwrap();
-    job.take(task, carried);
+    let report = host.run_task(job.ticket(), task.clone(), 1, pending()).await.unwrap();
+    let told = serde_json::to_string(&report).unwrap();
+    job.take(task, report);
     assert!(host.conclude(&job).await.unwrap());
 
     let run = handle.await;
-    let whole = run.recording().records().iter().find_map(|record| match &record.entry {
-        Entry::Failed(error) => Some(error.message.clone()),
+    let whole = run.recording().events().into_iter().find_map(|event| match event.kind {
+        EventKind::AgentFailed { error } => Some(error.message),
         _ => None,
     });
     let whole = whole.unwrap();

@@ -5,6 +5,8 @@
 mod at_scale;
 mod faults;
 mod fleet;
+mod journals;
 mod limits;
 mod runs;
+mod side_effects;
 mod support;

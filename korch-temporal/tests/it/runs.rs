@@ -5,35 +5,15 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use korch_core::{CallContext, Connector, ErrorCode, Response, ToolError};
-use korch_swarm::journal::Entry;
-use korch_swarm::remote::{Host, Job};
-use korch_swarm::store::SharedStore;
-use korch_swarm::{
-    Decision, EventKind, FnAgent, Limits, MemoryStore, OnError, PauseKind, Report, Status, Swarm,
-    SwarmAgent, WorkerAgent,
-};
+use korch_journal::store::{MemoryStore, Store};
+use korch_journal::{Decision, Event, EventKind, PauseKind, Status};
+use korch_swarm::{FnAgent, Limits, OnError, Swarm, SwarmAgent, WorkerAgent};
+use korch_temporal::dispatch::{Host, Job};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
-use crate::support::{Model, Served, connect, fan_out, serve, unique, until, variable};
-
-/// A tool that counts its calls, and returns from each when the gate lets it.
-fn gated(name: &str, open: usize) -> (Connector, Arc<AtomicUsize>, Arc<Semaphore>) {
-    let (calls, gate) = (Arc::new(AtomicUsize::new(0)), Arc::new(Semaphore::new(open)));
-    let state = (calls.clone(), gate.clone());
-    let tool = Connector::with_state(name, state, |(calls, gate), _: Value| async move {
-        calls.fetch_add(1, SeqCst);
-        gate.acquire().await?.forget();
-        Ok("done")
-    });
-    (tool, calls, gate)
-}
-
-fn anonymous(report: &Report) -> Report {
-    let mut report = report.clone();
-    report.run_id.clear();
-    report
-}
+use crate::support::{
+    Model, Served, anonymous, connect, fan_out, gated, serve, unique, until, variable,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Temporal and PostgreSQL"]
@@ -251,14 +231,8 @@ async fn temporal_fails_a_run_whose_workflow_is_ended_there_and_resumes_it() {
         run.resume().start().await.unwrap().detach();
         served.until(&id, Status::Completed).await;
         let recording = served.runs.recording(&id).await.unwrap();
-        assert_eq!(
-            recording
-                .records()
-                .iter()
-                .filter(|record| matches!(record.entry, Entry::Result(_)))
-                .count(),
-            1
-        );
+        let is_result = |event: &&Event| matches!(event.kind, EventKind::ToolReturned { .. });
+        assert_eq!(recording.events().iter().filter(is_result).count(), 1);
     }
 }
 
@@ -286,9 +260,11 @@ async fn temporal_retries_neither_repeat_a_failed_step_nor_overtake_a_later_try(
     // No worker serves the queue, so the test plays the tries of one activity.
     for (resumes, launch) in [swarm.run("go").id(&id), swarm.resume(&id)].into_iter().enumerate() {
         let handle = launch.on(temporal.clone()).start().await.unwrap();
-        let mut job: Job = serde_json::from_str(&store.job(&id).await.unwrap().unwrap()).unwrap();
+        let mut job: Job =
+            serde_json::from_str(&store.shared().unwrap().job(&id).await.unwrap().unwrap())
+                .unwrap();
         let (task, ticket) = (job.next_task().unwrap(), job.ticket().clone());
-        let attempt = |epoch| host.carry_out(&ticket, task.clone(), epoch, std::future::pending());
+        let attempt = |epoch| host.run_task(&ticket, task.clone(), epoch, std::future::pending());
         attempt(1).await.unwrap();
         job.take(task.clone(), attempt(3).await.unwrap());
         assert_eq!(attempt(2).await.unwrap_err().code, ErrorCode::RunBusy);

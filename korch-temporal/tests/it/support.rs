@@ -1,13 +1,18 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use korch_core::{
-    Message, ModelError, ModelGateway, ModelRequest, Reply, ToolCall, Usage, async_trait,
+    Connector, Message, ModelError, ModelGateway, ModelRequest, Reply, ToolCall, Usage, async_trait,
 };
-use korch_swarm::remote::Engine;
-use korch_swarm::store::PostgresStore;
-use korch_swarm::{FnAgent, Input, Runs, Status, Swarm, SwarmBuilder, WorkerAgent};
+use korch_journal::store::Runs;
+use korch_journal::{Report, Status};
+use korch_postgres::PostgresStore;
+use korch_swarm::{FnAgent, Input, Swarm, SwarmBuilder, WorkerAgent};
 use korch_temporal::Temporal;
-use serde_json::json;
+use korch_temporal::dispatch::Engine;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 pub fn variable(name: &str) -> String {
@@ -113,4 +118,22 @@ pub fn fan_out(model: Model, tools: &[&str]) -> SwarmBuilder {
     });
     let each = WorkerAgent::new("each").for_each("list.items").tools(tools.iter().copied());
     Swarm::builder().gateway(model).add(list.idempotent()).add(each).edge("list", "each")
+}
+
+/// A tool that counts its calls, and returns from each when the gate lets it.
+pub fn gated(name: &str, open: usize) -> (Connector, Arc<AtomicUsize>, Arc<Semaphore>) {
+    let (calls, gate) = (Arc::new(AtomicUsize::new(0)), Arc::new(Semaphore::new(open)));
+    let state = (calls.clone(), gate.clone());
+    let tool = Connector::with_state(name, state, |(calls, gate), _: Value| async move {
+        calls.fetch_add(1, SeqCst);
+        gate.acquire().await?.forget();
+        Ok("done")
+    });
+    (tool, calls, gate)
+}
+
+pub fn anonymous(report: &Report) -> Report {
+    let mut report = report.clone();
+    report.run_id = Default::default();
+    report
 }

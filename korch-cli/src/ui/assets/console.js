@@ -210,7 +210,7 @@ async function post(form) {
     await (done.go ? go(done.go) : refresh());
   } catch (error) {
     const text = error instanceof Error ? error.message : String(error);
-    if (problem?.isConnected && !form.matches(".approve")) problem.textContent = text;
+    if (problem?.isConnected) problem.textContent = text;
     else toast(text, true);
   } finally {
     form.ariaBusy = null;

@@ -1,5 +1,6 @@
 //! What the pages know of runs. Each record is read once, so a live page costs only what is new.
 
+mod layout;
 mod parts;
 mod run;
 
@@ -7,14 +8,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use korch::{Error, Runs};
+use korch::store::RunSummary;
+use korch::{Error, RunId, Runs};
 use parking_lot::Mutex;
-pub use parts::{AgentState, AgentView, Lane, OpenPause, Span, StepView, Work};
+pub use parts::{AgentState, AgentView, Lane, Span, Work, images_of};
 pub use run::RunView;
 use tokio::sync::OwnedMutexGuard;
 
 /// More than one page of the inbox can name.
-const MOST_VIEWS: usize = 64;
+const MAX_VIEWS: usize = 64;
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
 type Slot = Arc<tokio::sync::Mutex<RunView>>;
@@ -22,7 +24,7 @@ type Slot = Arc<tokio::sync::Mutex<RunView>>;
 /// The views of the runs that were looked at lately, the latest last.
 pub struct Views {
     runs: Runs,
-    recent: Mutex<VecDeque<(String, Instant, Slot)>>,
+    recent: Mutex<VecDeque<(RunId, Instant, Slot)>>,
 }
 
 impl Views {
@@ -32,28 +34,28 @@ impl Views {
 
     /// The run as it is now.
     pub async fn get(&self, run: &str) -> Result<OwnedMutexGuard<RunView>, Error> {
-        let mut view = self.slot(run).lock_owned().await;
-        // Before the records, so that a run which says it has ended has its end among them.
         let summary = self.runs.summary(run).await?;
+        let mut view = self.slot(&summary).lock_owned().await;
         if summary.created_at != view.summary.created_at {
             // The id has been deleted and used again.
-            *view = RunView::new(run);
+            *view = RunView::new(&self.runs, summary);
         }
-        let news = self.runs.store().read(run, view.records).await?;
-        news.iter().for_each(|record| view.take(record));
-        view.summary = summary;
+        view.update().await?;
         Ok(view)
     }
 
-    fn slot(&self, run: &str) -> Slot {
+    fn slot(&self, run: &RunSummary) -> Slot {
         let mut recent = self.recent.lock();
-        let known = recent.iter().position(|(id, ..)| id == run).and_then(|at| recent.remove(at));
-        let slot = known.map_or_else(|| Arc::new(RunView::new(run).into()), |(.., slot)| slot);
+        let known = recent.iter().position(|(id, ..)| *id == run.run_id);
+        let slot = match known.and_then(|at| recent.remove(at)) {
+            Some((.., slot)) => slot,
+            None => Arc::new(RunView::new(&self.runs, run.clone()).into()),
+        };
         recent.retain(|(_, used, _)| used.elapsed() < KEPT_FOR);
-        if recent.len() >= MOST_VIEWS {
+        if recent.len() >= MAX_VIEWS {
             recent.pop_front();
         }
-        recent.push_back((run.into(), Instant::now(), slot.clone()));
+        recent.push_back((run.run_id.clone(), Instant::now(), slot.clone()));
         slot
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use korch::journal::{Ending, Path, Setup, Step, StepKind};
-use korch::{Decision, Error, Image, Pause, Usage};
+use korch::journal::{ModelConfig, Path, Step, StepKind};
+use korch::{Error, Image, Usage};
 
 /// In the order of how much attention each needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,9 +43,19 @@ pub struct AgentView {
     /// Positions among the run's steps.
     pub steps: Vec<usize>,
     pub usage: Usage,
-    pub setup: Option<Arc<Setup>>,
-    pub ending: Option<Arc<Ending>>,
-    pub error: Option<Arc<Error>>,
+    pub config: Option<Arc<ModelConfig>>,
+    pub error: Option<Error>,
+}
+
+impl AgentView {
+    /// The count of its conversations whose lanes have this state.
+    pub(super) fn count_mut(&mut self, state: AgentState) -> &mut usize {
+        match state {
+            AgentState::Running => &mut self.running,
+            AgentState::Failed => &mut self.failed,
+            _ => &mut self.done,
+        }
+    }
 }
 
 /// One conversation, with its branches. Its times are on the run's clock.
@@ -87,28 +97,10 @@ pub struct Span {
     pub to: u64,
 }
 
-pub struct StepView {
-    pub step: Step,
-    /// What a person said to it.
-    pub decision: Option<Arc<Decision>>,
-}
-
-impl StepView {
-    pub fn images(&self) -> &[Image] {
-        match &self.step.kind {
-            StepKind::Told(content) => &content.images,
-            StepKind::Result(result) => &result.content.images,
-            _ => &[],
-        }
+pub fn images_of(step: &Step) -> Vec<&Image> {
+    match &step.kind {
+        StepKind::UserMessage(content) => content.0.iter().flat_map(|it| &it.images).collect(),
+        StepKind::Result(result) => result.content.images.iter().collect(),
+        _ => Vec::new(),
     }
-}
-
-pub struct OpenPause {
-    pub pause: Arc<Pause>,
-    /// When it was raised, in milliseconds since 1970, and on the run's clock.
-    pub at: u64,
-    pub since: u64,
-    pub(super) lane: usize,
-    /// How many steps its lane had then.
-    pub(super) after: usize,
 }

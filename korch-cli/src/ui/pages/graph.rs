@@ -9,7 +9,7 @@ use super::parts::{Window, brief, counted, number, text};
 use super::run::Focus;
 use crate::ui::model::{AgentState, RunView};
 
-const MOST_DRAWN: usize = 48;
+const MAX_DRAWN: usize = 48;
 const WIDTH: usize = 164;
 const HEIGHT: usize = 52;
 const ACROSS: usize = WIDTH + 52;
@@ -26,12 +26,13 @@ struct Edge {
 }
 
 pub fn section(view: &RunView, focus: &Focus) -> Markup {
-    let agents = view.shape.agents.iter().map(|agent| (view.state_of(&agent.id), &*agent.id));
+    let shape = view.shape();
+    let agents = shape.agents.iter().map(|agent| (view.state_of(&agent.id), &*agent.id));
     let mut agents: Vec<_> = agents.collect();
     let mut counts = BTreeMap::<_, usize>::new();
     agents.iter().for_each(|(state, _)| *counts.entry(*state).or_default() += 1);
-    let window = Window::new(focus.agents, MOST_DRAWN, agents.len());
-    let body = if agents.len() <= MOST_DRAWN {
+    let window = Window::new(focus.agents, MAX_DRAWN, agents.len());
+    let body = if agents.len() <= MAX_DRAWN {
         drawing(view, focus, &agents)
     } else {
         agents.sort_by_key(|(state, _)| *state);
@@ -103,7 +104,7 @@ fn columns(agents: usize, edges: &[Edge]) -> Vec<usize> {
 }
 
 fn drawing(view: &RunView, focus: &Focus, agents: &[(AgentState, &str)]) -> Markup {
-    let edges = edges(&view.shape);
+    let edges = edges(&view.shape());
     let columns = columns(agents.len(), &edges);
     let among = |those: &[usize], column: usize| those.iter().filter(|it| **it == column).count();
     let rows = columns.iter().map(|column| among(&columns, *column)).max().unwrap_or(1);

@@ -1,5 +1,6 @@
 //! The pages. Whatever the script must keep across updates, such as a form, has an `id`.
 
+mod calls;
 mod graph;
 mod inbox;
 mod parts;
@@ -14,19 +15,18 @@ use axum::extract::State;
 use axum::http::StatusCode;
 pub use inbox::inbox;
 use maud::{Markup, html};
-pub use parts::run_link;
+pub use parts::{capitalized, run_link};
 pub use pause::{FIELD, fields_of};
 pub use run::{run, step};
 pub use runs::runs;
 pub use servers::servers;
-pub use transcript::decided;
 
 use self::parts::{Icon, empty, file_name, text};
 use super::reply::{Page, Problem};
 use super::{Console, Shared};
 
 /// The inbox's count stops here.
-const MOST_COUNTED: usize = 99;
+const MAX_COUNTED: usize = 99;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Section {
@@ -47,10 +47,10 @@ pub async fn unknown(State(console): Shared) -> Page {
 }
 
 async fn frame(console: &Console, at: Section, title: &str, main: Result<Markup, Problem>) -> Page {
-    let waiting = match console.runs.open_pauses(MOST_COUNTED + 1).await.map_or(0, |it| it.len()) {
+    let waiting = match console.runs.open_pauses(MAX_COUNTED + 1).await.map_or(0, |it| it.len()) {
         0 => None,
-        count @ ..=MOST_COUNTED => Some(count.to_string()),
-        _ => Some(format!("{MOST_COUNTED}+")),
+        count @ ..=MAX_COUNTED => Some(count.to_string()),
+        _ => Some(format!("{MAX_COUNTED}+")),
     };
     let status = main.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK);
     let main = main.unwrap_or_else(|problem| {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use korch::journal::now;
 use korch::{Status, Usage, visible};
 use maud::{Markup, Render, html};
 use serde_json::Value;
@@ -40,9 +41,9 @@ pub fn run_link(run: &str) -> String {
     link("/run", &[("id", &run)])
 }
 
-pub fn now() -> u64 {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    since_1970.as_millis().try_into().unwrap_or(u64::MAX)
+pub fn capitalized(words: &str) -> String {
+    let mut chars = words.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }
 
 pub fn duration(ms: u64) -> String {

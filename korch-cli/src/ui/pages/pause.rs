@@ -1,14 +1,17 @@
 //! One pause, and the forms that decide it. What is to be approved is never cut short.
 
 use korch::journal::StepKind;
+use korch::journal::state::PauseState;
 use korch::{Pause, PauseKind};
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
-use super::parts::{ago, brief, form_problem, images, link, plain, run_link, text};
+use super::calls::{arguments, earlier_call};
+use super::parts::{ago, brief, capitalized, form_problem, images, link, plain, run_link, text};
 use super::transcript::{self, Detail};
 use crate::output::visible_json;
-use crate::ui::model::{OpenPause, RunView};
+use crate::pause::{Doubt, Effects};
+use crate::ui::model::RunView;
 
 /// Goes before the names of a question's fields, to keep them apart from the form's own.
 pub const FIELD: &str = "field.";
@@ -20,17 +23,19 @@ pub fn fields_of(pause: &Pause) -> Option<&Map<String, Value>> {
     schema.as_value()["properties"].as_object()
 }
 
-pub fn card(view: &RunView, open: &OpenPause, names_run: bool) -> Markup {
+pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
     let pause = &*open.pause;
-    let steps = view.lead_up(open, LEAD_UP);
-    let said = steps.iter().rev().find_map(|it| match &it.step.kind {
+    let steps = view.lead_up(pause, LEAD_UP);
+    let said = steps.iter().rev().find_map(|it| match &it.kind {
         StepKind::Replied(reply) => Some(reply.text.trim()),
         _ => None,
     });
+    let doubt = Doubt::of(pause);
     let (kind, verb) = match (pause.kind, &pause.tool) {
         (PauseKind::Review, Some(_)) => ("Review", "is about to read the result of"),
         (PauseKind::Review, None) => ("Review", "has an output to pass on"),
-        (PauseKind::InDoubt, _) => ("In doubt", "was cut off in"),
+        (PauseKind::InDoubt, _) if pause.earlier.is_empty() => ("In doubt", "was cut off in"),
+        (PauseKind::InDoubt, _) => ("In doubt", "wants to run"),
         (PauseKind::Question, _) if pause.live => ("Question", "has a question from"),
         (PauseKind::Question, _) => ("Question", "asks"),
         (_, Some(_)) => ("Approval", "wants to run"),
@@ -45,15 +50,17 @@ pub fn card(view: &RunView, open: &OpenPause, names_run: bool) -> Markup {
                     strong { (text(&pause.agent)) } " " (verb) " "
                     @if let Some(tool) = pause.tool.as_ref().filter(|_| pause.live || !is_question) { code { (text(tool)) } }
                 }
-                (ago(open.at))
+                (ago(open.raised_at))
             }
             @if names_run {
                 p.muted { "In " a href=(run_link(view.id())) { (brief(&view.summary.objective, 140)) } }
             }
-            @if pause.kind == PauseKind::InDoubt {
-                p.notice.paused { "It began and has no recorded end, so it may have taken effect. Check before you run it again." }
+            @if doubt.is_some() || pause.reason.is_some() {
+                .notice.paused {
+                    @if let Some(doubt) = doubt { p { (explanation(doubt)) } }
+                    @if let Some(reason) = &pause.reason { p.prose { (text(reason)) } }
+                }
             }
-            @if let Some(reason) = &pause.reason { p.notice.paused.prose { (text(reason)) } }
             @if let Some(said) = said.filter(|said| !said.is_empty() && pause.tool.is_some()) {
                 blockquote { (brief(said, 400)) }
             }
@@ -64,6 +71,7 @@ pub fn card(view: &RunView, open: &OpenPause, names_run: bool) -> Markup {
                 pre.block { (text(result)) }
                 (images(&link("/run/image", &[("id", &view.id()), ("pause", &pause.id)]), view.images_of(pause).len()))
             }
+            @for call in &pause.earlier { (earlier_call(call)) }
             @if !steps.is_empty() {
                 details.lead-up {
                     summary { "What led to it" }
@@ -71,21 +79,17 @@ pub fn card(view: &RunView, open: &OpenPause, names_run: bool) -> Markup {
                 }
             }
             (choices(view.id(), pause))
+            @if let Some(advice) = &pause.advice { p.advice.muted.prose { (text(advice)) } }
         }
     }
 }
 
-fn arguments(args: &Value) -> Markup {
+fn explanation(doubt: Doubt) -> Markup {
     html! {
-        @match args.as_object() {
-            Some(fields) if fields.is_empty() => p.muted { "No arguments." },
-            Some(fields) => dl.arguments {
-                @for (name, value) in fields {
-                    dt { (text(name)) }
-                    dd.literal[!value.is_string()].blank[value == ""] { (text(&plain(value))) }
-                }
-            },
-            None => pre.block { (text(&format!("{args:#}"))) },
+        @match doubt {
+            Doubt::CutOff => "This call began and has no known end, so it may have taken effect. Check before you run it again.",
+            Doubt::EarlierCall => "An earlier call of this tool has no known end, and may have taken effect. Check that this one does not repeat it.",
+            Doubt::MadeBy(run) => { "Run " a href=(run_link(run)) { (text(run)) } " has already made this call." },
         }
     }
 }
@@ -107,19 +111,19 @@ fn choices(run: &str, pause: &Pause) -> Markup {
     let area = |label: &str, rows: usize, is_required: bool, filled: &str| {
         html! { label { (label) textarea name="text" rows=(rows) required[is_required] spellcheck="false" { (filled) } } }
     };
-    let (approve, instead) = match pause.kind {
-        PauseKind::Review => ("Pass it on", "What to pass on in its place"),
-        PauseKind::InDoubt => {
-            ("Run it again", "The result that the agent gets. The call does not run again.")
-        }
-        _ => ("Approve", "The result that the agent gets. The call does not run."),
+    let Effects { approve, reuse, .. } = Effects::of(pause);
+    let approve = approve.filter(|_| pause.kind != PauseKind::Approval).unwrap_or("approve");
+    let instead = match pause.kind {
+        PauseKind::Review => "What to pass on in its place",
+        _ => "The result that the agent gets. The call does not run now.",
     };
     html! {
         .choices {
             @if pause.kind == PauseKind::Question {
                 (form("answer", questions(pause).unwrap_or_else(|| area("Your answer", 2, true, "")), "Answer", "primary"))
             } @else {
-                (form("approve", html! {}, approve, "primary"))
+                @if let Some(reuse) = reuse { (form("reuse", html! {}, &capitalized(reuse), "primary")) }
+                (form("approve", html! {}, &capitalized(approve), if reuse.is_some() { "" } else { "primary" }))
                 @if let Some(args) = pause.args.as_ref().filter(|_| pause.takes_arguments()) {
                     @let json = format!("{args:#}");
                     @let fields = area("Arguments, as JSON", json.lines().count().clamp(3, 20), true, &visible_json(&json));

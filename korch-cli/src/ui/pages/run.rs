@@ -2,23 +2,24 @@
 
 use axum::extract::{Query, State};
 use korch::Status;
+use korch::journal::now;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{
-    Window, action, ago, badge, brief, cost, counted, duration, file_name, link, now, number,
-    plain, run_link, text,
+    Window, action, ago, badge, brief, cost, counted, duration, file_name, link, number, plain,
+    run_link, text,
 };
 use super::transcript::{self, Detail};
-use super::{Page, Problem, Section, Shared, frame, graph, pause, timeline};
+use super::{Page, Problem, Section, Shared, calls, frame, graph, pause, timeline};
 use crate::swarm::FILE_LABEL;
 use crate::ui::actions::Target;
 use crate::ui::drives::Pending;
 use crate::ui::model::RunView;
 
 const TITLE_CHARS: usize = 160;
-const MOST_PAUSES: usize = 5;
-const MOST_WARNINGS: usize = 20;
+const MAX_PAUSES: usize = 5;
+const MAX_WARNINGS: usize = 20;
 const ANSWERS: usize = 10;
 
 /// What the page shows of a run.
@@ -89,7 +90,7 @@ pub async fn step(State(console): Shared, Query(at): Query<Target>) -> Page {
 }
 
 fn content(view: &RunView, focus: &Focus, pending: Option<Pending>) -> Markup {
-    let error = view.stop.as_ref().and_then(|stop| stop.error.as_ref());
+    let error = view.state().stop().and_then(|stop| stop.error.as_ref());
     let mut pauses = view.open_pauses();
     html! {
         (head(view, pending.as_ref()))
@@ -100,9 +101,10 @@ fn content(view: &RunView, focus: &Focus, pending: Option<Pending>) -> Markup {
         @if let Some(error) = error {
             section #error .notice.failed { div { strong { (error.code.as_str()) } pre { (text(&error.message)) } } }
         }
+        (calls::in_doubt(view))
         (warnings(view))
         #pauses .stack {
-            @for open in pauses.by_ref().take(MOST_PAUSES) { (pause::card(view, open, false)) }
+            @for open in pauses.by_ref().take(MAX_PAUSES) { (pause::card(view, open, false)) }
             @if pauses.next().is_some() { p #more-pauses .muted { "More wait behind these, and in the " a href="/" { "inbox" } "." } }
         }
         (answer(view, focus))
@@ -113,7 +115,8 @@ fn content(view: &RunView, focus: &Focus, pending: Option<Pending>) -> Markup {
 }
 
 fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
-    let (run, objective) = (&view.summary, &view.origin.objective.text);
+    let run = &view.summary;
+    let objective = &view.origin().objective.text;
     let file = run.labels.get(FILE_LABEL);
     let to = |path: &str| link(path, &[("id", &run.run_id)]);
     let is_at_rest = !run.status.is_final() && run.status != Status::Running;
@@ -127,7 +130,7 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                     (badge(run.status))
                     span { "Started " (ago(run.created_at)) }
                     @if let Some(file) = file { span title=(text(file)) { (text(&file_name(file.as_ref()))) } }
-                    @if let Some((from, step)) = &view.origin.forked_from {
+                    @if let Some((from, step)) = &view.origin().forked_from {
                         span { "Forked from " a href=(run_link(from)) { (text(from)) } " after step " (step) }
                     } @else if let Some(earlier) = &run.after {
                         span { "Follows " a href=(run_link(earlier)) { (text(earlier)) } }
@@ -152,11 +155,11 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
 }
 
 fn figures(view: &RunView) -> Markup {
-    let usage = view.usage;
+    let usage = view.summary.usage;
     html! {
         dl #figures .card {
             div { dt { "Running time" } dd { (duration(view.elapsed(now()))) } }
-            div { dt { "Steps" } dd { (number(view.steps.len())) } }
+            div { dt { "Steps" } dd { (number(view.steps().len())) } }
             div {
                 dt { "Tokens in" }
                 dd {
@@ -171,14 +174,15 @@ fn figures(view: &RunView) -> Markup {
 }
 
 fn warnings(view: &RunView) -> Markup {
-    let (count, shown) = (view.warnings.len(), view.warnings.iter().take(MOST_WARNINGS));
+    let count = view.warnings().len();
+    let shown = view.warnings().iter().take(MAX_WARNINGS);
     html! {
         @if count > 0 {
             details #warnings .notice.paused {
                 summary { (counted(count, "warning")) }
                 ul {
                     @for warning in shown { li.prose { (text(warning)) } }
-                    @if count > MOST_WARNINGS { li { "The export has them all." } }
+                    @if count > MAX_WARNINGS { li { "The export has them all." } }
                 }
             }
         }

@@ -2,9 +2,10 @@
 //! its markup is as small at 2,000 steps as at 20.
 
 use korch::Status;
+use korch::journal::now;
 use maud::{Markup, html};
 
-use super::parts::{Window, duration, now, number, text};
+use super::parts::{Window, duration, number, text};
 use super::run::Focus;
 use crate::ui::model::{AgentState, Lane, RunView, Span, Work};
 
@@ -29,9 +30,9 @@ impl Scale {
 
 pub fn section(view: &RunView, focus: &Focus) -> Markup {
     let scale = Scale(view.elapsed(now()));
-    let window = Window::new(focus.lanes, LANES, view.lanes.len());
+    let window = Window::new(focus.lanes, LANES, view.lanes().len());
     html! {
-        @if !view.lanes.is_empty() {
+        @if !view.lanes().is_empty() {
             section #timeline .card {
                 header {
                     h2 { "Timeline" }
@@ -39,8 +40,8 @@ pub fn section(view: &RunView, focus: &Focus) -> Markup {
                     (window.pager(|from| focus.with(|to| to.lanes = from)))
                 }
                 .lanes {
-                    @if view.lanes.len() > LANES { (crowd(view, scale)) }
-                    @for it in &view.lanes[window.range] { (lane(view, focus, it, scale)) }
+                    @if view.lanes().len() > LANES { (crowd(view, scale)) }
+                    @for it in &view.lanes()[window.range] { (lane(view, focus, it, scale)) }
                     .lane.axis {
                         span {}
                         div { span { "0" } span { (duration(scale.0 / 2)) } span { (duration(scale.0)) } }
@@ -106,7 +107,7 @@ fn lane(view: &RunView, focus: &Focus, lane: &Lane, scale: Scale) -> Markup {
 /// How many conversations were under way at each moment, over all pages.
 fn crowd(view: &RunView, scale: Scale) -> Markup {
     let mut changes = [0_isize; COLUMNS + 1];
-    for lane in &view.lanes {
+    for lane in view.lanes() {
         // By a column's first instant, so that lanes which follow each other do not add up.
         let column = |ms: u64| scale.columns(ms, ms).start;
         changes[column(lane.began)] += 1;
@@ -130,7 +131,7 @@ fn crowd(view: &RunView, scale: Scale) -> Markup {
 }
 
 fn longest(view: &RunView) -> Markup {
-    let mut spent = Vec::from_iter(&view.time_spent);
+    let mut spent = Vec::from_iter(view.time_spent());
     spent.sort_by_key(|(what, (_, ms))| (std::cmp::Reverse(*ms), *what));
     html! {
         @if !spent.is_empty() {

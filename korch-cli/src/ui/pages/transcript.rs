@@ -1,18 +1,21 @@
 //! What was said and done, step by step.
 
 use korch::Decision;
-use korch::journal::StepKind;
+use korch::journal::{Step, StepKind};
 use maud::{Markup, html};
 
-use super::parts::{Window, action, cost, duration, images, link, number, plain, text};
+use super::parts::{
+    Window, action, capitalized, cost, duration, images, link, number, plain, text,
+};
 use super::run::Focus;
+use crate::pause::{decided, decisions_on};
 use crate::swarm::FILE_LABEL;
-use crate::ui::model::{AgentState, AgentView, RunView, StepView};
+use crate::ui::model::{AgentState, AgentView, RunView, images_of};
 
 const PAGE: usize = 30;
 /// How much of a text, and how many of a reply's calls or a result's images, a list shows.
-const MOST_BYTES: usize = 1500;
-const MOST_PARTS: usize = 12;
+const MAX_BYTES: usize = 1500;
+const MAX_PARTS: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -27,23 +30,14 @@ pub fn readable(raw: &str) -> String {
     text(&raw.replace("\r\n", "\n")).into()
 }
 
-pub fn decided(decision: &Decision) -> &'static str {
-    match decision {
-        Decision::Approve => "Approved",
-        Decision::ApproveWith(_) => "Approved with other arguments",
-        Decision::Reject(_) => "Rejected",
-        _ => "Answered",
-    }
-}
-
 pub fn section(view: &RunView, focus: &Focus) -> Markup {
     let (agent, name) = (view.agent(&focus.agent), format!("{}{}", focus.agent, focus.path));
     let chosen = agent.map(|it| &*it.steps).or(view.lane(&focus.path).map(|it| &*it.steps));
     let chosen = (!name.is_empty()).then(|| chosen.unwrap_or_default());
-    let total = chosen.map_or(view.steps.len(), <[usize]>::len);
+    let total = chosen.map_or(view.steps().len(), <[usize]>::len);
     let window = Window::new(focus.steps.unwrap_or(usize::MAX), PAGE, total);
     let pager = window.pager(|from| focus.with(|to| to.steps = Some(from)) + "#transcript");
-    let steps = window.range.map(|at| &view.steps[chosen.map_or(at, |chosen| chosen[at])]);
+    let steps = window.range.map(|at| &view.steps()[chosen.map_or(at, |chosen| chosen[at])]);
     html! {
         section #transcript .card {
             header {
@@ -65,25 +59,26 @@ fn about(agent: &AgentView, state: AgentState) -> Markup {
     html! {
         #about .body {
             p.facts {
-                @if let Some(setup) = &agent.setup { span { (text(&setup.model)) } }
+                @if let Some(config) = &agent.config { span { (text(&config.model)) } }
                 span { (number(agent.usage.input_tokens)) " tokens in, " (number(agent.usage.output_tokens)) " out" }
                 @if agent.usage.cost_usd > 0.0 { span { (cost(agent.usage)) } }
             }
             @if let Some(error) = agent.error.as_ref().filter(|_| state == AgentState::Failed) {
                 pre.notice.failed { (text(&error.to_string())) }
             }
-            @if let Some(setup) = &agent.setup {
-                details { summary { "Instructions" } pre.block { (readable(&setup.instructions)) } }
+            @if let Some(config) = &agent.config {
+                details { summary { "Instructions" } pre.block { (readable(&config.system_prompt())) } }
             }
         }
     }
 }
 
-pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
-    let StepView { step, decision } = it;
+pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
+    let decisions = decisions_on(view.state(), &step.key());
+    let image_count = images_of(step).len();
     let to = |path: &str| link(path, &[("id", &view.id()), ("step", &step.number)]);
     let (bytes, parts) =
-        if detail == Detail::Whole { (usize::MAX, usize::MAX) } else { (MOST_BYTES, MOST_PARTS) };
+        if detail == Detail::Whole { (usize::MAX, usize::MAX) } else { (MAX_BYTES, MAX_PARTS) };
     let whole = html! { a.more href=(to("/run/step")) { "Show all" } };
     let block = |class: &str, raw: &str| {
         let shown = &raw[..raw.floor_char_boundary(bytes)];
@@ -92,7 +87,7 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
     let class = match &step.kind {
         StepKind::Replied(_) => "model",
         StepKind::Result(result) if result.error.is_some() => "failed",
-        StepKind::Told(_) => "told",
+        StepKind::UserMessage(_) => "told",
         _ => "tool",
     };
     let id = (detail != Detail::Aside).then(|| format!("step-{}", step.number));
@@ -103,13 +98,15 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
                 header {
                     strong title=(text(step.path.as_str())) { (text(&step.agent)) }
                     @match &step.kind {
-                        StepKind::Told(_) => span { "was told" },
+                        StepKind::UserMessage(_) => span { "was told" },
                         StepKind::Replied(_) => span { "replied" },
                         StepKind::Result(result) => span { "got from " code { (text(&result.tool)) } },
                         StepKind::Value { name, .. } => span { "ran " (text(name)) },
+                        StepKind::Answer { .. } => span { "asked a person" },
                         _ => {}
                     }
-                    @if let Some(decision) = decision { span.tag.approval { (decided(decision)) } }
+                    @for (pause, decision) in &decisions { span.tag.approval { (capitalized(decided(pause, decision))) } }
+                    @if view.is_in_doubt(step) { span.tag.in_doubt { "In doubt" } }
                     small {
                         @if step.path.as_str() != &*step.agent { span { (text(step.path.as_str())) } }
                         @if let StepKind::Replied(reply) = &step.kind {
@@ -121,15 +118,15 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
                     }
                     @if detail != Detail::Aside && view.summary.labels.contains_key(FILE_LABEL) {
                         (action(&to("/run/fork"), "Fork", "quiet", Some(&format!(
-                            "Start a new run from the steps up to {}? All that follows is done afresh, tool calls too.", step.number
+                            "Start a new run from the steps up to {}? What follows is done afresh, and a side effect that this run made there asks before it is repeated.", step.number
                         ))))
                     }
                 }
-                @if let Some(Decision::ApproveWith(args)) = decision.as_deref() {
-                    (block("block call", &crate::swarm::secrets_of(&view.summary).mask(&args.to_string())))
+                @for (_, decision) in &decisions {
+                    @if let Decision::ApproveWith(args) = decision { (block("block call", &args.to_string())) }
                 }
                 @match &step.kind {
-                    StepKind::Told(content) => (block("prose", &content.text)),
+                    StepKind::UserMessage(content) => (block("prose", &content.join().text)),
                     StepKind::Replied(reply) => {
                         @if let Some(reasoning) = reply.reasoning.as_ref().filter(|it| !it.text.is_empty()) {
                             details { summary { "Reasoning" } (block("prose muted", &reasoning.text)) }
@@ -142,10 +139,13 @@ pub fn step(view: &RunView, it: &StepView, detail: Detail) -> Markup {
                     }
                     StepKind::Result(result) => (block("block", &result.content.text)),
                     StepKind::Value { value, .. } => (block("block", &plain(value))),
+                    StepKind::Answer { question, answer } => {
+                        (block("prose", question)) (block("block", &plain(answer)))
+                    }
                     _ => {}
                 }
-                (images(&to("/run/image"), it.images().len().min(parts)))
-                @if it.images().len() > parts { (whole) }
+                (images(&to("/run/image"), image_count.min(parts)))
+                @if image_count > parts { (whole) }
             }
         }
     }

@@ -128,6 +128,18 @@ fn everything(runs: &Runs) -> Swarm {
         .unwrap()
 }
 
+/// A payment that has no known end, and a model that tries again.
+fn doubtful(runs: &Runs) -> Swarm {
+    let pay = Connector::new("bank__pay", async |_: Value| {
+        Err::<(), _>(ToolError::new("the bank did not answer in 30 s").in_doubt())
+    });
+    let script = ScriptedGateway::new()
+        .call("bank__pay", json!({"to": "Landlord", "cents": 90_000}))
+        .call("bank__pay", json!({"to": "Landlord", "cents": 90_000, "note": "second try"}));
+    let swarm = Swarm::builder().gateway(Slow(script)).store(runs.clone()).connector(pay);
+    swarm.add(WorkerAgent::new("clerk").tools(["*"])).build().unwrap()
+}
+
 #[tokio::test]
 #[ignore = "needs chromedriver"]
 async fn every_page_fits_and_raises_no_error() {
@@ -185,4 +197,11 @@ async fn every_page_fits_and_raises_no_error() {
     assert_eq!(swarm.resume("incident").await.unwrap().status(), Status::Completed);
     browser.shows("It has been rebuilt").await;
     browser.inspect("run-completed").await;
+
+    let rent = doubtful(&site.runs).run("Pay the rent").id("rent").await.unwrap();
+    assert_eq!(rent.status(), Status::Paused);
+    look("run-in-doubt", "/run?id=rent", "An earlier call of this tool has no known end").await;
+    site.runs.cancel("rent").await.unwrap();
+    browser.shows("Cancelled").await;
+    browser.shows("1 call in doubt").await;
 }

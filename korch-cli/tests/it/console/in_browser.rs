@@ -106,3 +106,35 @@ async fn the_token_leaves_the_address_and_outlives_a_reload() {
     browser.shows("No runs yet").await;
     assert_eq!(browser.eval("document.cookie").await, json!(""));
 }
+
+#[tokio::test]
+#[ignore = "needs chromedriver"]
+async fn a_fork_reuses_the_earlier_result_with_one_click() {
+    let site = Site::new(BOOKING).await;
+    site.pause("r").await;
+    let browser = Browser::at(&site.address).await;
+    browser.shows("allow").await;
+    site.write("swarm.yaml", &BOOKING.replace("agents:", "agnets:"));
+    browser.click(".approve button").await;
+    let problem = "document.querySelector('.approve .problem').innerText.includes('agnets')";
+    eventually("the cause, on the card", async || browser.eval(problem).await == true).await;
+    browser.inspect("inbox-refused").await;
+    site.write("swarm.yaml", BOOKING);
+    browser.click(".approve button").await;
+    site.newest_is(Status::Completed).await;
+
+    browser.open(&format!("{}/run?id=r", site.origin)).await;
+    browser.click("#step-2 .quiet").await;
+    browser.click("#confirm-yes").await;
+    browser.shows("has already made this call").await;
+    assert_eq!(
+        browser.eval("document.querySelector('.earlier pre').innerText").await,
+        "booked: museum"
+    );
+    browser.inspect("run-fork").await;
+    browser.click(".reuse button").await;
+    browser.shows("All booked.").await;
+    browser.shows("Earlier result reused").await;
+    assert_eq!(site.read("bookings.txt"), "museum\n");
+    browser.has_no_complaints().await;
+}

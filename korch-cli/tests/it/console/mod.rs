@@ -1,6 +1,7 @@
 //! `korch ui` and `korch serve`.
 #![expect(clippy::panic, reason = "a fixture that fails should stop its test")]
 
+mod agreement;
 mod browser;
 mod gallery;
 mod in_browser;

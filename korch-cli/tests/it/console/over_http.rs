@@ -61,11 +61,47 @@ async fn a_decision_that_the_driver_misses_is_picked_up() {
 }
 
 #[tokio::test]
+async fn a_decision_is_not_recorded_if_the_file_cannot_resume_the_run_or_denies_the_call() {
+    let site = Site::new(BOOKING).await;
+    site.pause("r").await;
+    let before = site.runs.recording("r").await.unwrap();
+    for (file, cause) in [
+        (BOOKING.replace("agents:", "agnets:"), "agnets"),
+        (format!("{BOOKING}  - {{id: next}}\nedges: [[clerk, next]]"), "has started in this run"),
+        (BOOKING.replace("${KORCH_BIN}", "${KORCH_TEST_UNSET}"), "KORCH_TEST_UNSET"),
+        (BOOKING.replace("${KORCH_BIN}", "no-such-program\n    required: true"), "no-such-program"),
+        (format!("{BOOKING}permissions: {{deny: [demo__book]}}"), "`deny` rule"),
+    ] {
+        site.write("swarm.yaml", &file);
+        let (status, why) = site.decide(APPROVE).await;
+        assert!((400..500).contains(&status) && why.contains(cause), "{status} {why}");
+        assert_eq!(site.runs.recording("r").await.unwrap(), before);
+    }
+    site.write("swarm.yaml", BOOKING);
+    assert_eq!(site.decide(APPROVE).await.0, 200);
+    site.newest_is(Status::Completed).await;
+    assert_eq!(site.read("bookings.txt"), "museum\n");
+}
+
+#[tokio::test]
+async fn a_rejected_call_is_not_counted_as_made() {
+    let site = Site::new(BOOKING).await;
+    site.pause("r").await;
+    assert_eq!(site.decide(&[("decision", "reject")]).await.0, 200);
+    site.newest_is(Status::Completed).await;
+    let page = site.get("/run?id=r").await;
+    assert!(page.contains("Rejected") && page.contains(r#"<li class="person">"#), "{page}");
+    assert!(!page.contains(r#"<li class="tool">"#), "{page}");
+}
+
+#[tokio::test]
 async fn a_run_that_cannot_go_on_says_why_until_it_does() {
     let site = Site::new(BOOKING).await;
     site.pause("r").await;
+    let pause = site.runs.open_pauses_of("r", 1).await.unwrap().remove(0);
+    site.runs.decide("r", &pause, Decision::Approve).await.unwrap();
     site.write("swarm.yaml", &BOOKING.replace("agents:", "agnets:"));
-    assert_eq!(site.decide(APPROVE).await.0, 200);
+    assert_eq!(site.post("/run/resume?id=r", &[]).await.0, 200);
     eventually("the cause", async || site.get("/").await.contains("agnets")).await;
     site.write("swarm.yaml", BOOKING);
     assert_eq!(site.post("/run/resume?id=r", &[]).await.0, 200);

@@ -125,6 +125,6 @@ impl Site {
             async || self.runs.list(&RunQuery::default()).await.unwrap().into_iter().next();
         eventually(status.as_str(), async || newest().await.is_some_and(|it| it.status == status))
             .await;
-        newest().await.unwrap().run_id
+        newest().await.unwrap().run_id.into()
     }
 }

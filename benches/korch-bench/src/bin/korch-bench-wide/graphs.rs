@@ -94,10 +94,14 @@ pub async fn rounds(trial: &mut Trial) -> Result<()> {
 
 pub async fn delegations(trial: &mut Trial) -> Result<()> {
     let tasks = trial.size;
-    let reply = move |request: &ModelRequest<'_>| match request.agent {
-        "boss" if request.messages.len() / 2 < tasks => {
-            Reply::calling([ToolCall::new("delegate_to_clerk", json!({"task": ANSWER}))])
-        }
+    let delegate =
+        |task: &str| Reply::calling([ToolCall::new("delegate_to_clerk", json!({"task": task}))]);
+    let reply = move |request: &ModelRequest<'_>| match (
+        request.agent,
+        tasks.saturating_sub(request.messages.len() / 2),
+    ) {
+        ("boss", 1) => delegate(ANSWER),
+        ("boss", left @ 2..) => delegate(&format!("{left} tasks left")),
         _ => Reply::say(last(request)),
     };
     let swarm = swarm(model(reply)).add(worker("boss").delegates(["clerk"])).add(worker("clerk"));

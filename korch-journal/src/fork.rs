@@ -1,0 +1,116 @@
+//! A new run that begins with the first steps of another.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use korch_core::{Error, RunId};
+
+use crate::digest::Digest;
+use crate::path::{Path, StepKey};
+use crate::pause::EarlierCall;
+use crate::record::{Entry, Fork, Origin, Record, RunEntry};
+use crate::recording::Recording;
+use crate::state::{EffectPhase, RunState, StepState, ToolPhase};
+
+impl Recording {
+    /// The beginning of a new run that has this one's steps up to and including that number.
+    ///
+    /// # Errors
+    /// `INVALID` if there is no such step.
+    pub fn fork(&self, run_id: RunId, step: usize) -> Result<Self, Error> {
+        let before = &self.records()[..self.end_of_step(step)?];
+        let mut then = RunState::new(self.run_id());
+        for record in before {
+            then.apply(record);
+        }
+        // A step that was under way starts afresh, so no approval given for it carries over.
+        let under_way = steps_under_way(&then);
+        let copied = before.iter().filter(|record| match &record.entry {
+            Entry::Run(RunEntry::Created(_) | RunEntry::Stopped(_) | RunEntry::Cancelled) => false,
+            Entry::Step(key, _) => !under_way.contains(key),
+            Entry::Run(_) | Entry::Agent(..) => true,
+        });
+
+        let origin = Origin {
+            nonce: Digest::random(),
+            forked_from: Some((self.run_id().clone(), step)),
+            ..Origin::clone(self.origin())
+        };
+        let mut fork = Self::begin(run_id, origin.into());
+        fork.extend(copied.cloned());
+        let side_effects = self.side_effects_after(&fork.state());
+        fork.extend([Record::of_run(RunEntry::Forked(Arc::new(Fork { side_effects })))]);
+        Ok(fork)
+    }
+
+    /// How many records there are up to the end of a step. Step 0 ends before any agent starts.
+    fn end_of_step(&self, step: usize) -> Result<usize, Error> {
+        if step == 0 {
+            let is_preamble = |record: &&Record| record.path().is_none() || record.is_inherited();
+            return Ok(self.records().iter().take_while(is_preamble).count());
+        }
+        let ends = self.changes().enumerate().filter(|(_, (_, change))| change.step.is_some());
+        let ends: Vec<_> = ends.map(|(position, _)| position + 1).collect();
+        ends.get(step - 1).copied().ok_or_else(|| {
+            let run = self.run_id();
+            Error::invalid(format!("run {run} has {} steps, so none is number {step}", ends.len()))
+        })
+    }
+
+    /// The side effects that this run, or its own original, made and that the fork has not got.
+    fn side_effects_after(&self, fork: &RunState) -> Vec<EarlierCall> {
+        let original = self.state();
+        let mut side_effects = Vec::new();
+        for (path, conversation) in original.conversations() {
+            for (number, step) in conversation.steps() {
+                let key = StepKey(path.clone(), number);
+                if fork.side_effect(&key).is_none()
+                    && let Some(call) = original.side_effect(&key)
+                {
+                    let run = Some(self.run_id().clone());
+                    side_effects.push(EarlierCall { result: result_of(step), run, ..call });
+                }
+            }
+        }
+        // What this run took over from its own original, but for what the copied steps settled.
+        let taken_over = original.forked_with().filter(|call| !fork.has_settled(call));
+        side_effects.extend(taken_over.cloned());
+        side_effects
+    }
+}
+
+/// What a person could reuse. A result that was withheld stays so.
+fn result_of(step: &StepState) -> Option<String> {
+    match step {
+        StepState::Tool(tool) => match &tool.phase {
+            ToolPhase::Done(outcome) if outcome.result.error.is_none() => {
+                Some(outcome.result.content.text.clone())
+            }
+            _ => None,
+        },
+        StepState::Effect(effect) => match &effect.phase {
+            EffectPhase::Done(value) => Some(value.to_string()),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The steps that have begun, and that their agents have not got past.
+fn steps_under_way(state: &RunState) -> HashSet<StepKey> {
+    let has_ended = |path: &Path| {
+        path.outward().filter_map(|path| state.conversation(path)).any(|it| it.ending().is_some())
+    };
+    let mut under_way = HashSet::default();
+    for (path, conversation) in state.conversations().filter(|(path, _)| !has_ended(path)) {
+        let mut newest_first = conversation.steps().rev();
+        let last = newest_first.next();
+        // The calls of one reply are under way together.
+        let is_call = |(_, step): &(u32, &StepState)| matches!(step, StepState::Tool(_));
+        let beside =
+            newest_first.take_while(|step| is_call(step) && last.as_ref().is_some_and(is_call));
+        let open = last.into_iter().chain(beside).filter(|(_, step)| !step.has_ended());
+        under_way.extend(open.map(|(number, _)| StepKey(path.clone(), number)));
+    }
+    under_way
+}

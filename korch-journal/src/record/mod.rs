@@ -1,0 +1,16 @@
+//! What a journal holds. A record is about the run, an agent or a step.
+//!
+//! These types only say what happened. What follows from it is for the reducer to say.
+
+mod agent;
+mod line;
+mod run;
+mod step;
+
+pub use agent::{AgentEntry, Ending};
+pub use line::{Entry, Record, now};
+pub use run::{Definition, Fork, ModelConfig, Origin, RunEntry, Stop};
+pub use step::{
+    CallEffects, CallSource, Edit, EffectEntry, MessagePart, ModelEntry, OutputEntry, Repeat,
+    StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+};

@@ -1,0 +1,123 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use korch_core::{Content, Error, RunId, Schema, ToolList};
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::pause::EarlierCall;
+use crate::shape::Shape;
+use crate::status::Status;
+
+/// What happened to the run as a whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunEntry {
+    /// The run was made. This is always the first record.
+    Created(Arc<Origin>),
+    /// The run that this one follows left these calls in doubt.
+    DoubtsInherited(Arc<[EarlierCall]>),
+    /// The records before this one were copied from another run, which has paid for them.
+    Forked(Arc<Fork>),
+    /// A process began to drive the run; with the swarm's agents and edges, unless they are as before.
+    Opened(Option<Arc<Shape>>),
+    /// The caller gave these labels, which are added to the earlier ones.
+    Labelled(Arc<BTreeMap<String, String>>),
+    /// Something large that later records refer to by its digest.
+    Defined(Digest, Definition),
+    /// Something for the report's warnings.
+    Warning(Arc<str>),
+    /// The process stopped driving the run.
+    Stopped(Arc<Stop>),
+    /// The run was ended for good.
+    Cancelled,
+}
+
+/// Where a run comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// What it is to do.
+    pub objective: Arc<Content>,
+    /// Keeps its idempotency keys apart from those of any other run, even one of the same id.
+    pub nonce: Digest,
+    /// The run whose conversations it goes on with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<RunId>,
+    /// The run and the step that it was forked from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<(RunId, usize)>,
+}
+
+/// What a fork knows of its original's later course.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fork {
+    /// The side effects that the original made after the point of the fork.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub side_effects: Vec<EarlierCall>,
+}
+
+/// Something that a journal holds once, however often it is used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Definition {
+    /// Text or files that many conversations or requests share.
+    Content(Arc<Content>),
+    /// A list of tools.
+    Tools(ToolList),
+    /// An agent's instructions and tools.
+    Config(Arc<ModelConfig>),
+}
+
+/// The part of a model request that is not the conversation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelConfig {
+    /// The agent that has it.
+    pub agent: Arc<str>,
+    /// The name of the agent's model.
+    pub model: String,
+    /// The agent's own system prompt.
+    pub instructions: String,
+    /// What the providers of its tools say of their use. It follows the instructions.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tool_instructions: String,
+    /// The agent's mounts, and the tools that the runtime adds.
+    pub mounts: Vec<String>,
+    /// The list of tools on offer.
+    pub tools: Digest,
+    /// The schema of the output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Schema>,
+}
+
+impl ModelConfig {
+    /// The whole system prompt.
+    pub fn system_prompt(&self) -> String {
+        let parts = [self.instructions.as_str(), &self.tool_instructions];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+/// How a process left a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    /// The run's status from then on.
+    pub status: Status,
+    /// What failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// The agents whose outputs are the answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answer: Vec<Arc<str>>,
+}
+
+impl Stop {
+    /// A stop with no error and no answer.
+    pub fn new(status: Status) -> Self {
+        Self { status, error: None, answer: Vec::new() }
+    }
+
+    /// The stop of a run that has failed.
+    pub fn failed(error: Error) -> Self {
+        Self { error: Some(error), ..Self::new(Status::Failed) }
+    }
+}

@@ -1,0 +1,75 @@
+//! What a store has to know of records, so that it need not interpret any.
+
+use std::sync::Arc;
+
+use korch_core::{PauseId, Usage};
+
+use super::summary::usage_of;
+use crate::pause::Pause;
+use crate::record::{EffectEntry, Entry, Record, Repeat, RunEntry, StepEntry, ToolEntry};
+
+/// What a write has to survive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// The end of the process, however it comes.
+    Process,
+    /// A power cut, and so does everything written before it.
+    Disk,
+}
+
+impl Durability {
+    /// What a write of these records has to survive.
+    pub fn of(records: &[Record]) -> Self {
+        if records.iter().any(guards_a_side_effect) { Self::Disk } else { Self::Process }
+    }
+}
+
+fn guards_a_side_effect(record: &Record) -> bool {
+    match &record.entry {
+        Entry::Run(entry) => matches!(entry, RunEntry::Stopped(_) | RunEntry::Cancelled),
+        Entry::Agent(..) => false,
+        Entry::Step(_, entry) => match entry {
+            StepEntry::Paused(_) | StepEntry::Decided { .. } => true,
+            // An idempotent start too, or a power cut could leave its key to another step.
+            StepEntry::Tool(ToolEntry::Started { repeat, .. })
+            | StepEntry::Effect(EffectEntry::Started(repeat)) => *repeat != Repeat::ReadOnly,
+            _ => false,
+        },
+    }
+}
+
+/// What a record changes in a store's indexes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct IndexChange<'a> {
+    /// [`RunSummary::apply`](super::RunSummary::apply) changes more than the usage.
+    pub summary: bool,
+    /// It adds this to the usage.
+    pub usage: Option<&'a Usage>,
+    /// This pause is open from now on.
+    pub opens: Option<&'a Arc<Pause>>,
+    /// This pause takes no further decision.
+    pub closes: Option<&'a PauseId>,
+}
+
+impl<'a> IndexChange<'a> {
+    /// What this record changes. Most change nothing.
+    pub fn of(record: &'a Record) -> Self {
+        let none = Self::default();
+        match &record.entry {
+            Entry::Run(RunEntry::Defined(..) | RunEntry::Warning(_)) | Entry::Agent(..) => none,
+            Entry::Run(_) => Self { summary: true, ..none },
+            Entry::Step(_, entry) => match entry {
+                StepEntry::Model(entry) => {
+                    Self { usage: usage_of(entry).filter(|it| **it != Usage::default()), ..none }
+                }
+                StepEntry::Paused(pause) => Self { opens: Some(pause), ..none },
+                StepEntry::Decided { pause, .. } => {
+                    Self { summary: true, closes: Some(pause), ..none }
+                }
+                StepEntry::Withdrawn(pause) => Self { closes: Some(pause), ..none },
+                _ => none,
+            },
+        }
+    }
+}

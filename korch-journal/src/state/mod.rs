@@ -1,0 +1,22 @@
+//! The reducer, and the state that it builds from a run's records.
+
+mod change;
+mod clock;
+mod conversation;
+mod doubts;
+mod index;
+mod reduce;
+mod run;
+mod step;
+mod summary;
+
+pub use change::{Change, SharedContent, Step, StepKind};
+pub use clock::Clock;
+pub use conversation::{AgentPhase, ConversationState};
+pub use index::{Durability, IndexChange};
+pub use run::{PauseState, Resolution, RunState};
+pub use step::{
+    EffectPhase, EffectStep, ModelPhase, ModelStep, OutputStep, StepState, ToolPhase, ToolStep,
+    WaitStep,
+};
+pub use summary::RunSummary;

@@ -1,0 +1,86 @@
+//! What a pause and its decision do to their step.
+
+use std::sync::Arc;
+
+use korch_core::PauseId;
+
+use super::reducer::Reducer;
+use crate::event::EventKind;
+use crate::path::StepKey;
+use crate::pause::{Decision, Pause, PauseKind};
+use crate::state::run::{PauseState, Resolution};
+use crate::state::step::{EffectPhase, StepState, ToolPhase};
+
+impl Reducer<'_> {
+    pub(super) fn paused(&mut self, key: &StepKey, pause: &Arc<Pause>) {
+        let state = PauseState { pause: pause.clone(), raised_at: self.at, resolution: None };
+        let incidents = self.incidents();
+        let (position, _) = incidents.pauses.insert_full(pause.id.clone(), state);
+        incidents.pauses_of_step.entry(key.clone()).or_default().push(position);
+        self.emit(&key.0, key.1, || EventKind::Paused { pause: pause.clone() });
+        // The question of a running call leaves that call running.
+        if pause.live {
+            return;
+        }
+        if pause.kind == PauseKind::InDoubt {
+            self.cut_off(key);
+        }
+        let pause = pause.clone();
+        match self.step_mut(key) {
+            Some(StepState::Tool(tool)) => {
+                let phase = match (pause.kind, tool.phase.outcome()) {
+                    (PauseKind::Question, _) => ToolPhase::AwaitingAnswer(pause),
+                    (_, Some(outcome)) => {
+                        ToolPhase::AwaitingReview((outcome.clone(), pause).into())
+                    }
+                    (_, None) => {
+                        tool.args = pause.args.clone().map(Arc::new);
+                        tool.approval = Some(pause);
+                        ToolPhase::AwaitingApproval
+                    }
+                };
+                self.set_tool_phase(key, phase);
+            }
+            Some(StepState::Effect(_)) => {
+                self.set_effect_phase(key, EffectPhase::AwaitingApproval(pause));
+            }
+            Some(StepState::Model(model)) => {
+                model.preparation.get_or_insert_default().approval = Some(pause);
+            }
+            Some(StepState::Wait(wait)) => wait.pause = Some(pause),
+            Some(StepState::Output(output)) => output.review = Some(pause),
+            _ => {}
+        }
+    }
+
+    /// Closes a pause and returns it, unless it was closed before.
+    pub(super) fn resolve(&mut self, id: &PauseId, resolution: Resolution) -> Option<Arc<Pause>> {
+        let at = self.at;
+        let incidents = self.incidents();
+        let open = incidents.pauses.get_mut(id).filter(|it| it.resolution.is_none())?;
+        open.resolution = Some((resolution, at));
+        incidents.resolved.push(id.clone());
+        Some(open.pause.clone())
+    }
+
+    pub(super) fn decided(&mut self, pause: &Pause, decision: &Decision) {
+        let key = pause.key();
+        match (pause.kind, decision) {
+            // A decision on a later call may have settled it meanwhile.
+            (PauseKind::InDoubt, Decision::Reject(_)) => self.raise_doubt(&key),
+            (PauseKind::InDoubt, _) => {
+                self.settle_step(&key);
+                for call in &pause.earlier {
+                    self.incidents().doubts.settle(call);
+                }
+            }
+            _ => {}
+        }
+        if let Decision::ApproveWith(args) = decision
+            && let Some(StepState::Tool(tool)) = self.step_mut(&key)
+        {
+            tool.args = Some(args.clone().into());
+            tool.is_edited = true;
+        }
+    }
+}

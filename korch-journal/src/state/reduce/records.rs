@@ -1,0 +1,141 @@
+//! What each kind of record means.
+
+use super::reducer::Reducer;
+use crate::event::EventKind;
+use crate::path::{Path, StepKey};
+use crate::record::{AgentEntry, Entry, Record, RunEntry, StepEntry};
+use crate::state::change::{Change, StepKind};
+use crate::state::conversation::AgentPhase;
+use crate::state::run::{Resolution, RunState};
+use crate::state::step::{EffectPhase, ModelPhase, StepState};
+
+impl RunState {
+    /// Takes in the run's next record.
+    pub fn apply(&mut self, record: &Record) {
+        Reducer { state: self, at: record.at, change: None }.reduce(record);
+    }
+
+    /// As [`apply`](Self::apply), and says what the record brought about.
+    pub fn observe(&mut self, record: &Record) -> Change {
+        let mut change = Change::default();
+        Reducer { state: self, at: record.at, change: Some(&mut change) }.reduce(record);
+        change
+    }
+}
+
+impl Reducer<'_> {
+    fn reduce(&mut self, record: &Record) {
+        self.state.summary.apply(record);
+        self.state.clock.apply(record);
+        match &record.entry {
+            Entry::Run(entry) => self.run(entry),
+            Entry::Agent(path, entry) => self.agent(path, entry),
+            Entry::Step(key, entry) => self.step(key, entry),
+        }
+    }
+
+    fn run(&mut self, entry: &RunEntry) {
+        match entry {
+            RunEntry::Created(origin) => self.state.origin = Some(origin.clone()),
+            RunEntry::DoubtsInherited(calls) => {
+                for call in calls.iter() {
+                    self.incidents().doubts.raise(call.clone());
+                }
+            }
+            RunEntry::Forked(fork) => self.incidents().doubts.set_forked(&fork.side_effects),
+            RunEntry::Opened(shape) => {
+                self.state.shape = shape.clone().or(self.state.shape.take());
+                self.state.stop = None;
+                self.cut_off_running_steps();
+            }
+            RunEntry::Defined(digest, definition) => {
+                self.state.definitions.insert(*digest, definition.clone());
+            }
+            RunEntry::Warning(text) => {
+                self.incidents().warnings.push((Path::default(), text.clone()));
+            }
+            RunEntry::Stopped(stop) => {
+                self.state.stop = Some(stop.clone());
+                self.cut_off_running_steps();
+            }
+            RunEntry::Labelled(_) | RunEntry::Cancelled => {}
+        }
+    }
+
+    fn agent(&mut self, path: &Path, entry: &AgentEntry) {
+        let conversation = self.conversation(path, || match entry {
+            AgentEntry::Started(agent) => Some(agent.clone()),
+            _ => None,
+        });
+        match entry {
+            AgentEntry::Inherited(messages) => conversation.inherited = Some(messages.clone()),
+            AgentEntry::Started(_) => {
+                let before = std::mem::replace(&mut conversation.phase, AgentPhase::Started);
+                if matches!(before, AgentPhase::Failed(_)) {
+                    self.retry_last_steps(path);
+                }
+                self.emit(path, 0, || EventKind::AgentStarted);
+            }
+            AgentEntry::Warning(text) => {
+                self.incidents().warnings.push((path.clone(), text.clone()));
+                self.emit(path, u32::MAX, || EventKind::Warning { message: text.to_string() });
+            }
+            AgentEntry::Ended(ending) => {
+                conversation.phase = AgentPhase::Ended(ending.clone());
+                self.emit(path, 0, || EventKind::AgentEnded { output: ending.output.clone() });
+            }
+            AgentEntry::Failed(error) => {
+                conversation.phase = AgentPhase::Failed(error.clone());
+                self.emit(path, 0, || EventKind::AgentFailed { error: (**error).clone() });
+            }
+        }
+    }
+
+    pub(super) fn step(&mut self, key: &StepKey, entry: &StepEntry) {
+        match entry {
+            StepEntry::UserMessage(parts) => {
+                self.step_or(key, StepState::UserMessage(parts.clone()));
+                self.finish(key, 0, |state| StepKind::UserMessage(state.message(parts)));
+            }
+            StepEntry::Model(entry) => self.model(key, entry),
+            StepEntry::Tool(entry) => self.tool(key, entry),
+            StepEntry::Effect(entry) => self.effect(key, entry),
+            StepEntry::Wait(entry) => self.wait(key, entry),
+            StepEntry::Output(entry) => self.output(key, entry),
+            StepEntry::Branch(name) => {
+                let StepKey(path, number) = key;
+                self.step_or(key, StepState::Branch(name.clone()));
+                let agent = self.conversation(path, || None).agent_at(*number).clone();
+                self.conversation(&path.child(*number), || Some(agent));
+            }
+            StepEntry::NestedSwarm => _ = self.step_or(key, StepState::NestedSwarm),
+            StepEntry::Paused(pause) => self.paused(key, pause),
+            StepEntry::Decided { pause, decision } => {
+                if let Some(pause) = self.resolve(pause, Resolution::Decided(decision.clone())) {
+                    self.decided(&pause, decision);
+                }
+            }
+            StepEntry::Withdrawn(pause) => _ = self.resolve(pause, Resolution::Withdrawn),
+        }
+    }
+
+    /// A failure stands if its agent went on after it. One that the agent ended on is tried again.
+    fn retry_last_steps(&mut self, path: &Path) {
+        let mut paths = vec![path.clone()];
+        while let Some(path) = paths.pop() {
+            let Some(conversation) = self.state.conversations.get_mut(&path) else { continue };
+            let newest_first = conversation.steps().rev();
+            let branches = newest_first.take_while(|(_, it)| matches!(it, StepState::Branch(_)));
+            paths.extend(branches.map(|(number, _)| path.child(number)));
+            let last = conversation.steps().next_back().filter(|(_, it)| it.failure().is_some());
+            match last.map(|(number, _)| number).and_then(|number| conversation.step_mut(number)) {
+                Some(StepState::Model(model)) => model.phase = ModelPhase::New,
+                Some(StepState::Effect(effect)) => {
+                    effect.phase = effect.tried.map_or(EffectPhase::New, |_| EffectPhase::CutOff);
+                }
+                Some(StepState::Output(output)) => output.failure = None,
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The part of the reducer that a store keeps for each run, so that it can list runs unread.
+
+use std::collections::BTreeMap;
+
+use korch_core::{RunId, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::record::{Entry, ModelEntry, Record, RunEntry, StepEntry};
+use crate::status::Status;
+
+/// How much of the objective a summary keeps, in characters.
+const OBJECTIVE_CHARS: usize = 300;
+
+/// A run as a listing shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunSummary {
+    /// The run's id.
+    pub run_id: RunId,
+    /// Where it stands.
+    pub status: Status,
+    /// The beginning of its objective.
+    pub objective: String,
+    /// When it was made, in milliseconds since 1970.
+    pub created_at: u64,
+    /// When its status last changed, in milliseconds since 1970.
+    pub updated_at: u64,
+    /// From when it has something to go on with, which no driver is known to have seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub due_at: Option<u64>,
+    /// What it has cost so far.
+    pub usage: Usage,
+    /// The run that it follows.
+    pub after: Option<RunId>,
+    /// The labels that its callers gave it.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl RunSummary {
+    /// The summary of a run that has no record yet.
+    pub fn new(run_id: impl Into<RunId>) -> Self {
+        Self {
+            run_id: run_id.into(),
+            status: Status::Interrupted,
+            objective: String::new(),
+            created_at: 0,
+            updated_at: 0,
+            due_at: None,
+            usage: Usage::default(),
+            after: None,
+            labels: BTreeMap::new(),
+        }
+    }
+
+    /// Takes in the run's next record. [`RunState::apply`](crate::RunState::apply) begins with this.
+    pub fn apply(&mut self, record: &Record) {
+        match &record.entry {
+            Entry::Run(entry) => self.apply_to_run(entry, record.at),
+            Entry::Step(_, StepEntry::Decided { .. }) => _ = self.due_at.get_or_insert(record.at),
+            Entry::Step(_, StepEntry::Model(entry)) => {
+                if let Some(usage) = usage_of(entry) {
+                    self.usage += *usage;
+                }
+            }
+            Entry::Step(..) | Entry::Agent(..) => {}
+        }
+    }
+
+    fn apply_to_run(&mut self, entry: &RunEntry, at: u64) {
+        match entry {
+            RunEntry::Created(origin) => {
+                let text = &origin.objective.text;
+                let end =
+                    text.char_indices().nth(OBJECTIVE_CHARS).map_or(text.len(), |(end, _)| end);
+                self.objective = text[..end].into();
+                self.after.clone_from(&origin.after);
+                self.created_at = at;
+                self.updated_at = at;
+            }
+            RunEntry::Forked(_) => self.usage = Usage::default(),
+            RunEntry::Labelled(labels) => self.labels.extend(BTreeMap::clone(labels)),
+            RunEntry::Opened(_) => {
+                // Not at a stop: a driver can miss a decision that is written just before that.
+                self.due_at = None;
+                self.set_status(Status::Running, at);
+            }
+            RunEntry::Stopped(stop) => self.set_status(stop.status, at),
+            RunEntry::Cancelled => self.set_status(Status::Cancelled, at),
+            RunEntry::DoubtsInherited(_) | RunEntry::Defined(..) | RunEntry::Warning(_) => {}
+        }
+    }
+
+    fn set_status(&mut self, status: Status, at: u64) {
+        if self.status != Status::Cancelled {
+            self.status = status;
+        }
+        if self.status.is_final() {
+            self.due_at = None;
+        }
+        self.updated_at = at;
+    }
+
+    /// The summary as a store returns it: a running run that nobody holds is interrupted.
+    #[must_use]
+    pub fn driven(mut self, held: bool) -> Self {
+        self.status = self.status_if_driven(held);
+        self
+    }
+
+    pub(crate) fn status_if_driven(&self, held: bool) -> Status {
+        if self.status == Status::Running && !held { Status::Interrupted } else { self.status }
+    }
+}
+
+/// What an entry adds to the run's usage.
+pub(super) fn usage_of(entry: &ModelEntry) -> Option<&Usage> {
+    match entry {
+        ModelEntry::Replied { reply, .. } => Some(&reply.usage),
+        ModelEntry::UsageSpent(usage) => Some(usage),
+        _ => None,
+    }
+}

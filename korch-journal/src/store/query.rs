@@ -1,0 +1,65 @@
+use crate::state::RunSummary;
+use crate::status::Status;
+
+/// Which runs to list. The default is the newest 50.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct RunQuery {
+    /// Only runs with this status.
+    pub status: Option<Status>,
+    /// Only runs whose id or summarised objective holds this, in any ASCII case.
+    pub search: Option<String>,
+    /// Only runs made before the one of this id: the last of the page before.
+    pub before: Option<String>,
+    /// Only runs that were [due](RunSummary::due_at) by this time, in milliseconds since 1970.
+    pub due_by: Option<u64>,
+    /// At most so many.
+    pub limit: usize,
+}
+
+impl Default for RunQuery {
+    fn default() -> Self {
+        Self { status: None, search: None, before: None, due_by: None, limit: 50 }
+    }
+}
+
+impl RunQuery {
+    /// Lists only runs with this status.
+    pub fn status(self, status: Status) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    /// Lists only runs whose id or summarised objective holds this text.
+    pub fn search(self, text: impl Into<String>) -> Self {
+        Self { search: Some(text.into()), ..self }
+    }
+
+    /// Lists the page after the one that ended with this run.
+    pub fn before(self, run_id: impl Into<String>) -> Self {
+        Self { before: Some(run_id.into()), ..self }
+    }
+
+    /// Lists only runs that were due by this time.
+    pub fn due_by(self, time: u64) -> Self {
+        Self { due_by: Some(time), ..self }
+    }
+
+    /// Lists at most so many runs.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Whether a summary has the status, is due, and holds the text.
+    pub fn matches(&self, run: &RunSummary) -> bool {
+        let holds = |text: &String| {
+            let text = text.to_ascii_lowercase();
+            [run.run_id.as_str(), &run.objective]
+                .iter()
+                .any(|field| field.to_ascii_lowercase().contains(&text))
+        };
+        self.status.is_none_or(|status| status == run.status)
+            && self.due_by.is_none_or(|time| run.due_at.is_some_and(|due| due <= time))
+            && self.search.as_ref().is_none_or(holds)
+    }
+}

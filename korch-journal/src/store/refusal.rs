@@ -1,0 +1,72 @@
+use korch_core::{Error, ErrorCode};
+
+use crate::record::Record;
+use crate::state::{IndexChange, RunSummary};
+use crate::status::Status;
+
+/// The refusals of a [`Store`](super::Store), worded alike for all of them.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Refusal<'a> {
+    /// There is no such run.
+    NotFound,
+    /// The id is in use.
+    Exists,
+    /// Another lease is held.
+    Busy,
+    /// The run was cancelled.
+    Cancelled,
+    /// The run has no pause of this id.
+    NoSuchPause(&'a str),
+    /// The pause of this id has its decision.
+    AlreadyDecided(&'a str),
+    /// The run of this id follows it.
+    FollowedBy(&'a str),
+}
+
+impl Refusal<'_> {
+    /// The error, for this run.
+    pub fn of(self, run: &str) -> Error {
+        let (code, message) = match self {
+            Self::NotFound => (ErrorCode::RunNotFound, format!("the store has no run {run}")),
+            Self::Exists => (
+                ErrorCode::RunExists,
+                format!("there is a run {run} already: resume it, or choose another id"),
+            ),
+            Self::Busy => (ErrorCode::RunBusy, format!("run {run} is being driven elsewhere")),
+            Self::Cancelled => (ErrorCode::RunCancelled, format!("run {run} was cancelled")),
+            Self::NoSuchPause(id) => {
+                (ErrorCode::PauseNotFound, format!("run {run} has no pause {id}"))
+            }
+            Self::AlreadyDecided(id) => {
+                (ErrorCode::AlreadyDecided, format!("pause {id} of run {run} has been decided"))
+            }
+            Self::FollowedBy(next) => (
+                ErrorCode::Invalid,
+                format!(
+                    "run {next} goes on with the conversations of run {run}: delete that one first"
+                ),
+            ),
+        };
+        Error::new(code, message)
+    }
+}
+
+impl RunSummary {
+    /// Checks that the run can take this record into its inbox. If the record
+    /// [closes](IndexChange::closes) a pause, `is_open` says how that stands: `None` if the run has
+    /// no such pause.
+    ///
+    /// # Errors
+    /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, or `INVALID` if it has completed.
+    pub fn admit(&self, record: &Record, is_open: Option<bool>) -> Result<(), Error> {
+        let run = &self.run_id;
+        match (IndexChange::of(record).closes, is_open, self.status) {
+            (Some(pause), None, _) => Err(Refusal::NoSuchPause(pause).of(run)),
+            (Some(pause), Some(false), _) => Err(Refusal::AlreadyDecided(pause).of(run)),
+            (.., Status::Cancelled) => Err(Refusal::Cancelled.of(run)),
+            (.., Status::Completed) => Err(Error::invalid(format!("run {run} has completed"))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,317 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use korch_core::{Error, ErrorCode, RunId, Secrets};
+
+use super::interface::Store;
+use super::query::RunQuery;
+use crate::export::Exporter;
+use crate::history::History;
+use crate::pause::{Decision, Pause};
+use crate::record::{Record, RunEntry, StepEntry, now};
+use crate::recording::Recording;
+use crate::report::Report;
+use crate::state::{RunState, RunSummary};
+use crate::status::Status;
+
+/// How many records are held at a time where a run need not be in memory whole.
+const PAGE: usize = 256;
+/// How often to look whether a run still has its driver. A driver that dies tells nobody.
+const DRIVER_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+type Check = dyn Fn(&Pause, &Decision) -> Result<(), Error> + Send + Sync;
+
+/// The runs in a store: list them, read them, decide their pauses, end and delete them.
+/// It needs no swarm, so a process that only takes approvals can use it alone.
+///
+/// Every method fails with `STORE_FAILED` if the store does, and with `RUN_NOT_FOUND` for an
+/// unknown id.
+#[derive(Clone)]
+pub struct Runs {
+    store: Arc<dyn Store>,
+    secrets: Secrets,
+    check: Option<Arc<Check>>,
+}
+
+impl<S: Store> From<S> for Runs {
+    fn from(store: S) -> Self {
+        Self::from(Arc::new(store) as Arc<dyn Store>)
+    }
+}
+
+impl From<Arc<dyn Store>> for Runs {
+    fn from(store: Arc<dyn Store>) -> Self {
+        Self { store, secrets: Secrets::default(), check: None }
+    }
+}
+
+impl Runs {
+    /// The runs in this store.
+    pub fn new(store: impl Store) -> Self {
+        store.into()
+    }
+
+    /// Masks these secrets in what people answer, as it is stored and as it is read for a recording.
+    /// `Swarm::runs` sets the swarm's.
+    #[must_use]
+    pub fn masking(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    /// Has each decision pass this check before it is recorded. `Swarm::runs` sets one that
+    /// refuses to approve what the swarm's rules deny by now.
+    #[must_use]
+    pub fn checking(
+        self,
+        check: impl Fn(&Pause, &Decision) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self { check: Some(Arc::new(check)), ..self }
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    /// The store itself.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    /// The runs that match, newest first.
+    pub async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error> {
+        self.store.list(query).await
+    }
+
+    /// The runs to resume after a restart: those that were interrupted, and those that are paused
+    /// with a decision that came after their last start.
+    pub async fn stranded(&self) -> Result<Vec<RunSummary>, Error> {
+        let all = |status| RunQuery::default().status(status).limit(usize::MAX);
+        let mut stranded = self.list(&all(Status::Interrupted)).await?;
+        // Another machine's clock may be ahead, and a decision is due at once.
+        for run in self.list(&all(Status::Paused).due_by(u64::MAX)).await? {
+            // An engine pauses a run only once it has taken in every decision.
+            if !self.is_on_engine(&run.run_id).await? {
+                stranded.push(run);
+            }
+        }
+        Ok(stranded)
+    }
+
+    /// A run's status and labels, without reading its journal.
+    pub async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
+        self.store.summary(run).await
+    }
+
+    /// Whether an engine, such as Temporal, has the run, so that a decision wakes it without a
+    /// resume.
+    pub async fn is_on_engine(&self, run: &str) -> Result<bool, Error> {
+        match self.store.shared() {
+            Some(shared) => Ok(shared.job(run).await?.is_some()),
+            None => Ok(false),
+        }
+    }
+
+    /// Waits while a run is being driven, and says whether it has to be resumed then for a decision
+    /// to take effect. `Launch::decide` does so for a caller with a swarm.
+    ///
+    /// That is true of a paused run, whose driver may have paused just before the decision came,
+    /// unless it is [on an engine](Self::is_on_engine). It is false of one whose driver failed or
+    /// was stopped: to go on with that is somebody's choice.
+    pub async fn outwait_driver(&self, run: &str) -> Result<bool, Error> {
+        loop {
+            match self.summary(run).await?.status {
+                Status::Running => tokio::time::sleep(DRIVER_CHECK_INTERVAL).await,
+                Status::Paused => return Ok(!self.is_on_engine(run).await?),
+                _ => return Ok(false),
+            }
+        }
+    }
+
+    /// A run's report, whether it is live or not.
+    pub async fn report(&self, run: &str) -> Result<Report, Error> {
+        // Asked on both sides, so that a run which ends or begins meanwhile never looks interrupted.
+        let is_driven =
+            async || Ok::<_, Error>(self.summary(run).await?.status != Status::Interrupted);
+        let driven = is_driven().await?;
+        let mut state = RunState::new(run);
+        self.for_each_page(run, |records| {
+            records.iter().for_each(|record| state.apply(record));
+            Ok(())
+        })
+        .await?;
+        Ok(state.report(driven || is_driven().await?))
+    }
+
+    /// A run's whole journal, with what it inherited.
+    pub async fn recording(&self, run: &str) -> Result<Recording, Error> {
+        let mut recording = self.own_records(run).await?;
+        if let Some(earlier) = recording.origin().after.clone() {
+            recording.inherit(self.inheritance(&earlier).await?);
+        }
+        Ok(recording)
+    }
+
+    /// Writes a run as [`Recording::export`] does, without holding all of it in memory.
+    ///
+    /// # Errors
+    /// `INVALID` if the writer fails, with its error as the source.
+    pub async fn export(&self, run: &str, writer: impl Write) -> Result<(), Error> {
+        let unwritten = |why: std::io::Error| {
+            Error::invalid(format!("the export cannot be written: {why}")).with_source(why)
+        };
+        let mut inherited = match self.summary(run).await?.after {
+            Some(earlier) => self.inheritance(&earlier).await?,
+            None => Vec::new(),
+        };
+        let mut exporter = Exporter::new(writer, run.into()).map_err(unwritten)?;
+        self.for_each_page(run, |mut records| {
+            let after_first = records.len().min(1);
+            records.splice(after_first..after_first, std::mem::take(&mut inherited));
+            exporter.write(&records).map_err(unwritten)
+        })
+        .await
+    }
+
+    async fn for_each_page(
+        &self,
+        run: &str,
+        mut take: impl FnMut(Vec<Record>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for skip in (0..).step_by(PAGE) {
+            let records = self.read(run, skip, PAGE).await?;
+            let is_last = records.len() < PAGE;
+            take(records)?;
+            if is_last {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` of a run's own records without the first `skip`, with their decisions masked.
+    pub async fn read(&self, run: &str, skip: usize, limit: usize) -> Result<Vec<Record>, Error> {
+        let mut records = self.store.read(run, skip, limit).await?;
+        for record in &mut records {
+            record.mask_decision(&self.secrets);
+        }
+        Ok(records)
+    }
+
+    async fn own_records(&self, run: &str) -> Result<Recording, Error> {
+        Recording::new(run, self.read(run, 0, usize::MAX).await?)
+    }
+
+    /// What a follow-up of this run [inherits](Recording::inherit).
+    pub async fn inheritance(&self, run: &str) -> Result<Vec<Record>, Error> {
+        let mut chain = Vec::new();
+        let mut seen = HashSet::default();
+        let mut next = Some(RunId::from(run));
+        while let Some(run) = next.filter(|run| seen.insert(run.clone())) {
+            let recording = self.own_records(&run).await?;
+            next = recording.origin().after.clone();
+            chain.push(recording);
+        }
+        let mut history = History::default();
+        for recording in chain.into_iter().rev() {
+            history.push(&recording);
+        }
+        Ok(history.into_records())
+    }
+
+    /// Up to `limit` undecided pauses of all runs, oldest first, each with its run's id.
+    pub async fn open_pauses(&self, limit: usize) -> Result<Vec<(RunId, Pause)>, Error> {
+        self.store.open_pauses(None, limit).await
+    }
+
+    /// Up to `limit` undecided pauses of one run, oldest first, without reading its journal.
+    pub async fn open_pauses_of(&self, run: &str, limit: usize) -> Result<Vec<Pause>, Error> {
+        let open = self.store.open_pauses(Some(run), limit).await?;
+        Ok(open.into_iter().map(|(_, pause)| pause).collect())
+    }
+
+    /// Decides a pause, given as itself or by its id. A live run goes on within a second; any other
+    /// when it is resumed. `Launch::decide` does both.
+    ///
+    /// # Errors
+    /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, and those of [`Pause::check`].
+    pub async fn decide(
+        &self,
+        run: &str,
+        pause: impl AsRef<str>,
+        decision: Decision,
+    ) -> Result<(), Error> {
+        let pause = self.store.pause(run, pause.as_ref()).await?;
+        if let Some(check) = &self.check {
+            check(&pause, &decision)?;
+        }
+        self.store.deliver(run, Self::decision_record(&pause, decision, &self.secrets)?).await
+    }
+
+    pub(crate) fn decision_record(
+        pause: &Pause,
+        mut decision: Decision,
+        secrets: &Secrets,
+    ) -> Result<Record, Error> {
+        decision.mask(secrets);
+        let decision = pause.check(decision)?.into();
+        Ok(Record::of_step(pause.key(), StepEntry::Decided { pause: pause.id.clone(), decision }))
+    }
+
+    /// Adds labels to a run that has not ended for good, whoever drives it.
+    ///
+    /// # Errors
+    /// `RUN_CANCELLED`, or `INVALID` if it has completed.
+    pub async fn label(&self, run: &str, labels: &BTreeMap<String, String>) -> Result<(), Error> {
+        self.store.deliver(run, Record::labels(labels, &self.secrets)).await
+    }
+
+    /// Ends a run for good. Once this has returned, no side effect is made but those whose start
+    /// the store already has. A live run drops its model calls, and gives those side effects 5
+    /// seconds to end. Cancelling twice is no error.
+    ///
+    /// # Errors
+    /// `INVALID` if the run has completed.
+    pub async fn cancel(&self, run: &str) -> Result<(), Error> {
+        match self.store.deliver(run, Record::of_run(RunEntry::Cancelled)).await {
+            Err(error) if error.code == ErrorCode::RunCancelled => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Removes a run.
+    ///
+    /// # Errors
+    /// `RUN_BUSY` while it is driven; `INVALID` while a follow-up needs its conversations.
+    pub async fn delete(&self, run: &str) -> Result<(), Error> {
+        self.store.delete(run).await
+    }
+
+    /// Removes the completed and cancelled runs that ended longer ago than this, and returns their
+    /// ids. A run that can still be resumed stays, and so does one that a follow-up needs.
+    pub async fn prune(&self, older_than: Duration) -> Result<Vec<RunId>, Error> {
+        let cutoff = now().saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX));
+        let mut removed = Vec::new();
+        // Newest first, so a follow-up goes before the run that it needs.
+        for run in self.list(&RunQuery::default().limit(usize::MAX)).await? {
+            if run.status.is_final() && run.updated_at <= cutoff {
+                match self.delete(&run.run_id).await {
+                    Ok(()) => removed.push(run.run_id),
+                    Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
+                    Err(_) => {}
+                }
+            }
+        }
+        self.store.reclaim().await?;
+        Ok(removed)
+    }
+}
+
+impl fmt::Debug for Runs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runs").finish_non_exhaustive()
+    }
+}

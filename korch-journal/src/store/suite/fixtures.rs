@@ -1,0 +1,131 @@
+//! The records and assertions that the tests share.
+
+use korch_core::{Content, Error, ErrorCode, Reply, Usage};
+use serde_json::json;
+
+use crate::path::StepKey;
+use crate::pause::{Decision, Pause, PauseKind};
+use crate::record::{
+    EffectEntry, MessagePart, ModelEntry, Origin, Record, Repeat, RunEntry, StepEntry, Stop,
+};
+use crate::status::Status;
+use crate::store::{RunQuery, Store};
+
+pub type Checked = Result<(), Error>;
+
+/// As a limit: all that there are.
+pub const ALL: usize = usize::MAX;
+
+/// Text that stores tend to mangle.
+pub const AWKWARD: &str = "nul \0 quote ' \" percent % _ \\u0000 \r\n é 🦀";
+
+#[track_caller]
+pub fn refused<T>(result: Result<T, Error>, code: ErrorCode) {
+    assert_eq!(result.err().map(|error| error.code), Some(code));
+}
+
+pub async fn listed(store: &dyn Store, query: RunQuery) -> Result<Vec<String>, Error> {
+    Ok(store.list(&query).await?.iter().map(|run| run.run_id.to_string()).collect())
+}
+
+/// The open pauses, each as its run's id and its own.
+pub async fn waiting(
+    store: &dyn Store,
+    run: Option<&str>,
+    limit: usize,
+) -> Result<Vec<String>, Error> {
+    let open = store.open_pauses(run, limit).await?;
+    Ok(open.into_iter().map(|(run, pause)| format!("{run} {}", pause.id)).collect())
+}
+
+/// The first two records of a run.
+pub fn beginning(objective: &str, after: Option<&str>) -> Vec<Record> {
+    let objective = Content::from(objective).into();
+    let origin = Origin { objective, after: after.map(Into::into), ..Origin::default() };
+    vec![Record::of_run(RunEntry::Created(origin.into())), opened()]
+}
+
+pub fn job() -> Vec<Record> {
+    beginning("a job", None)
+}
+
+pub fn job_with(more: impl IntoIterator<Item = Record>) -> Vec<Record> {
+    job().into_iter().chain(more).collect()
+}
+
+pub fn opened() -> Record {
+    Record::of_run(RunEntry::Opened(None))
+}
+
+pub fn labelled(name: &str, value: &str) -> Record {
+    let labels = std::collections::BTreeMap::from([(name.into(), value.into())]);
+    Record::of_run(RunEntry::Labelled(labels.into()))
+}
+
+pub fn stopped(status: Status) -> Record {
+    Record::of_run(RunEntry::Stopped(Stop::new(status).into()))
+}
+
+pub fn cancelled() -> Record {
+    Record::of_run(RunEntry::Cancelled)
+}
+
+fn step(entry: StepEntry) -> Record {
+    Record::of_step(StepKey("agent".into(), 2), entry)
+}
+
+pub fn message(text: &str) -> Record {
+    step(StepEntry::UserMessage([MessagePart::Inline(Content::from(text).into())].into()))
+}
+
+/// A record that has to survive a power cut.
+pub fn effect_started() -> Record {
+    step(StepEntry::Effect(EffectEntry::Started(Repeat::Unsafe)))
+}
+
+pub fn replied(usage: Usage) -> Record {
+    let mut reply = Reply::default();
+    reply.usage = usage;
+    step(StepEntry::Model(ModelEntry::Replied { reply: reply.into(), ms: 1, withheld: false }))
+}
+
+pub fn spent(usage: Usage) -> Record {
+    step(StepEntry::Model(ModelEntry::UsageSpent(usage.into())))
+}
+
+pub fn pause(id: &str) -> Pause {
+    Pause {
+        id: id.into(),
+        kind: PauseKind::Approval,
+        agent: "agent".into(),
+        tool: Some("pay".into()),
+        args: Some(json!({"z": 0.1, "a": u64::MAX, "text": AWKWARD})),
+        result: None,
+        question: None,
+        reason: None,
+        advice: None,
+        earlier: Vec::new(),
+        denied: Vec::new(),
+        fingerprint: None,
+        schema: None,
+        live: false,
+        path: "agent".into(),
+        step: 2,
+    }
+}
+
+pub fn raised(pause: Pause) -> Record {
+    step(StepEntry::Paused(pause.into()))
+}
+
+pub fn paused(id: &str) -> Record {
+    raised(pause(id))
+}
+
+pub fn decided(id: &str) -> Record {
+    step(StepEntry::Decided { pause: id.into(), decision: Decision::Approve.into() })
+}
+
+pub fn withdrawn(id: &str) -> Record {
+    step(StepEntry::Withdrawn(id.into()))
+}

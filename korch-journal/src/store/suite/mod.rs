@@ -1,0 +1,63 @@
+//! The tests that every [`Store`] has to pass. Turn the feature `store-suite` on among your
+//! dev-dependencies, and call [`check`] from a test:
+//!
+//! ```
+//! # use korch_journal::store::{MemoryStore, suite};
+//! # tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
+//! suite::check(async || {
+//!     let store = MemoryStore::new();
+//!     [store.clone(), store]
+//! })
+//! .await;
+//! # });
+//! # Ok::<_, std::io::Error>(())
+//! ```
+
+mod fixtures;
+mod inbox;
+mod leases;
+mod listings;
+mod pauses;
+mod records;
+
+use super::interface::Store;
+
+/// Runs every test. `fresh` makes an empty store for each, and returns two handles to it that share
+/// no more than two processes would.
+///
+/// # Panics
+/// At the first thing that the store gets wrong.
+pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
+    macro_rules! run {
+        ($($test:path),* $(,)?) => {$({
+            let [one, other] = fresh().await;
+            assert_eq!(Box::pin($test(&one, &other)).await, Ok(()), stringify!($test));
+        })*};
+    }
+    run!(
+        records::come_back_as_written,
+        records::are_read_in_pages,
+        records::unknown_runs_are_refused,
+        records::runs_written_at_once_stay_apart,
+        records::deleting_leaves_nothing_and_spares_what_is_needed,
+        records::reclaiming_keeps_the_other_runs,
+        leases::one_is_held_at_a_time,
+        leases::a_dropped_one_frees_its_run,
+        leases::races_have_one_winner,
+        inbox::shares_one_order_with_the_driver,
+        inbox::keeps_that_order_in_a_race,
+        inbox::takes_labels,
+        inbox::is_closed_once_the_run_has_ended,
+        inbox::a_cancelled_run_still_takes_appends,
+        inbox::a_delivery_wakes_every_watch_of_its_run,
+        pauses::each_takes_one_decision,
+        pauses::a_driver_can_withdraw_one,
+        pauses::open_ones_come_oldest_first,
+        pauses::one_that_is_raised_again_is_open_again,
+        listings::summaries_follow_the_records,
+        listings::usage_is_exact_at_every_moment,
+        listings::a_fork_starts_with_no_usage,
+        listings::filter_and_page,
+        listings::a_decision_makes_its_run_due,
+    );
+}

@@ -1,0 +1,255 @@
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use foldhash::fast::FixedState;
+use korch_core::{
+    ErrorCode, Lineage, Message, ModelRequest, Reply, ToolCall, ToolList, ToolResult,
+};
+
+use crate::path::Path;
+use crate::record::{CallSource, Edit};
+use crate::state::{ConversationState, ModelPhase, RunState, StepState, ToolPhase};
+
+/// A result no heavier than this is not worth replacing with a note.
+const MIN_PRUNED_BYTES: usize = 300;
+/// What an image counts as: providers charge it about as much as this many bytes of text.
+const IMAGE_BYTES: usize = 4000;
+
+/// Text takes about 4 bytes a token. A count that makes it more than this is not of the whole
+/// prompt: some servers leave out what they had cached, or dropped.
+const MAX_BYTES_A_TOKEN: u64 = 16;
+
+/// The messages of one conversation. It only grows, but for compaction and hooks, and it is always
+/// one that a provider accepts: calls have distinct ids, and each is followed by its result.
+#[derive(Debug, Default)]
+pub struct Transcript {
+    messages: Arc<Vec<Message>>,
+    lineage: Lineage,
+    /// The position of the latest reply, until each of its calls has a result.
+    open: Option<usize>,
+    call_ids: HashSet<u64>,
+    bytes: usize,
+    /// The provider's count of tokens at the latest reply, and `bytes` then.
+    counted: Option<(u64, usize)>,
+}
+
+fn fingerprint(call_id: &str) -> u64 {
+    FixedState::default().hash_one(call_id)
+}
+
+impl Transcript {
+    /// Roughly how much of a context window a message takes, in bytes of text.
+    pub fn weight(message: &Message) -> usize {
+        let more = match message {
+            Message::User(content) => content.images.len() * IMAGE_BYTES,
+            Message::Tool(result) => result.content.images.len() * IMAGE_BYTES,
+            Message::Assistant(reply) => {
+                reply.calls.iter().map(|call| call.name.len() + call.arguments.as_str().len()).sum()
+            }
+        };
+        message.text().len() + more
+    }
+
+    /// Whether [`Edit::ResultsPruned`] puts a note in this message's place.
+    pub fn is_prunable(message: &Message) -> bool {
+        matches!(message, Message::Tool(result) if !result.from_person)
+            && Self::weight(message) > MIN_PRUNED_BYTES
+    }
+
+    /// A request with these messages.
+    pub fn request<'a>(&'a self, tools: &'a ToolList) -> ModelRequest<'a> {
+        ModelRequest::new(&self.messages, tools).in_lineage(self.lineage)
+    }
+
+    /// The messages, which a clone shares.
+    pub fn messages(&self) -> &Arc<Vec<Message>> {
+        &self.messages
+    }
+
+    /// The [weight](Self::weight) of all messages.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// About how many tokens a request has, whose instructions and tools take so many bytes.
+    pub fn tokens(&self, setup_bytes: usize) -> u64 {
+        let (tokens, uncounted) = match self.counted {
+            Some((tokens, bytes)) if tokens >= bytes as u64 / MAX_BYTES_A_TOKEN => {
+                (tokens, self.bytes.saturating_sub(bytes))
+            }
+            _ => (0, self.bytes + setup_bytes),
+        };
+        tokens.saturating_add(uncounted as u64 / 4)
+    }
+
+    /// The latest reply, if none of its calls has a result yet.
+    pub fn unanswered(&self) -> Option<&Arc<Reply>> {
+        self.open_reply().filter(|(_, answered)| *answered == 0).map(|(reply, _)| reply)
+    }
+
+    /// The reply whose calls lack results, and how many have one.
+    fn open_reply(&self) -> Option<(&Arc<Reply>, usize)> {
+        match self.messages.get(self.open?..)? {
+            [Message::Assistant(reply), results @ ..] => Some((reply, results.len())),
+            _ => None,
+        }
+    }
+
+    /// Replaces each id that is empty, or that the conversation or an earlier call has.
+    pub fn name_calls(&mut self, calls: &mut [ToolCall]) {
+        let mut number = self.call_ids.len();
+        for call in calls {
+            while call.id.is_empty() || !self.call_ids.insert(fingerprint(&call.id)) {
+                number += 1;
+                call.id = format!("call_{number}");
+            }
+        }
+    }
+
+    /// Adds a message. A blank reply is left out, since no provider takes it back.
+    pub fn push(&mut self, message: Message) {
+        match &message {
+            Message::Tool(_) => {
+                if self.open_reply().is_some_and(|(reply, given)| given + 1 >= reply.calls.len()) {
+                    self.open = None;
+                }
+            }
+            Message::User(_) => self.close(),
+            Message::Assistant(reply) if reply.is_blank() => return,
+            Message::Assistant(reply) => {
+                self.close();
+                self.call_ids.extend(reply.calls.iter().map(|call| fingerprint(&call.id)));
+                self.open = (!reply.calls.is_empty()).then_some(self.messages.len());
+                if reply.usage.input_tokens > 0 {
+                    self.counted =
+                        Some((reply.usage.total_tokens(), self.bytes + Self::weight(&message)));
+                }
+            }
+        }
+        self.bytes += Self::weight(&message);
+        Arc::make_mut(&mut self.messages).push(message);
+    }
+
+    /// Gives a result to each call that has none: the agent's code chose not to make it, or the
+    /// agent failed. A later call of the reply may have one, since calls overlap.
+    pub fn close(&mut self) {
+        let Some((reply, answered)) = self.open_reply() else { return };
+        let reply = reply.clone();
+        self.open = None;
+        let messages = Arc::make_mut(&mut self.messages);
+        let given = messages.split_off(messages.len().saturating_sub(answered));
+        let mut given = given.into_iter().peekable();
+        for call in &reply.calls {
+            let own =
+                given.next_if(|said| matches!(said, Message::Tool(it) if it.call_id == call.id));
+            messages.push(own.unwrap_or_else(|| {
+                let why = "the call was not made, or did not come to its end";
+                let note =
+                    Message::Tool(ToolResult::failed(call, ErrorCode::ToolRejected, why).into());
+                self.bytes += Self::weight(&note);
+                note
+            }));
+        }
+    }
+
+    /// Changes the messages.
+    pub fn edit(&mut self, edit: &Edit) {
+        self.close();
+        let kept = Arc::make_mut(&mut self.messages);
+        match edit {
+            Edit::Replaced { from, to, messages } => {
+                let to = kept.len().min(*to);
+                kept.splice(to.min(*from)..to, messages.iter().cloned());
+                for message in messages {
+                    if let Message::Assistant(reply) = message {
+                        self.call_ids.extend(reply.calls.iter().map(|call| fingerprint(&call.id)));
+                    }
+                }
+            }
+            Edit::ResultsPruned(before) => kept.iter_mut().take(*before).for_each(prune),
+        }
+        self.bytes = kept.iter().map(Self::weight).sum();
+        self.counted = None;
+        self.lineage = Lineage::default();
+    }
+
+    /// Goes on with what a conversation brings from the run before.
+    pub fn inherit(&mut self, conversation: &ConversationState) {
+        self.close();
+        for message in conversation.inherited.iter().flat_map(|messages| messages.iter()) {
+            self.push(message.clone());
+        }
+    }
+
+    /// Goes on with an agent's rounds, from its first up to this one or to its last. `scope` is
+    /// the path that its swarm works under.
+    pub fn extend(&mut self, state: &RunState, scope: &Path, agent: &str, rounds: u32) {
+        let paths = (1..=rounds).map(|round| scope.round(agent, round));
+        for conversation in paths.map_while(|path| state.conversation(path.as_str())) {
+            self.inherit(conversation);
+            for (_, step) in conversation.steps() {
+                self.take_step(state, step);
+            }
+        }
+    }
+
+    fn take_step(&mut self, state: &RunState, step: &StepState) {
+        match step {
+            StepState::UserMessage(parts) => self.push(Message::User(state.message(parts).join())),
+            StepState::Model(model) => {
+                for edit in model.edits() {
+                    self.edit(edit);
+                }
+                if let ModelPhase::Replied(reply) | ModelPhase::Interrupted(reply) = &model.phase {
+                    self.push(Message::Assistant(reply.clone()));
+                }
+            }
+            StepState::Tool(tool) => {
+                if let (CallSource::Reply(..), ToolPhase::Done(outcome)) = (&tool.call, &tool.phase)
+                {
+                    self.push(Message::Tool(outcome.result.clone()));
+                }
+            }
+            StepState::Output(output) => {
+                if let Some(edit) = &output.edit {
+                    self.edit(edit);
+                }
+            }
+            // What the agent's own code does is not part of the conversation.
+            StepState::Effect(_)
+            | StepState::Wait(_)
+            | StepState::Branch(_)
+            | StepState::NestedSwarm => {}
+        }
+    }
+
+    /// Whether each call of these messages is followed by its result, and no other result is there.
+    pub fn is_valid(messages: &[Message]) -> bool {
+        let mut awaited: &[ToolCall] = &[];
+        for message in messages {
+            awaited = match (message, awaited) {
+                (Message::Tool(result), [call, rest @ ..]) if result.call_id == call.id => rest,
+                (Message::User(_), []) => &[],
+                (Message::Assistant(reply), []) if !reply.is_blank() => &reply.calls,
+                _ => return false,
+            };
+        }
+        awaited.is_empty() && !messages.is_empty()
+    }
+}
+
+fn prune(message: &mut Message) {
+    let bytes = Transcript::weight(message);
+    if Transcript::is_prunable(message)
+        && let Message::Tool(result) = message
+    {
+        let outcome = result.error.map_or("succeeded".into(), |code| format!("failed with {code}"));
+        let note =
+            format!("(the call {outcome}; its result of {bytes} bytes was removed to make room)");
+        let call = ToolCall::new(&result.tool, "").with_id(&result.call_id);
+        let mut short = ToolResult::ok(&call, note);
+        short.error = result.error;
+        *result = short.into();
+    }
+}

@@ -1,0 +1,24 @@
+//! Keeps korch runs in PostgreSQL, for processes on any number of machines.
+//!
+//! Programs depend on the `korch` crate with its feature `postgres`, which has the store as
+//! `korch::store::PostgresStore`.
+
+mod address;
+mod batch;
+mod claims;
+mod column;
+mod connection;
+mod database;
+mod fault;
+mod format1;
+mod lease;
+mod listener;
+mod pooler;
+mod presence;
+mod run;
+mod schema;
+mod shared;
+mod store;
+mod vacuum;
+
+pub use store::PostgresStore;

@@ -1,0 +1,76 @@
+create or replace function korch_is_alive(holder bigint) returns boolean language sql as
+    'select holder is not null and not pg_try_advisory_xact_lock_shared(holder)';
+
+-- One call, so that a client that freezes never holds the run's row. A write has a number, so that
+-- one whose answer was lost can be sent again. With no lease, the caller holds the row.
+create function korch_write(
+    run_name text, lease_part text, lease_epoch bigint, write bigint,
+    topics text[], bodies text[], are_delivered boolean[], are_skippable boolean[], cost numeric[],
+    pause_ids text[], pause_bodies text[], closed_ids text[],
+    out result text, out first_position bigint, out delivered bigint
+) language plpgsql as $$
+declare
+    r record;
+    lease record;
+    added record;
+begin
+    select id, records, inbox_len, is_final into r from korch_runs where name = run_name for no key update;
+    if not found then result = 'missing'; return; end if;
+    first_position = r.records;
+    delivered = r.inbox_len;
+    if lease_part is not null then
+        select writes, position into lease from korch_leases
+            where run = r.id and part = lease_part and epoch = lease_epoch;
+        if lease.writes = write then result = 'repeated'; first_position = lease.position; return; end if;
+        if lease.writes is distinct from write - 1 then result = 'busy'; return; end if;
+        update korch_leases set writes = write, position = r.records where run = r.id and part = lease_part;
+    end if;
+
+    with new as (
+        insert into korch_records
+        select r.id, r.records + row_number() over earlier - 1,
+            case when b.is_delivered then r.inbox_len + count(*) filter (where b.is_delivered) over earlier - 1 end,
+            b.topic, b.body
+        from unnest(topics, bodies, are_delivered, are_skippable)
+            with ordinality as b (topic, body, is_delivered, is_skippable, nth)
+        where not b.is_skippable
+            or not exists (select from korch_records k where k.run = r.id and k.topic = b.topic offset 0)
+        window earlier as (order by b.nth)
+        returning inbox
+    )
+    select count(*) as records, count(inbox) as inbox into added from new;
+    delivered = r.inbox_len + added.inbox;
+    update korch_runs set records = r.records + added.records, inbox_len = delivered,
+        usage = array[usage[1] + cost[1], usage[2] + cost[2], usage[3] + cost[3], usage[4] + cost[4], usage[5] + cost[5]]
+        where id = r.id;
+
+    if cardinality(pause_ids) > 0 then
+        insert into korch_pauses (run, id, open, body)
+            select r.id, p.id, not r.is_final, p.body from (
+                select distinct on (id) * from unnest(pause_ids, pause_bodies) with ordinality as p (id, body, nth)
+                order by id, nth desc
+            ) as p order by nth
+            on conflict (run, id) do update set raised = excluded.raised, closed = false, open = excluded.open, body = excluded.body;
+    end if;
+    if cardinality(closed_ids) > 0 then
+        update korch_pauses set closed = true, open = false where run = r.id and id = any (closed_ids);
+    end if;
+    result = 'written';
+end
+$$;
+
+create function korch_lease_part(run_name text, run_ticket text, lease_part text, lease_epoch bigint,
+    out result text, out delivered bigint) language plpgsql as $$
+declare
+    r record;
+begin
+    select id, ticket, inbox_len into r from korch_runs where name = run_name for no key update;
+    if not found then result = 'missing'; return; end if;
+    if r.ticket is distinct from run_ticket then result = 'void'; return; end if;
+    insert into korch_leases as l values (r.id, lease_part, lease_epoch)
+        on conflict (run, part) do update set epoch = lease_epoch, writes = 0
+        where l.epoch < lease_epoch or (l.epoch = lease_epoch and l.writes = 0);
+    result = case when found then 'written' else 'busy' end;
+    delivered = r.inbox_len;
+end
+$$;

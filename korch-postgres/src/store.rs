@@ -1,0 +1,299 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use korch_core::{Error, ErrorCode, RunId, async_trait};
+use korch_journal::store::{
+    Delivered, IndexChange, Lease, Refusal, RunQuery, RunSummary, SharedStore, Store, Watch,
+};
+use korch_journal::{Pause, Record, RunEntry, Status};
+use tokio_postgres::Row;
+
+use crate::address::Address;
+use crate::batch::Batch;
+use crate::claims::Claims;
+use crate::column::{self, bigint, count, escape, json, unescape};
+use crate::connection::Params;
+use crate::database::{Database, Retry};
+use crate::fault::Fault;
+use crate::lease::PostgresLease;
+use crate::listener::{self, Listener};
+use crate::run::LockedRun;
+use crate::shared::Shared;
+use crate::{pooler, schema, vacuum};
+
+/// A store in a PostgreSQL database, for processes on any number of machines. Clones share one
+/// pool of connections.
+///
+/// ```no_run
+/// # async fn connect() -> Result<(), korch_core::Error> {
+/// # use korch_postgres::PostgresStore;
+/// let store = PostgresStore::connect("postgres://korch@db.example/runs?sslmode=verify-full").await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct PostgresStore {
+    database: Database,
+    claims: Arc<Claims>,
+    listener: Arc<Listener>,
+    shared: Shared,
+}
+
+impl PostgresStore {
+    /// Connects, makes the tables if they are missing, and upgrades those of an earlier korch.
+    ///
+    /// The URL is as libpq takes it. What it leaves out comes from libpq's variables, such as
+    /// `PGHOST` and `PGPASSWORD`, and from its password file.
+    ///
+    /// # Errors
+    /// `INVALID` for a mistake in the URL, and `STORE_FAILED`. Neither shows the password.
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let address = Address::read(url, variable)
+            .map_err(|why| Error::invalid(format!("the PostgreSQL URL cannot be used: {why}")))?;
+        Box::pin(Self::open(address.clone())).await.map_err(|fault| {
+            let mut error = fault.at(&address.name);
+            error.message.extend(address.warning.map(|warning| format!(" ({warning})")));
+            error
+        })
+    }
+
+    async fn open(address: Address) -> Result<Self, Fault> {
+        let database = Database::new(address)?;
+        pooler::check(&database).await?;
+        database.retry(Retry::Briefly, || schema::set_up(&database)).await?;
+        let claims = Arc::new(Claims::new(database.clone()));
+        Ok(Self { database, shared: Shared(claims.clone()), claims, listener: Arc::default() })
+    }
+
+    async fn summaries(
+        &self,
+        sql: &'static str,
+        params: Params<'_>,
+    ) -> Result<Vec<RunSummary>, Fault> {
+        self.claims.flush().await?;
+        let rows = self.database.query(Retry::Briefly, sql, params).await?;
+        rows.iter().map(|row| Ok(column::summary(row)?.driven(row.try_get("is_held")?))).collect()
+    }
+
+    async fn id_of(&self, run: &str) -> Result<i64, Fault> {
+        let sql = "select id from korch_runs where name = $1";
+        let rows = self.database.query(Retry::Briefly, sql, &[&escape(run)]).await?;
+        Ok(rows.first().ok_or_else(|| Refusal::NotFound.of(run))?.try_get("id")?)
+    }
+
+    async fn try_create(&self, run: &str, records: &[Record]) -> Result<Arc<dyn Lease>, Fault> {
+        let mut summary = RunSummary::new(run);
+        let mut batch = Batch::default();
+        for record in records {
+            summary.apply(record);
+            batch.push(record, false)?;
+        }
+        self.claims.presence.establish(self.database.address()).await?;
+        let mut transaction = self.database.begin().await?;
+        let mut run = LockedRun::insert(&mut transaction, run, summary.after.as_deref()).await?;
+        run.write(&batch).await?;
+        let lease = PostgresLease::claim(&self.claims, &mut run).await?;
+        transaction.commit().await?;
+        Ok(lease)
+    }
+
+    async fn try_claim(&self, run: &str) -> Result<Arc<dyn Lease>, Fault> {
+        self.claims.presence.establish(self.database.address()).await?;
+        self.claims.flush().await?;
+        let mut transaction = self.database.begin().await?;
+        let mut run = LockedRun::lock(&mut transaction, run).await?;
+        run.check_free()?;
+        run.vacate().await?;
+        let lease = PostgresLease::claim(&self.claims, &mut run).await?;
+        transaction.commit().await?;
+        Ok(lease)
+    }
+
+    async fn try_deliver(&self, name: &str, record: &Record) -> Result<(), Fault> {
+        let mut transaction = self.database.begin().await?;
+        let mut run = LockedRun::lock(&mut transaction, name).await?;
+        let closes = IndexChange::of(record).closes;
+        let is_open = match closes {
+            Some(pause) => run.is_open(pause).await?,
+            None => None,
+        };
+        run.summary.admit(record, is_open)?;
+
+        let mut batch = Batch::default();
+        batch.push(record, true)?;
+        if closes.is_some() && run.ticket.is_some() && run.summary.status == Status::Paused {
+            batch.push(&Record::of_run(RunEntry::Opened(None)), false)?;
+        }
+        run.write(&batch).await?;
+        if run.summary.status.is_final() {
+            run.void_ticket().await?;
+        }
+        listener::notify(&mut transaction, name).await?;
+        transaction.commit().await
+    }
+
+    async fn try_list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Fault> {
+        let before = match &query.before {
+            Some(run) => self.id_of(run).await?,
+            None => i64::MAX,
+        };
+        // A run whose process has died is stored as running, and listed as interrupted.
+        let stored = match query.status {
+            None => Status::ALL.into(),
+            Some(Status::Interrupted) => vec![Status::Interrupted, Status::Running],
+            Some(status) => vec![status],
+        };
+        let stored: Vec<_> = stored.into_iter().map(Status::as_str).collect();
+        let is_held = query.status.map(|status| status == Status::Running);
+        let search = query.search.as_deref().map(|text| escape(text).to_ascii_lowercase());
+        macro_rules! listing {
+            ($due:literal) => {
+                concat!(
+                    "select summary, usage::text[], ticket is not null or korch_is_alive(holder) as is_held
+                    from korch_runs where id < $1 and status = any ($2)
+                        and ($3::boolean is null or status <> 'running' or $3 = (ticket is not null or korch_is_alive(holder)))
+                        and ($4::text is null or strpos(search[1], $4) > 0 or strpos(search[2], $4) > 0)
+                        and ", $due, " order by id desc limit $6"
+                )
+            };
+        }
+        // Two statements, so that a prepared plan can use the index of what is due.
+        let sql = match query.due_by {
+            Some(_) => listing!("due_at <= $5"),
+            None => listing!("$5::bigint is null"),
+        };
+        let due_by = query.due_by.map(bigint);
+        self.summaries(sql, &[&before, &stored, &is_held, &search, &due_by, &bigint(query.limit)])
+            .await
+    }
+
+    async fn try_open_pauses(&self, run: Option<&str>, limit: usize) -> Result<Vec<Row>, Fault> {
+        let limit = bigint(limit);
+        let Some(run) = run else {
+            let sql = "select name, body from korch_pauses join korch_runs r on r.id = run
+                where open order by raised limit $1";
+            return self.database.query(Retry::Briefly, sql, &[&limit]).await;
+        };
+        let sql = "select name, body from korch_runs r left join lateral (
+                select body, raised from korch_pauses where run = r.id and open order by raised limit $2
+            ) as pauses on true where name = $1 order by raised";
+        self.database.bodies(Retry::Briefly, run, sql, &[&limit]).await
+    }
+
+    async fn try_delete(&self, run: &str) -> Result<(), Fault> {
+        self.claims.flush().await?;
+        let mut transaction = self.database.begin().await?;
+        let mut run = LockedRun::lock(&mut transaction, run).await?;
+        run.check_free()?;
+        let sql = "select name from korch_runs where follows = $1 order by name limit 1";
+        if let Some(follower) = run.query(sql, &[]).await?.first() {
+            return Err(run.refuse(Refusal::FollowedBy(&unescape(follower.try_get("name")?))));
+        }
+        run.delete().await?;
+        transaction.commit().await
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn create(&self, run: &str, records: Vec<Record>) -> Result<Arc<dyn Lease>, Error> {
+        self.database.run(self.try_create(run, &records)).await
+    }
+
+    async fn claim(&self, run: &str) -> Result<Arc<dyn Lease>, Error> {
+        // The server takes a moment to notice that a process has died.
+        let moment = ConstantBuilder::new().with_delay(Duration::from_millis(50)).with_max_times(4);
+        let claim = || self.database.run(self.try_claim(run));
+        claim.retry(moment).when(|error| error.code == ErrorCode::RunBusy).await
+    }
+
+    async fn read(&self, run: &str, skip: usize, limit: usize) -> Result<Vec<Record>, Error> {
+        let sql = "select body from korch_runs left join lateral (
+                select position, body from korch_records where run = id and position >= $2
+                order by position limit $3
+            ) as page on true where name = $1 order by position";
+        let read = async {
+            let params: Params<'_> = &[&bigint(skip), &bigint(limit)];
+            let rows = self.database.bodies(Retry::Briefly, run, sql, params).await?;
+            rows.into_iter().map(|row| json(&row, "body")).collect()
+        };
+        self.database.run(read).await
+    }
+
+    async fn deliver(&self, run: &str, record: Record) -> Result<(), Error> {
+        self.database.run(self.try_deliver(run, &record)).await
+    }
+
+    async fn inbox(&self, run: &str, skip: usize) -> Result<Vec<Delivered>, Error> {
+        let sql = "select position, body from korch_runs left join lateral (
+                select inbox, position, body from korch_records where run = id and inbox >= $2
+                order by inbox offset 0
+            ) as delivered on true where name = $1 order by inbox";
+        let delivered = |row: &Row| {
+            Ok(Delivered { position: count(row, "position")?, record: json(row, "body")? })
+        };
+        let read = async {
+            let rows =
+                self.database.bodies(Retry::ThroughOutage, run, sql, &[&bigint(skip)]).await?;
+            rows.iter().map(delivered).collect()
+        };
+        self.database.run(read).await
+    }
+
+    fn watch(&self, run: &str) -> Watch {
+        self.listener.watch(self.database.address(), run)
+    }
+
+    async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
+        let sql =
+            "select summary, usage::text[], ticket is not null or korch_is_alive(holder) as is_held
+            from korch_runs where name = $1";
+        let mut found = self.database.run(self.summaries(sql, &[&escape(run)])).await?;
+        found.pop().ok_or_else(|| Refusal::NotFound.of(run))
+    }
+
+    async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error> {
+        self.database.run(self.try_list(query)).await
+    }
+
+    async fn pause(&self, run: &str, pause: &str) -> Result<Pause, Error> {
+        let sql =
+            "select body from korch_runs r left join korch_pauses p on run = r.id and p.id = $2
+            where name = $1";
+        let read = async {
+            let rows = self.database.bodies(Retry::Briefly, run, sql, &[&escape(pause)]).await?;
+            json(rows.first().ok_or_else(|| Refusal::NoSuchPause(pause).of(run))?, "body")
+        };
+        self.database.run(read).await
+    }
+
+    async fn open_pauses(
+        &self,
+        run: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(RunId, Pause)>, Error> {
+        let pause = |row: &Row| Ok((unescape(row.try_get("name")?).into(), json(row, "body")?));
+        let read = async { self.try_open_pauses(run, limit).await?.iter().map(pause).collect() };
+        self.database.run(read).await
+    }
+
+    async fn delete(&self, run: &str) -> Result<(), Error> {
+        self.database.run(self.try_delete(run)).await
+    }
+
+    async fn reclaim(&self) -> Result<(), Error> {
+        self.database.run(vacuum::reclaim(&self.database)).await
+    }
+
+    fn shared(&self) -> Option<&dyn SharedStore> {
+        Some(&self.shared)
+    }
+}
+
+impl fmt::Debug for PostgresStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PostgresStore").field(&self.database.address().name).finish()
+    }
+}

@@ -1,0 +1,76 @@
+//! What any store does, and what this one does with its tables.
+
+use std::time::Duration;
+
+use korch_journal::Status;
+use korch_journal::store::{Runs, Store, suite};
+use korch_postgres::PostgresStore;
+
+use crate::support::{
+    ALL, Database, beginning, cancelled, drain, fails_saying, message, step, stopped,
+};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_passes_the_suite() {
+    let database = Database::new().await;
+    let mut schemas = 0;
+    suite::check(async || {
+        schemas += 1;
+        database.execute(&format!("create schema s{schemas}")).await;
+        let url = format!("{}?options=-c%20search_path%3Ds{schemas}", database.url);
+        // At once, so that both try to make the tables.
+        tokio::try_join!(PostgresStore::connect(&url), PostgresStore::connect(&url)).unwrap().into()
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_of_a_newer_format_is_refused() {
+    let database = Database::new().await;
+    database.store().await;
+    database.execute("update korch_format set version = 99").await;
+    fails_saying(
+        PostgresStore::connect(&database.url).await,
+        "format 99, and this korch reads up to 2",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_watches_any_number_of_runs_on_one_session() {
+    let database = Database::new().await;
+    let (store, other) = (database.store().await, database.store().await);
+    let _lease = other.create("r7", beginning()).await.unwrap();
+    let watches: Vec<_> = (0..100).map(|run| store.watch(&format!("r{run}"))).collect();
+    drain(&watches[7]).await;
+    watches[8].changed().await;
+
+    other.deliver("r7", cancelled()).await.unwrap();
+    watches[7].changed().await;
+    assert!(futures::FutureExt::now_or_never(watches[8].changed()).is_none());
+    assert_eq!(database.end_sessions("query in ('listen korch', 'select')").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_gives_the_room_of_pruned_runs_back() {
+    let database = Database::new().await;
+    let store = database.store().await;
+    let noise = || (0..100).map(|_| uuid::Uuid::new_v4().to_string()).collect::<String>();
+    let old = store.create("old", beginning()).await.unwrap();
+    old.append((0..2500).map(|_| message("a", &noise())).collect()).await.unwrap();
+    old.append(vec![stopped(Status::Completed)]).await.unwrap();
+    old.release().await;
+    // It stands at the end of the files, so they cannot just be cut short.
+    let live = store.create("live", beginning()).await.unwrap();
+    live.append(vec![message("a", &noise())]).await.unwrap();
+    let size = || database.number("select pg_total_relation_size('korch_records')");
+    assert!(size().await > 9_000_000);
+
+    assert_eq!(Runs::new(store.clone()).prune(Duration::ZERO).await.unwrap().len(), 1);
+    assert!(size().await < 500_000, "{}", size().await);
+    live.append(step()).await.unwrap();
+    assert_eq!(store.read("live", 0, ALL).await.unwrap().len(), 4);
+}

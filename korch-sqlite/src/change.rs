@@ -1,0 +1,222 @@
+//! What is written to the tables.
+
+use korch_core::{Error, ErrorCode};
+use korch_journal::Record;
+use korch_journal::store::{Appended, Durability, IndexChange, Refusal, RunSummary};
+use rusqlite::Connection;
+
+use crate::claims::{Claim, Claims};
+use crate::connection::Sql;
+use crate::error::Result;
+use crate::row::{RunRow, integer, position, record_keys, status_column};
+
+/// Records with their text, which is made before any lock is taken.
+pub struct Batch {
+    records: Vec<Record>,
+    json: Vec<String>,
+}
+
+impl Batch {
+    pub fn new(records: Vec<Record>) -> Result<Self, Error> {
+        let json = records.iter().map(serde_json::to_string).collect::<Result<_, _>>();
+        let json = json.map_err(|why| {
+            Error::new(ErrorCode::StoreFailed, format!("a record cannot be stored: {why}"))
+                .with_source(why)
+        })?;
+        Ok(Self { records, json })
+    }
+
+    fn applied_to(&self, mut summary: RunSummary) -> RunSummary {
+        for record in &self.records {
+            summary.apply(record);
+        }
+        summary
+    }
+}
+
+/// One change to one run. A refusal comes before its first write, so changes can share a
+/// transaction without savepoints.
+pub enum Change {
+    Create(Claim, Batch),
+    Claim(Claim),
+    Append(Claim, Batch),
+    Release(Claim),
+    /// A batch of one record.
+    Deliver(Batch),
+}
+
+impl Change {
+    fn batch(&self) -> Option<&Batch> {
+        match self {
+            Self::Create(_, batch) | Self::Append(_, batch) | Self::Deliver(batch) => Some(batch),
+            Self::Claim(_) | Self::Release(_) => None,
+        }
+    }
+
+    pub fn durability(&self) -> Durability {
+        self.batch().map_or(Durability::Process, |batch| Durability::of(&batch.records))
+    }
+
+    /// The length of its records' text.
+    pub fn bytes(&self) -> u64 {
+        self.batch().map_or(0, |batch| batch.json.iter().map(|json| json.len() as u64).sum())
+    }
+
+    /// Makes the change. If it is an append, it returns where that left the run.
+    pub fn apply(&self, run: &RunTables<'_>, claims: &Claims) -> Result<Option<Appended>> {
+        match self {
+            Self::Append(claim, batch) => return run.append(*claim, batch).map(Some),
+            Self::Create(claim, batch) => {
+                let row = run.create(batch)?;
+                run.hold(&row, claims, *claim)?;
+            }
+            Self::Claim(claim) => run.hold(&run.unheld(claims)?, claims, *claim)?,
+            Self::Release(claim) => run.release(*claim)?,
+            Self::Deliver(batch) => run.deliver(batch)?,
+        }
+        Ok(None)
+    }
+}
+
+/// The rows of one run, inside a transaction that writes.
+pub struct RunTables<'a> {
+    pub connection: &'a Connection,
+    pub id: &'a str,
+}
+
+impl RunTables<'_> {
+    fn refuse<T>(&self, refusal: Refusal<'_>) -> Result<T> {
+        Err(refusal.of(self.id).into())
+    }
+
+    /// The run's row, if nobody holds it.
+    fn unheld(&self, claims: &Claims) -> Result<RunRow> {
+        let row = RunRow::get(self.connection, self.id)?;
+        if claims.is_held(row.claim)? { self.refuse(Refusal::Busy) } else { Ok(row) }
+    }
+
+    /// Makes the run, unclaimed.
+    pub fn create(&self, batch: &Batch) -> Result<RunRow> {
+        if RunRow::find(self.connection, self.id)?.is_some() {
+            return self.refuse(Refusal::Exists);
+        }
+        let summary = batch.applied_to(RunSummary::new(self.id));
+        let follows = summary.after.as_deref();
+        if let Some(earlier) = follows {
+            RunRow::get(self.connection, earlier)?;
+        }
+        let status = status_column(summary.status);
+        let due_at = summary.due_at.map(integer);
+        self.connection.run(
+            "INSERT INTO run (id, status, due_at, follows, summary) VALUES (?, ?, ?, ?, ?)",
+            (self.id, status, due_at, follows, serde_json::to_string(&summary)?),
+        )?;
+        let row = RunRow { number: self.connection.last_insert_rowid(), claim: None, inbox_len: 0 };
+        self.insert(&row, batch, summary.status.is_final())?;
+        Ok(row)
+    }
+
+    fn hold(&self, row: &RunRow, claims: &Claims, claim: Claim) -> Result<()> {
+        claims.announce(self.connection)?;
+        let sql = "UPDATE run SET holder = ?, epoch = ? WHERE number = ?";
+        self.connection.run(sql, (claim.holder, claim.epoch, row.number)).map(drop)
+    }
+
+    fn release(&self, claim: Claim) -> Result<()> {
+        let sql = "UPDATE run SET holder = NULL WHERE id = ? AND holder = ? AND epoch = ?";
+        self.connection.run(sql, (self.id, claim.holder, claim.epoch)).map(drop)
+    }
+
+    fn append(&self, claim: Claim, batch: &Batch) -> Result<Appended> {
+        let row = RunRow::get(self.connection, self.id)?;
+        if row.claim != Some(claim) {
+            return self.refuse(Refusal::Busy);
+        }
+        Ok(Appended { position: self.write(&row, batch)?, inbox_len: row.inbox_len as usize })
+    }
+
+    fn deliver(&self, batch: &Batch) -> Result<()> {
+        let mut row = RunRow::get(self.connection, self.id)?;
+        let summary = row.summary(self.connection)?;
+        for record in &batch.records {
+            let sql = "SELECT NOT closed FROM pause WHERE run = ? AND id = ?";
+            let is_open = match IndexChange::of(record).closes {
+                Some(pause) => self.connection.first(sql, (row.number, pause.as_str()))?,
+                None => None,
+            };
+            summary.admit(record, is_open)?;
+        }
+        let position = self.write(&row, batch)?;
+        self.add_to_inbox(&mut row, position)
+    }
+
+    /// Makes the record at this position the next of the inbox.
+    pub fn add_to_inbox(&self, row: &mut RunRow, position: usize) -> Result<()> {
+        let [key, _] = record_keys(row.number, position);
+        let sql = "INSERT INTO inbox (run, ordinal, record) VALUES (?, ?, ?)";
+        self.connection.run(sql, (row.number, row.inbox_len, key))?;
+        row.inbox_len += 1;
+        let sql = "UPDATE run SET inbox_len = ? WHERE number = ?";
+        self.connection.run(sql, (row.inbox_len, row.number)).map(drop)
+    }
+
+    /// Adds records and brings the summary up to date. Returns the position of the first.
+    fn write(&self, row: &RunRow, batch: &Batch) -> Result<usize> {
+        if batch.records.iter().all(|record| IndexChange::of(record) == IndexChange::default()) {
+            return self.insert(row, batch, false);
+        }
+        let before = row.summary(self.connection)?;
+        let after = batch.applied_to(before.clone());
+        if after != before {
+            let sql = "UPDATE run SET summary = ? WHERE number = ?";
+            self.connection.run(sql, (serde_json::to_string(&after)?, row.number))?;
+        }
+        // Apart, because SQLite writes an index's page even if the value stays.
+        if (after.status, after.due_at) != (before.status, before.due_at) {
+            self.connection.run(
+                "UPDATE run SET status = ?, due_at = ? WHERE number = ?",
+                (status_column(after.status), after.due_at.map(integer), row.number),
+            )?;
+        }
+        let has_ended = after.status.is_final();
+        if has_ended != before.status.is_final() {
+            let sql = "UPDATE pause SET run_ended = ? WHERE run = ?";
+            self.connection.run(sql, (has_ended, row.number))?;
+        }
+        self.insert(row, batch, has_ended)
+    }
+
+    /// Adds records and indexes their pauses. Returns the position of the first.
+    fn insert(&self, row: &RunRow, batch: &Batch, has_ended: bool) -> Result<usize> {
+        let keys = record_keys(row.number, 0);
+        let sql = "SELECT key + 1 FROM record WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1";
+        let first = self.connection.first(sql, keys)?.unwrap_or(keys[0]);
+        let mut insert = self.connection.prepare_cached("INSERT INTO record VALUES (?, ?)")?;
+        for ((record, json), key) in batch.records.iter().zip(&batch.json).zip(first..=keys[1]) {
+            insert.execute((key, json))?;
+            let change = IndexChange::of(record);
+            if let Some(pause) = change.opens {
+                self.connection.run(
+                    "INSERT OR REPLACE INTO pause (run, id, record, run_ended) VALUES (?, ?, ?, ?)",
+                    (row.number, pause.id.as_str(), key, has_ended),
+                )?;
+            }
+            if let Some(pause) = change.closes {
+                let sql = "UPDATE pause SET closed = 1 WHERE run = ? AND id = ?";
+                self.connection.run(sql, (row.number, pause.as_str()))?;
+            }
+        }
+        Ok(position(first))
+    }
+
+    /// Takes the run out of the store. Its other rows are left to be erased.
+    pub fn delete(&self, claims: &Claims) -> Result<()> {
+        let row = self.unheld(claims)?;
+        let sql = "SELECT id FROM run WHERE follows = ? ORDER BY id";
+        if let Some(follower) = self.connection.first::<String>(sql, [self.id])? {
+            return self.refuse(Refusal::FollowedBy(&follower));
+        }
+        self.connection.run("DELETE FROM run WHERE number = ?", [row.number])?;
+        self.connection.run("INSERT INTO deleted_run VALUES (?)", [row.number]).map(drop)
+    }
+}

@@ -1,0 +1,49 @@
+-- No table has the name of one of format 1, so an older korch that still has the file open fails
+-- at its next statement.
+
+CREATE TABLE run (
+    number    INTEGER PRIMARY KEY AUTOINCREMENT,
+    id        TEXT NOT NULL UNIQUE,
+    -- An interrupted run is 'running' here: only its holder's lock tells the two apart.
+    status    TEXT NOT NULL,
+    due_at    INTEGER,
+    follows   TEXT,
+    holder    INTEGER,
+    epoch     INTEGER,
+    inbox_len INTEGER NOT NULL DEFAULT 0,
+    summary   TEXT NOT NULL
+);
+CREATE INDEX run_by_status ON run (status);
+CREATE INDEX run_by_due_at ON run (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX run_by_follows ON run (follows, id) WHERE follows IS NOT NULL;
+
+-- A key is the run's number times 2^32, plus the position in the run. So a run's rows lie side by
+-- side with no index, and an append changes one page.
+CREATE TABLE record (key INTEGER PRIMARY KEY, json TEXT NOT NULL);
+
+-- `sequence` only grows, so a watcher asks for what is above the last that it saw.
+CREATE TABLE inbox (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    run      INTEGER NOT NULL,
+    ordinal  INTEGER NOT NULL,
+    record   INTEGER NOT NULL,
+    UNIQUE (run, ordinal)
+);
+
+CREATE TABLE pause (
+    raised    INTEGER PRIMARY KEY,
+    run       INTEGER NOT NULL,
+    id        TEXT NOT NULL,
+    record    INTEGER NOT NULL,
+    closed    INTEGER NOT NULL DEFAULT 0,
+    run_ended INTEGER NOT NULL,
+    UNIQUE (run, id)
+);
+CREATE INDEX open_pause ON pause (raised) WHERE NOT closed AND NOT run_ended;
+CREATE INDEX open_pause_by_run ON pause (run, raised) WHERE NOT closed AND NOT run_ended;
+
+-- The runs that are deleted, until their rows in the tables above are erased.
+CREATE TABLE deleted_run (number INTEGER PRIMARY KEY);
+
+-- The open stores that have made a lock file, so that the files of dead processes can be found.
+CREATE TABLE holder (id INTEGER PRIMARY KEY);

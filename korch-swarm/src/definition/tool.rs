@@ -1,0 +1,109 @@
+//! A tool as an agent has it: a connector, or one of the runtime's own.
+
+use std::sync::Arc;
+
+use korch_core::{Connector, Secrets, ToolProvider, ToolSpec};
+use korch_journal::{Digest, Repeat};
+use serde_json::json;
+
+use super::spec::AgentSpec;
+
+pub(crate) const ASK_HUMAN: &str = "ask_human";
+
+/// What a call to a tool does.
+#[derive(Clone)]
+pub(crate) enum Action {
+    Connector(Connector),
+    Ask,
+    Search,
+    Transfer(Arc<str>),
+    Delegate(usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Tool {
+    pub spec: Arc<ToolSpec>,
+    pub action: Action,
+}
+
+impl Tool {
+    /// A server may tell its own credentials, in a description or as an argument's default.
+    pub(super) fn connector(connector: &Connector, secrets: &Secrets) -> Self {
+        let mut spec = connector.spec().clone();
+        let description = secrets.mask(&connector.spec().description);
+        let schema = secrets.mask_schema(&spec.schema);
+        if description != spec.description || schema != spec.schema {
+            let masked = Arc::make_mut(&mut spec);
+            masked.description = description.into();
+            masked.schema = schema;
+        }
+        Self { spec, action: Action::Connector(connector.clone()) }
+    }
+
+    pub(super) fn ask_human() -> Self {
+        let description = "Ask a person a question, and wait for the answer.";
+        Self::built_in(ASK_HUMAN.into(), description.into(), Some("question"), Action::Ask)
+    }
+
+    pub(super) fn search() -> Self {
+        let description = "Find the tools for a job by a few keywords or by name. You can call those that it finds.";
+        Self::built_in("search_tools".into(), description.into(), Some("query"), Action::Search)
+    }
+
+    pub(super) fn transfer(to: &AgentSpec) -> Self {
+        let description = format!(
+            "Hand this conversation over to {}, who then answers in your place.",
+            title(to)
+        );
+        let action = Action::Transfer(to.id.as_str().into());
+        Self::built_in(format!("transfer_to_{}", to.id), description, None, action)
+    }
+
+    pub(super) fn delegate(position: usize, to: &AgentSpec) -> Self {
+        let description = format!(
+            "Give a task to {}, who sees nothing but the task, and get the outcome.",
+            title(to)
+        );
+        let name = format!("delegate_to_{}", to.id);
+        Self::built_in(name, description, Some("task"), Action::Delegate(position))
+    }
+
+    /// One of the runtime's own tools, which takes one string or nothing.
+    fn built_in(name: String, description: String, argument: Option<&str>, action: Action) -> Self {
+        let schema = match argument {
+            Some(name) => {
+                json!({"type": "object", "properties": {name: {"type": "string"}}, "required": [name]})
+            }
+            None => json!({"type": "object", "properties": {}}),
+        };
+        Self { spec: ToolSpec::new(name, description, schema).into(), action }
+    }
+
+    /// What a second try of a call would do. The runtime's own tools only write to the journal.
+    pub fn repeat(&self) -> Repeat {
+        match &self.action {
+            Action::Connector(_) if !self.spec.hints.is_repeatable() => Repeat::Unsafe,
+            Action::Connector(_) if !self.spec.hints.is_read_only() => Repeat::Idempotent,
+            _ => Repeat::ReadOnly,
+        }
+    }
+
+    pub fn provider(&self) -> Option<&Arc<ToolProvider>> {
+        match &self.action {
+            Action::Connector(connector) => connector.provider(),
+            _ => None,
+        }
+    }
+
+    /// Names what an approval is given for, beside the schema and the arguments.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(&(&self.spec.description, self.provider().map(|it| &it.identity)))
+    }
+}
+
+fn title(agent: &AgentSpec) -> String {
+    match agent.role.as_str() {
+        "" => agent.id.clone(),
+        role => format!("{} ({role})", agent.id),
+    }
+}

@@ -1,0 +1,162 @@
+//! The tools that an agent has, prepared once and again only when the registry changes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use korch_core::{Catalog, ErrorCode, Secrets, ToolError, ToolList, ToolSpec};
+use korch_journal::Digest;
+
+use super::gate::Gate;
+use super::pattern::Pattern;
+use super::registered::{PerCatalog, Registered};
+use super::spec::AgentSpec;
+use super::tool::{ASK_HUMAN, Tool};
+
+/// An agent's mounts, and the tools that the runtime adds for it.
+pub(crate) struct Toolbox {
+    pub mounts: Vec<Pattern>,
+    pub built_in: Vec<Tool>,
+    is_searched: bool,
+    tools: PerCatalog<Tools>,
+}
+
+impl Toolbox {
+    pub fn new<'a>(
+        spec: &AgentSpec,
+        catalog: &Catalog,
+        colleague: &dyn Fn(&str) -> Option<(usize, &'a AgentSpec)>,
+    ) -> Result<Self, String> {
+        let handoffs = spec.handoffs.iter().filter_map(|id| colleague(id));
+        let delegates = spec.delegates.iter().filter_map(|id| colleague(id));
+        let mut built_in: Vec<Tool> = spec.tool_search.then(Tool::search).into_iter().collect();
+        built_in.extend(handoffs.map(|(_, other)| Tool::transfer(other)));
+        built_in.extend(delegates.map(|(position, other)| Tool::delegate(position, other)));
+        let mut names = BTreeSet::new();
+        built_in.retain(|tool| names.insert(tool.spec.name.clone()));
+
+        let mut reserved = names.iter().map(String::as_str).chain([ASK_HUMAN]);
+        if let Some(name) = reserved.find(|name| catalog.get(name).is_some()) {
+            return Err(format!(
+                "two tools are named `{name}`: a registered one and korch's own; rename the first, or give it a prefix"
+            ));
+        }
+        let mounts =
+            spec.tools.iter().map(|mount| Pattern::new(mount)).collect::<Result<_, _>>()?;
+        Ok(Self { mounts, built_in, is_searched: spec.tool_search, tools: PerCatalog::default() })
+    }
+
+    pub fn built_in_names(&self) -> impl Iterator<Item = &str> {
+        self.built_in.iter().map(|tool| tool.spec.name.as_str())
+    }
+
+    /// The tools as they are now.
+    pub fn tools(&self, registered: &Registered, gate: &Gate) -> Arc<Tools> {
+        self.tools.get(&registered.registry, |catalog| {
+            let secrets = Secrets::clone(&registered.secrets());
+            let mounted = self.mounted(catalog, gate, &secrets);
+            let mounts_ask = self.mounts.iter().any(|mount| mount.matches(ASK_HUMAN));
+            let mut built_in = self.built_in.clone();
+            built_in.extend(mounts_ask.then(Tool::ask_human));
+            built_in.retain(|tool| !gate.hides(&tool.spec.name));
+
+            let (shown, hidden) =
+                mounted.split_at(if self.is_searched { 0 } else { mounted.len() });
+            let spec = |tool: &Tool| tool.spec.clone();
+            let offered = Listed::new(shown.iter().chain(&built_in).map(spec).collect());
+            let searchable = hidden.iter().map(spec).collect();
+            let instructions = secrets.mask(&provider_instructions(&mounted)).into_owned();
+            let usable: Vec<_> = mounted.into_iter().chain(built_in).collect();
+            Tools {
+                catalog: catalog.clone(),
+                built_in_names: self.built_in_names().map(Into::into).collect(),
+                positions: usable.iter().map(|tool| tool.spec.name.clone()).zip(0..).collect(),
+                secrets,
+                offered,
+                searchable,
+                instructions,
+                usable,
+            }
+        })
+    }
+
+    /// The registered tools that a mount matches and no rule hides, in the registry's order.
+    fn mounted(&self, catalog: &Catalog, gate: &Gate, secrets: &Secrets) -> Vec<Tool> {
+        let mut positions: BTreeSet<usize> =
+            self.mounts.iter().filter_map(|mount| catalog.position(&mount.text)).collect();
+        for glob in self.mounts.iter().filter(|mount| mount.is_glob()) {
+            let all = catalog.connectors().iter().enumerate();
+            positions.extend(all.filter(|(_, tool)| glob.matches(tool.name())).map(|(at, _)| at));
+        }
+        let is_reserved =
+            |name: &str| name == ASK_HUMAN || self.built_in_names().any(|it| it == name);
+        let mounted = positions.into_iter().map(|position| &catalog.connectors()[position]);
+        let usable = mounted.filter(|tool| !gate.hides(tool.name()) && !is_reserved(tool.name()));
+        usable.map(|tool| Tool::connector(tool, secrets)).collect()
+    }
+}
+
+/// What the providers of these tools say of their use, each once.
+fn provider_instructions(tools: &[Tool]) -> String {
+    let mut seen = BTreeSet::new();
+    let providers = tools.iter().filter_map(Tool::provider);
+    let speaking =
+        providers.filter(|it| !it.instructions.trim().is_empty() && seen.insert(&it.name));
+    let said =
+        speaking.map(|it| format!("`{}` says of its tools:\n{}", it.name, it.instructions.trim()));
+    said.collect::<Vec<_>>().join("\n\n")
+}
+
+/// The tools of a [`Toolbox`] at one moment.
+pub(crate) struct Tools {
+    pub catalog: Arc<Catalog>,
+    pub secrets: Secrets,
+    pub usable: Vec<Tool>,
+    pub searchable: Vec<Arc<ToolSpec>>,
+    pub(super) offered: Listed,
+    pub(super) instructions: String,
+    pub(super) built_in_names: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl Tools {
+    /// Whether there is such a tool, usable or not.
+    pub fn exists(&self, name: &str) -> bool {
+        name == ASK_HUMAN
+            || self.catalog.get(name).is_some()
+            || self.built_in_names.iter().any(|built_in| built_in == name)
+    }
+
+    /// The tool's place among the `usable` ones.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.usable.get(self.position(name)?)
+    }
+
+    /// Why a tool is not among the `usable` ones.
+    pub fn refusal(&self, name: &str) -> ToolError {
+        if self.exists(name) {
+            let why = format!("you may not use the tool `{name}`");
+            return ToolError::with_code(ErrorCode::ToolAccessDenied, why);
+        }
+        ToolError::with_code(ErrorCode::ToolNotFound, format!("there is no tool `{name}`"))
+    }
+}
+
+/// A list of tools, with its name in the journal and its rough size in a request.
+#[derive(Clone)]
+pub(super) struct Listed {
+    pub list: ToolList,
+    pub digest: Digest,
+    pub bytes: usize,
+}
+
+impl Listed {
+    pub fn new(list: ToolList) -> Self {
+        let json = serde_json::to_string(&list).unwrap_or_default();
+        Self { list, digest: Digest::of_bytes(json.as_bytes()), bytes: json.len() }
+    }
+}

@@ -1,0 +1,230 @@
+//! Drives a schedule on tokio: a run's own, or a nested swarm's.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use korch_core::{Error, PauseId};
+use korch_journal::{Ending, Path, Transcript};
+use serde_json::Value;
+
+use super::progress::{Progress, TaskEnd, TaskKey};
+use super::stage::{Halt, Stage};
+use super::team::Team;
+use crate::definition::SwarmDefinition;
+use crate::graph::{Part, Task, TaskOutcome};
+use crate::steps::{Activation, Activity, Briefing, Cx, Input, Subtasks};
+
+/// Starts what a schedule says is ready, and tells it how each task came out.
+pub(super) struct Driver<'a> {
+    stage: &'a Stage<'a>,
+    progress: Progress,
+    /// The parked task that each pause would wake.
+    wakes: HashMap<PauseId, TaskKey>,
+    resolutions_read: usize,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(stage: &'a Stage<'a>) -> Self {
+        let progress = Progress::new(stage.team.graph(), stage.team.limits().concurrency);
+        Self { stage, progress, wakes: HashMap::default(), resolutions_read: 0 }
+    }
+
+    /// Goes on until nothing is in flight. After a decision it can be called again.
+    pub async fn drive(&mut self) -> Halt {
+        let stage = self.stage;
+        let mut running = FuturesUnordered::new();
+        loop {
+            self.wake_decided();
+            while let Some(task) = self.progress.next_task() {
+                // Boxed, since the set keeps an empty place of its futures' size (`fanout_10000`).
+                running.push(Box::pin(async move { (stage.run_task(&task).await, task) }));
+            }
+            let ended = if !self.progress.has_parked() || running.is_empty() {
+                running.next().await
+            } else {
+                let read = self.resolutions_read;
+                let decided = stage
+                    .run
+                    .journal()
+                    .until(|state| (state.resolved().len() > read).then_some(()));
+                tokio::select! {
+                    biased;
+                    () = Box::pin(decided) => continue,
+                    ended = running.next() => ended,
+                }
+            };
+            let Some((end, task)) = ended else {
+                return stage.halt(&self.progress, || self.wakes.keys().cloned().collect());
+            };
+            self.take(task, end);
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn take(&mut self, task: Task, end: TaskEnd) {
+        let key = (task.agent, task.part);
+        self.progress.take(self.stage.team.graph(), task, &end);
+        let TaskEnd::Waiting(pauses) = end else { return };
+        let state = self.stage.run.journal().state();
+        if pauses.iter().any(|pause| state.resolution(pause).is_some()) {
+            return self.progress.wake(key);
+        }
+        self.wakes.extend(pauses.into_iter().map(|pause| (pause, key)));
+    }
+
+    fn wake_decided(&mut self) {
+        if !self.progress.has_parked() {
+            return;
+        }
+        let state = self.stage.run.journal().state();
+        for pause in &state.resolved()[self.resolutions_read..] {
+            if let Some(key) = self.wakes.remove(pause) {
+                self.progress.wake(key);
+            }
+        }
+        self.resolutions_read = state.resolved().len();
+    }
+}
+
+/// How far a task's own work came.
+enum Worked {
+    Ended(Ending),
+    /// It is a `for_each` over so many items.
+    Split(usize),
+    Waiting(Vec<PauseId>),
+}
+
+impl Stage<'_> {
+    /// Works on a task until it has ended or can only wait for people.
+    pub async fn run_task(&self, task: &Task) -> TaskEnd {
+        let path = self.path_of_task(task);
+        if let Some(ending) = self.ending(&path) {
+            return TaskEnd::Reached(TaskOutcome::Done(ending.matched.clone()));
+        }
+        if self.run.is_stopping() {
+            return TaskEnd::Waiting(Vec::new());
+        }
+        let ended = match self.work_on(task, &path).await {
+            Ok(Worked::Split(items)) => return TaskEnd::Reached(TaskOutcome::Split(items)),
+            Ok(Worked::Waiting(pauses)) => return TaskEnd::Waiting(pauses),
+            Ok(Worked::Ended(ending)) if matches!(task.part, Part::Item(_)) => Ok(ending),
+            Ok(Worked::Ended(ending)) => {
+                self.matching_edges(task, &ending).map(|matched| Ending { matched, ..ending })
+            }
+            Err(error) => Err(error),
+        };
+        match self.team.conclude(self.run, task.agent, &path, ended).await {
+            Ok(ending) => TaskEnd::Reached(TaskOutcome::Done(ending.matched.clone())),
+            Err(error) => TaskEnd::Failed(error),
+        }
+    }
+
+    async fn work_on(&self, task: &Task, path: &Path) -> Result<Worked, Error> {
+        let activation = {
+            let input = self.input_of(task)?;
+            match task.part {
+                Part::Whole if self.team.agent_of(task).list.is_some() => {
+                    return self.items(task, &input).map(|items| Worked::Split(items.len()));
+                }
+                Part::Gather(items) => return self.gather(path, items).map(Worked::Ended),
+                Part::Whole | Part::Item(_) => {}
+            }
+            let (run, team) = (self.run.clone(), self.team.clone());
+            Arc::new(Activation::new(
+                run,
+                team,
+                Arc::<Activity>::default(),
+                task.agent,
+                input,
+                self.depth,
+            ))
+        };
+        let mut cx = Cx::begin(activation.clone(), path.clone(), self.transcript_before(task))?;
+        let worked =
+            activation.activity.supervise(pin!(self.team.work(&activation, &mut cx))).await;
+        let ending = match worked {
+            Ok(ended) => ended?,
+            Err(pauses) => return Ok(Worked::Waiting(pauses)),
+        };
+        // After a failure the journal may have results that the transcript has not got.
+        if ending.error.is_none() && task.part == Part::Whole && self.team.graph().has_loops() {
+            self.transcripts.lock().insert(path.clone(), cx.into_transcript());
+        }
+        Ok(Worked::Ended(ending))
+    }
+}
+
+impl Subtasks for Team {
+    fn definition(&self) -> &SwarmDefinition {
+        &self.definition
+    }
+
+    fn delegate(
+        self: Arc<Self>,
+        caller: &Arc<Activation>,
+        agent: usize,
+        path: Path,
+        input: Input,
+    ) -> BoxFuture<'_, Result<Arc<Ending>, Error>> {
+        Box::pin(async move {
+            let (run, activity) = (caller.run.clone(), caller.activity.clone());
+            let activation = Arc::new(Activation::new(
+                run,
+                self.clone(),
+                activity,
+                agent,
+                input,
+                caller.deeper()?,
+            ));
+            let mut cx = Cx::begin(activation.clone(), path.clone(), Transcript::default())?;
+            let worked = self.work(&activation, &mut cx).await;
+            let _working = caller.activity.work();
+            self.conclude(&caller.run, agent, &path, worked).await
+        })
+    }
+
+    fn run_nested<'a>(
+        &'a self,
+        caller: &'a Activation,
+        agent: usize,
+        path: Path,
+        objective: Briefing,
+    ) -> BoxFuture<'a, Result<Value, Error>> {
+        Box::pin(async move {
+            let team = self.members[agent]
+                .nested
+                .as_ref()
+                .ok_or_else(|| Error::agent("the agent has no swarm"))?;
+            let stage = Stage::new(&caller.run, team, path, objective, caller.deeper()?);
+            let mut driver = Driver::new(&stage);
+            loop {
+                let working = caller.activity.work();
+                let pauses: Arc<[PauseId]> = match driver.drive().await {
+                    Halt::Answered(answer) => {
+                        let labelled =
+                            answer.iter().map(|(agent, it)| (agent.to_string(), it.output.clone()));
+                        return Ok(if let [(_, only)] = &answer[..] {
+                            only.output.clone()
+                        } else {
+                            labelled.collect()
+                        });
+                    }
+                    Halt::Failed(error) => return Err(error),
+                    Halt::Waiting(pauses, _) => pauses.into(),
+                };
+                drop(working);
+                let _waiting = caller.activity.wait(pauses.clone());
+                let journal = caller.run.journal();
+                journal
+                    .until(|state| {
+                        pauses.iter().find_map(|pause| state.resolution(pause)).map(drop)
+                    })
+                    .await;
+            }
+        })
+    }
+}

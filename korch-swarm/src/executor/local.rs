@@ -1,0 +1,100 @@
+//! Takes a run to its rest in this process, or follows it there.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::maybe_done;
+use korch_core::{Error, ErrorCode, panic_message};
+use korch_journal::{Journal, Record, RunEntry, Status, Stop};
+
+use super::active::{ActiveRun, Executor};
+use super::driver::Driver;
+use super::stage::Halt;
+
+/// How long an interrupted run waits for its store to take the last records.
+const LAST_COMMIT: Duration = Duration::from_secs(5);
+
+/// Ends the claim and the stream of events, also when the future that drives the run is dropped.
+struct Driving<'a>(&'a Journal);
+
+impl Drop for Driving<'_> {
+    fn drop(&mut self) {
+        self.0.close();
+        self.0.end_events();
+    }
+}
+
+/// Returns when the run has come to rest, or soon after `interrupt` does.
+pub(crate) async fn drive(
+    run: &ActiveRun,
+    executor: Option<&dyn Executor>,
+    interrupt: impl Future<Output = ()>,
+) {
+    let journal = run.journal();
+    let _driving = Driving(journal);
+    let status = journal.state().status();
+    let mut interrupt = pin!(maybe_done(interrupt));
+    let stored = match executor {
+        _ if status != Status::Running => Ok(()),
+        Some(executor) => tokio::select! {
+            biased;
+            () = interrupt => Ok(()),
+            followed = executor.follow(run) => followed,
+        },
+        None => {
+            let stop = tokio::select! {
+                biased;
+                () = &mut interrupt => Stop::new(Status::Interrupted),
+                // Boxed, so that a run which nobody can reach is spared the room (`fanout_10000`).
+                () = async { Box::pin(run.context.until_cancelled()).await }, if run.context.is_reachable() => {
+                    Stop::new(Status::Cancelled)
+                }
+                stop = AssertUnwindSafe(until_rest(run)).catch_unwind() => stop.unwrap_or_else(|panic| {
+                    let why = format!("the run panicked: {}", panic_message(&*panic));
+                    Stop::failed(Error::agent(run.team.secrets().mask(&why)))
+                }),
+            };
+            let stop = if run.context.is_cancelled() { Stop::new(Status::Cancelled) } else { stop };
+            journal.push(Record::of_run(RunEntry::Stopped(stop.into())));
+            tokio::select! {
+                biased;
+                stored = journal.commit() => stored,
+                error = overdue(interrupt) => Err(error),
+            }
+        }
+    };
+    if let Err(error) = stored {
+        // Only the report tells of it. The store still has the run as it was.
+        journal.push(Record::of_run(RunEntry::Stopped(Stop::failed(error).into())));
+    }
+    if let Some(lease) = journal.close() {
+        lease.release().await;
+    }
+}
+
+async fn overdue(interrupt: impl Future<Output = ()>) -> Error {
+    interrupt.await;
+    // Boxed, so that the run's future stays small.
+    Box::pin(tokio::time::sleep(LAST_COMMIT)).await;
+    let why = "the run was stopped while its store did not answer, so a call that had begun may be in doubt";
+    Error::new(ErrorCode::StoreFailed, why)
+}
+
+async fn until_rest(run: &ActiveRun) -> Stop {
+    let stage = run.stage();
+    let mut driver = Driver::new(&stage);
+    loop {
+        let halt = driver.drive().await;
+        if let Halt::Waiting(pauses, _) = &halt {
+            // A decision may have come that the watcher has not told of yet.
+            Box::pin(run.context.read_inbox()).await;
+            let state = run.journal().state();
+            if pauses.iter().any(|pause| state.resolution(pause).is_some()) {
+                continue;
+            }
+        }
+        return run.stop_of(halt);
+    }
+}

@@ -1,0 +1,133 @@
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
+
+use korch_core::{Error, RunValues, Secrets};
+use korch_journal::store::Runs;
+use korch_journal::{Digest, Path};
+use serde_json::{Value, json};
+
+use super::progress::{Progress, TaskKey};
+use crate::agents::Agent;
+use crate::definition::{AgentDefinition, Limits, Permissions, SwarmDefinition, Unmatched};
+use crate::graph::{Graph, Part, Task};
+use crate::steps::PauseHandler;
+
+/// A swarm as an executor has it: its graph, and the code of its agents.
+pub struct Team {
+    pub(crate) definition: SwarmDefinition,
+    pub(crate) members: Vec<Member>,
+    pub(crate) permissions: Permissions,
+    pub(crate) settings: RunSettings,
+    pub(crate) unmatched: Vec<Unmatched>,
+}
+
+pub(crate) struct Member {
+    pub agent: Arc<dyn Agent>,
+    /// The swarm that it stands for.
+    pub nested: Option<Arc<Team>>,
+}
+
+/// What a swarm gives each of its runs.
+#[derive(Clone, Default)]
+pub(crate) struct RunSettings {
+    pub runs: Option<Runs>,
+    pub on_pause: Option<PauseHandler>,
+    pub warnings: Vec<String>,
+    /// The types of the values that a run must be given, with their names.
+    pub required: Vec<(TypeId, &'static str)>,
+}
+
+impl Team {
+    /// The graph that a [`Progress`] of its runs is started on.
+    pub fn graph(&self) -> &Graph {
+        &self.definition.graph
+    }
+
+    /// The bounds of each run.
+    pub fn limits(&self) -> &Limits {
+        &self.definition.limits
+    }
+
+    /// What the swarm masks.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::clone(&self.definition.registered.secrets())
+    }
+
+    /// The runs in the swarm's store, if it has one, with its secrets masked and its rules in force.
+    pub fn runs(self: &Arc<Self>) -> Option<Runs> {
+        let team = self.clone();
+        let runs = self.settings.runs.clone()?.masking(self.secrets());
+        Some(runs.checking(move |pause, decision| team.definition.gate.admit(pause, decision)))
+    }
+
+    /// Checks that a run has each value that the swarm requires.
+    ///
+    /// # Errors
+    /// `INVALID`, naming the type of one that it lacks.
+    pub fn check_values(&self, values: &RunValues) -> Result<(), Error> {
+        match self.settings.required.iter().find(|(kind, _)| !values.has(*kind)) {
+            Some((_, name)) => Err(Error::invalid(format!(
+                "the swarm requires a value of the type `{name}`, which is not stored: give it with `.with(value)`, to a resume too"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The path of an agent's round.
+    ///
+    /// # Errors
+    /// `INVALID` if the swarm has no agent at that position.
+    pub fn path_of(&self, agent: usize, round: u32) -> Result<Path, Error> {
+        let agent = self.definition.agents.get(agent);
+        let agent = agent.ok_or_else(|| Error::invalid("the task is of another swarm"))?;
+        Ok(Path::default().round(&agent.id, round))
+    }
+
+    /// The task that works under this path, if it is one of this swarm's.
+    pub fn task_of(&self, path: &Path) -> Option<TaskKey> {
+        let agent = *self.definition.positions.get(path.root_agent())?;
+        Some((agent, path.root_item().map_or(Part::Whole, Part::Item)))
+    }
+
+    /// The agents whose outputs are the answer once nothing is left to do, each with its last round.
+    pub fn answering(&self, progress: &Progress) -> Vec<(usize, u32)> {
+        let schedule = progress.schedule();
+        let agents = match self.definition.answer {
+            Some(agent) => vec![agent],
+            None => schedule.final_agents(self.graph()),
+        };
+        agents.into_iter().map(|agent| (agent, schedule.rounds(agent))).collect()
+    }
+
+    /// Names all that the swarm says of itself. Keys, addresses and discovered tools differ from
+    /// machine to machine and are left out; what closures do cannot be seen.
+    pub fn version(&self) -> Digest {
+        let SwarmDefinition { agents, shape, answer, limits, .. } = &self.definition;
+        let agents: Vec<_> = agents.iter().zip(&self.members).map(describe).collect();
+        Digest::of(&(shape, agents, answer, &self.permissions, limits))
+    }
+
+    pub(super) fn agent_of(&self, task: &Task) -> &AgentDefinition {
+        &self.definition.agents[task.agent]
+    }
+}
+
+fn describe((AgentDefinition { spec, model, .. }, member): (&AgentDefinition, &Member)) -> Value {
+    json!([
+        [&spec.role, &spec.instructions],
+        [spec.tool_search, spec.parallel_tools],
+        spec.tools,
+        spec.max_steps,
+        spec.output,
+        spec.on_error,
+        model.as_ref().map(|model| [&model.info.provider, &model.info.name]),
+        member.nested.as_deref().map(Team::version),
+    ])
+}
+
+impl fmt::Debug for Team {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Team").field("shape", &self.definition.shape).finish_non_exhaustive()
+    }
+}

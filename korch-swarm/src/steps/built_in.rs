@@ -1,0 +1,116 @@
+//! The runtime's own tools. They act through the journal alone, so any of them can be begun again.
+
+use std::sync::Arc;
+
+use korch_core::{Content, Error, ErrorCode, Response, ToolError, ToolOutput};
+use korch_journal::state::ToolStep;
+use korch_journal::{Pause, PauseKind, now};
+use serde_json::Value;
+
+use super::call::{Call, Handling, rejected};
+use super::host::response;
+use super::input::{Briefing, Input};
+use super::search;
+use super::step::refusal;
+use crate::definition::Action;
+
+fn text<'a>(args: &'a Value, name: &str) -> &'a str {
+    args[name].as_str().unwrap_or_default()
+}
+
+impl Call<'_> {
+    /// Runs a built-in tool that has been recorded as started, and records what comes of it.
+    pub(super) async fn run_built_in(
+        &self,
+        state: &ToolStep,
+        action: &Action,
+        args: Value,
+    ) -> Result<(), Error> {
+        // What they return is made of what the run has seen already.
+        let handling = Handling { masks_credentials: false, ..self.handling(state, &args) };
+        let began = now();
+        let mut outcome = match action {
+            Action::Delegate(agent) => self.outcome(self.delegate(*agent, &args).await?, &handling),
+            Action::Transfer(agent) => {
+                let said = format!("{agent} has the conversation now.");
+                let mut outcome = self.outcome(Ok(said.into()), &handling);
+                outcome.effects_mut().transfer = Some(agent.clone());
+                outcome
+            }
+            Action::Search => {
+                let found = search::find(&self.step.scope.tools().searchable, text(&args, "query"));
+                let mut outcome = self.outcome(Ok(search::describe(&found).into()), &handling);
+                outcome.effects_mut().found = found.iter().map(|tool| tool.name.clone()).collect();
+                outcome
+            }
+            Action::Ask | Action::Connector(_) => {
+                let mut pause = self.pause(PauseKind::Question, None);
+                pause.question = Some(text(&args, "question").into());
+                pause.args = Some(args);
+                self.step.raise(pause);
+                return Ok(());
+            }
+        };
+        outcome.ms = now().saturating_sub(began);
+        self.record_outcome(outcome, handling);
+        Ok(())
+    }
+
+    /// Waits for the answer to `ask_human`, which is its result.
+    pub(super) async fn await_answer(
+        &self,
+        state: &ToolStep,
+        question: &Pause,
+    ) -> Result<(), Error> {
+        let output = match response(self.step.decision(question).await?) {
+            Response::Answered(answer) => Ok(answer.into()),
+            Response::Declined(reason) | Response::Unanswered(reason) => {
+                Err(rejected(refusal(&reason)))
+            }
+        };
+        self.step.check_live()?;
+        let handling = self.handling(state, question.args.as_ref().unwrap_or(&Value::Null));
+        self.record_outcome(self.outcome_from_person(output), handling);
+        Ok(())
+    }
+
+    /// The agent that the call gives a task to, if it is a delegation.
+    pub(super) fn delegate_agent(&self) -> Option<usize> {
+        match self.tool()?.action {
+            Action::Delegate(agent) => Some(agent),
+            _ => None,
+        }
+    }
+
+    /// Has an agent work on a task in a conversation of its own, unless the journal has its output.
+    /// If it fails, so does its caller.
+    pub(super) async fn delegate(
+        &self,
+        agent: usize,
+        args: &Value,
+    ) -> Result<Result<ToolOutput, ToolError>, Error> {
+        let caller = &self.step.scope.activation;
+        caller.deeper()?;
+        let task = text(args, "task");
+        if task.trim().is_empty() {
+            return Ok(Err(ToolError::with_code(
+                ErrorCode::ToolInvalidArguments,
+                "the task is empty",
+            )));
+        }
+        let path = self.step.scope.path.child(self.step.number());
+        let recorded = self.step.scope.journal().state().ending(&path).cloned();
+        let ending = match recorded {
+            Some(ending) => ending,
+            None => {
+                let input =
+                    Input::new(Briefing::inline(Arc::new(Content::from(task))), Vec::new(), false);
+                caller.swarm.clone().delegate(caller, agent, path, input).await?
+            }
+        };
+        Ok(match &ending.error {
+            Some(error) => Err(ToolError::new(error)),
+            None => Ok(ending.output.clone().into()),
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! One tool call: what the journal has of it, and how its results and pauses are recorded.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use korch_core::{
+    CallContext, Content, Error, ErrorCode, ToolCall, ToolError, ToolOutput, ToolResult,
+    mask_credentials,
+};
+use korch_journal::state::{StepState, ToolStep};
+use korch_journal::{Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
+use serde_json::Value;
+
+use super::step::Step;
+use super::truncate::truncate;
+use crate::definition::Tool;
+
+const MAX_IMAGES: usize = 20;
+/// However low the limit, a failure keeps its code, and its warning that the call may have run.
+const MIN_ERROR_BYTES: usize = 200;
+
+pub(super) struct Call<'a> {
+    pub step: Step,
+    pub call: &'a ToolCall,
+    /// Its tool's place among the scope's.
+    position: Option<usize>,
+    /// Why it is not to be made, whatever its tool and arguments.
+    pub refusal: Option<ToolError>,
+}
+
+/// Why a call goes no further along its path.
+pub(super) enum Stopped {
+    /// This is its result, and the run goes on.
+    Refused(ToolError),
+    /// Its agent cannot go on.
+    Failed(Error),
+}
+
+impl From<ToolError> for Stopped {
+    fn from(error: ToolError) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<Error> for Stopped {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// What the permissions say is to be done with a call's result.
+#[derive(Default)]
+pub(super) struct Handling {
+    pub review: bool,
+    pub masks_credentials: bool,
+    /// The arguments, if a person gave them.
+    pub edited: Option<Box<Value>>,
+}
+
+pub(super) fn rejected(why: impl std::fmt::Display) -> ToolError {
+    ToolError::with_code(ErrorCode::ToolRejected, why)
+}
+
+impl<'a> Call<'a> {
+    pub fn new(step: Step, call: &'a ToolCall) -> Self {
+        Self { position: step.scope.tools().position(&call.name), step, call, refusal: None }
+    }
+
+    pub fn state(&self) -> Result<ToolStep, Error> {
+        match self.step.state() {
+            Some(StepState::Tool(tool)) => Ok(tool),
+            _ => Err(self.step.divergence("the journal lacks this call")),
+        }
+    }
+
+    pub fn tool(&self) -> Option<&Tool> {
+        self.step.scope.tools().usable.get(self.position?)
+    }
+
+    /// The tool, if the agent mounts it and no rule hides it.
+    pub fn look_up(&self) -> Result<&Tool, ToolError> {
+        self.tool().ok_or_else(|| self.step.scope.tools().refusal(&self.call.name))
+    }
+
+    /// Takes the tool as it is now, after a wait in which its server may have changed it.
+    pub fn refresh_tool(&mut self) {
+        if let Some(scope) = self.step.scope.refreshed() {
+            self.position = scope.tools().position(&self.call.name);
+            self.step.scope = scope;
+        }
+    }
+
+    /// A call that a person has approved, or that may have run, must not be answered for a tool
+    /// that is only missing for now.
+    pub fn require_tool(&self) -> Result<(), Error> {
+        let name = &self.call.name;
+        if self.step.scope.tools().exists(name) {
+            return Ok(());
+        }
+        let why = format!(
+            "agent `{}` has an approved or unfinished call to `{name}`, and that tool is not there now: bring it back and resume",
+            self.step.scope.agent().id
+        );
+        Err(Error::new(ErrorCode::ToolNotFound, why))
+    }
+
+    pub fn context(&self) -> CallContext {
+        self.step.context(self.position)
+    }
+
+    /// The arguments that the call has by now: the model's, the hooks', or a person's.
+    pub fn arguments(&self, state: &ToolStep) -> Result<Value, ToolError> {
+        match &state.args {
+            Some(args) => Ok(Value::clone(args)),
+            None => self
+                .call
+                .arguments
+                .parse()
+                .map_err(|why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why)),
+        }
+    }
+
+    pub fn handling(&self, state: &ToolStep, args: &Value) -> Handling {
+        let Some(tool) = self.tool() else { return Handling::default() };
+        let gate = &self.step.scope.swarm().gate;
+        Handling {
+            review: gate.reviews(&tool.spec, args),
+            masks_credentials: !gate.reveals(&tool.spec, args),
+            edited: state.is_edited.then(|| args.clone().into()),
+        }
+    }
+
+    pub fn record(&self, entry: ToolEntry) {
+        self.step.record(StepEntry::Tool(entry));
+    }
+
+    /// A pause that names the call.
+    pub fn pause(&self, kind: PauseKind, args: Option<Value>) -> Pause {
+        let mut pause = self.step.pause(kind);
+        pause.tool = Some(self.call.name.clone());
+        pause.args = args;
+        pause
+    }
+
+    /// A pause that asks whether the call may run, and binds an approval to the tool as it is now.
+    pub fn approval_pause(&self, kind: PauseKind, args: Value) -> Pause {
+        let mut pause = self.pause(kind, Some(args));
+        pause.schema = self.tool().map(|tool| tool.spec.schema.clone());
+        pause.fingerprint = self.tool().map(Tool::fingerprint);
+        pause.denied = self.step.scope.swarm().gate.denied(&self.call.name).cloned().collect();
+        pause
+    }
+
+    /// A result as it enters the journal: masked first, so that no cut leaves half a secret.
+    pub fn result(&self, content: Content, error: Option<ErrorCode>) -> ToolResult {
+        let scope = &self.step.scope;
+        let mut result = ToolResult::ok(self.call, content);
+        result.error = error;
+        result.content.mask(scope.secrets());
+        let least = if error.is_some() { MIN_ERROR_BYTES } else { 0 };
+        truncate(&mut result.content, scope.swarm().limits.max_result_bytes.max(least), MAX_IMAGES);
+        result
+    }
+
+    /// What came of the call, if it took no time and changes nothing for its agent.
+    pub fn outcome(
+        &self,
+        output: Result<ToolOutput, ToolError>,
+        handling: &Handling,
+    ) -> ToolOutcome {
+        let (mut content, error) = match output {
+            Ok(output) => (output.into_content(), None),
+            Err(error) => (error.to_string().into(), Some(error.code)),
+        };
+        if handling.masks_credentials {
+            // Known secrets first, so that none is left in part.
+            content.mask(self.step.scope.secrets());
+            if let Cow::Owned(masked) = mask_credentials(&content.text) {
+                content.text = masked;
+            }
+        }
+        ToolOutcome { result: self.result(content, error).into(), ms: 0, effects: None }
+    }
+
+    /// What a person gave in place of the call's result: an answer, or the reason for a no.
+    pub fn outcome_from_person(&self, output: Result<ToolOutput, ToolError>) -> ToolOutcome {
+        let mut outcome = self.outcome(output, &Handling::default());
+        Arc::make_mut(&mut outcome.result).from_person = true;
+        outcome
+    }
+
+    /// Records the call's first result, which hooks or a reviewer may have to let through.
+    pub fn record_outcome(&self, mut outcome: ToolOutcome, handling: Handling) {
+        if let Some(edited) = handling.edited {
+            outcome.effects_mut().edited = Some(*edited);
+        }
+        if handling.review || !self.step.scope.swarm().hooks.is_empty() {
+            self.record(ToolEntry::Held { outcome, review: handling.review });
+        } else {
+            self.record(ToolEntry::Finished(outcome));
+        }
+    }
+}

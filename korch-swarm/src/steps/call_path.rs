@@ -1,0 +1,407 @@
+//! The one path of a tool call. After approval nothing changes the arguments.
+
+use std::sync::Arc;
+
+use korch_core::{Connector, Error, ErrorCode, Message, ToolError, ToolOutput};
+use korch_journal::state::{ToolPhase, ToolStep};
+use korch_journal::{
+    CallSource, Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome,
+    now,
+};
+use serde_json::Value;
+use tracing::field::Empty;
+use tracing::{Instrument, info_span};
+
+use super::call::{Call, Handling, Stopped, rejected};
+use super::repeats::{self, MAX_REPEATS};
+use super::request::mark_failed;
+use super::step::refusal;
+use crate::definition::{Action, CallView, Permission, ResultView, Tool};
+
+/// The arguments of a call that may run.
+pub(super) struct Cleared {
+    args: Value,
+    /// Whether they differ from those that the journal has.
+    are_new: bool,
+}
+
+/// Each stage records how far it took the call, or clears it to run.
+type Stage = Result<Option<Cleared>, Stopped>;
+
+impl Call<'_> {
+    /// Takes the call from wherever the journal has it to the result that the model reads: look-up,
+    /// hooks, validation, permissions, approval, the call, masking, hooks, review.
+    //
+    // The rare stages are boxed, so that the future stays small (`fanout_10000`).
+    pub async fn make(&mut self, history: &[Message]) -> Result<ToolOutcome, Error> {
+        if self.delegate_agent().is_some() {
+            Box::pin(self.revisit_delegate()).await?;
+        }
+        loop {
+            let state = self.state()?;
+            let stage = match &state.phase {
+                ToolPhase::New => self.admit(&state, history).await,
+                ToolPhase::AwaitingApproval => Box::pin(self.await_approval(&state)).await,
+                ToolPhase::Started | ToolPhase::CutOff => {
+                    Box::pin(self.retry(&state, history)).await
+                }
+                ToolPhase::AwaitingAnswer(question) => {
+                    recorded(Box::pin(self.await_answer(&state, question)).await)
+                }
+                ToolPhase::Held { outcome, review } => {
+                    recorded(Box::pin(self.screen_result(&state, outcome, *review)).await)
+                }
+                ToolPhase::AwaitingReview(review) => {
+                    recorded(Box::pin(self.await_review(&review.0, &review.1)).await)
+                }
+                ToolPhase::Done(outcome) => {
+                    return self.step.commit().await.map(|()| outcome.clone());
+                }
+            };
+            match stage {
+                Ok(Some(cleared)) => self.run(cleared).await?,
+                Ok(None) => {}
+                Err(stopped) => self.stop(&state, stopped)?,
+            }
+        }
+    }
+
+    /// Raises the pause that a new call needs, so that all the calls of a reply ask at once.
+    pub async fn ask_ahead(&mut self, history: &[Message]) -> Result<(), Error> {
+        let state = self.state()?;
+        self.admit(&state, history).await.map(drop).or_else(|stopped| self.stop(&state, stopped))
+    }
+
+    fn stop(&self, state: &ToolStep, stopped: Stopped) -> Result<(), Error> {
+        let mut refusal = match stopped {
+            Stopped::Refused(refusal) => refusal,
+            Stopped::Failed(error) => return Err(error),
+        };
+        refusal.message += doubt_note(state);
+        let handling = Handling::default();
+        self.record_outcome(self.outcome(Err(refusal), &handling), handling);
+        Ok(())
+    }
+
+    /// Look-up, hooks, validation and permissions.
+    async fn admit(&self, state: &ToolStep, history: &[Message]) -> Stage {
+        self.step.check_live()?;
+        let tool = self.look_up()?;
+        if let Some(refusal) = &self.refusal {
+            return Err(refusal.clone().into());
+        }
+        let mut args = self.arguments(state)?;
+        let mut hooks_reason = None;
+        if !state.is_screened && !self.step.scope.swarm().hooks.is_empty() {
+            let (screened, changed, reason) = Box::pin(self.screen_call(args)).await?;
+            args = screened;
+            hooks_reason = reason;
+            self.record(ToolEntry::Screened(changed.then(|| args.clone().into())));
+        }
+        let are_new = tool.spec.check(&mut args)?;
+        let permission = self.permission(tool, &args)?;
+
+        let is_first_try = state.tried.is_none();
+        let earlier = if is_first_try { self.earlier_calls(tool, Some(&args)) } else { Vec::new() };
+        let is_stuck = is_first_try
+            && tool.repeat() != Repeat::ReadOnly
+            && matches!(state.call, CallSource::Reply(..))
+            && repeats::is_stuck(history, self.call);
+        let rules_decide = hooks_reason.is_none() && earlier.is_empty() && !is_stuck;
+        if rules_decide && permission == Permission::Run {
+            return Ok(Some(Cleared { args, are_new }));
+        }
+        let mut pause = self.doubt_pause(args, earlier);
+        let can_be_allowed = rules_decide && permission == Permission::Destructive;
+        pause.advice = can_be_allowed.then(|| how_to_allow(tool));
+        pause.reason = hooks_reason.or_else(|| own_reason(permission, is_stuck));
+        self.step.raise(pause);
+        Ok(None)
+    }
+
+    /// The arguments, whether the hooks changed them, and their reason if they paused.
+    async fn screen_call(&self, args: Value) -> Result<(Value, bool, Option<String>), Stopped> {
+        let view = CallView { context: self.context(), tool: self.call.name.clone(), args };
+        let mut screened = self.step.screen(view).await?.map_err(rejected)?;
+        self.step.scope.secrets().mask_value(&mut screened.view.args);
+        Ok((screened.view.args, screened.changed, screened.pause))
+    }
+
+    fn permission(&self, tool: &Tool, args: &Value) -> Result<Permission, ToolError> {
+        match self.step.scope.swarm().gate.permission(&tool.spec, args) {
+            Permission::Deny => {
+                let why = format!("you may not call `{}` with these arguments", self.call.name);
+                Err(ToolError::with_code(ErrorCode::ToolAccessDenied, why))
+            }
+            permission => Ok(permission),
+        }
+    }
+
+    /// The calls that this one may repeat: those of its tool that are in doubt, and, given its
+    /// arguments, the same call by a fork's original.
+    fn earlier_calls(&self, tool: &Tool, args: Option<&Value>) -> Vec<EarlierCall> {
+        if tool.repeat() != Repeat::Unsafe {
+            return Vec::new();
+        }
+        let (key, name) = (&self.step.key, &self.call.name);
+        let state = self.step.scope.journal().state();
+        let mut earlier = state.doubts_about(name, &key.0);
+        if args.is_some() {
+            earlier.extend(state.made_by_original(key, name, args).cloned());
+        }
+        earlier
+    }
+
+    /// An approval, which is one of doubt if there are earlier calls.
+    fn doubt_pause(&self, args: Value, earlier: Vec<EarlierCall>) -> Pause {
+        let kind = if earlier.is_empty() { PauseKind::Approval } else { PauseKind::InDoubt };
+        let mut pause = self.approval_pause(kind, args);
+        pause.earlier = earlier;
+        pause
+    }
+
+    /// Waits for a person, and checks again what they approved: much may have changed by then.
+    async fn await_approval(&mut self, state: &ToolStep) -> Stage {
+        let lacks = || self.step.divergence("the journal lacks this call's pause");
+        let pause = state.approval.as_ref().ok_or_else(lacks)?;
+        let decision = self.step.decision(pause).await?;
+        self.step.check_live()?;
+        let given = match decision {
+            Decision::Reject(reason) => Some(Err(rejected(refusal(&reason) + doubt_note(state)))),
+            Decision::Answer(text) => Some(Ok(text.into())),
+            _ => None,
+        };
+        if let Some(output) = given {
+            self.record_outcome(self.outcome_from_person(output), Handling::default());
+            return Ok(None);
+        }
+
+        self.refresh_tool();
+        self.require_tool()?;
+        let tool = self.look_up()?;
+        let state = self.state()?;
+        let mut args = self.arguments(&state)?;
+        self.step.scope.secrets().mask_value(&mut args);
+        if state.is_edited && self.screen_call(args.clone()).await?.0 != args {
+            return Err(rejected("a hook would change the arguments that a person gave").into());
+        }
+        let are_new = tool.spec.check(&mut args)?;
+        self.permission(tool, &args)?;
+
+        let has_changed = pause.schema.as_ref().is_some_and(|shown| *shown != tool.spec.schema)
+            || pause.fingerprint.is_some_and(|shown| shown != tool.fingerprint());
+        // A person may have made it the very call that a fork's original made.
+        let edited =
+            Some(&args).filter(|args| state.is_edited && pause.args.as_ref() != Some(args));
+        let earlier =
+            if state.tried.is_none() { self.earlier_calls(tool, edited) } else { Vec::new() };
+        if !has_changed && earlier.is_empty() {
+            return Ok(Some(Cleared { args, are_new }));
+        }
+        let mut again = self.doubt_pause(args, earlier);
+        let why = "the tool's schema, its description or its server has changed since this call was approved";
+        again.reason = has_changed.then(|| why.into());
+        self.step.raise(again);
+        Ok(None)
+    }
+
+    /// Goes on with a call that began and has no end.
+    async fn retry(&mut self, state: &ToolStep, history: &[Message]) -> Stage {
+        if let Some(agent) = self.delegate_agent() {
+            let args = self.arguments(state)?;
+            return recorded(self.run_built_in(state, &Action::Delegate(agent), args).await);
+        }
+        self.step.check_live()?;
+        let child = self.step.scope.path.child(self.step.number());
+        let has_delegated =
+            self.step.scope.journal().state().conversation(child.as_str()).is_some();
+        if state.tried != Some(Repeat::ReadOnly) || has_delegated {
+            self.require_tool()?;
+        }
+        if self.tool().map(Tool::repeat).or(state.tried) == Some(Repeat::Unsafe) {
+            self.step.raise(self.approval_pause(PauseKind::InDoubt, self.arguments(state)?));
+            return Ok(None);
+        }
+        match state.approval {
+            Some(_) => self.await_approval(state).await,
+            None => self.admit(state, history).await,
+        }
+    }
+
+    /// Goes over the work of a delegate whose result is recorded, if the journal lacks its output.
+    async fn revisit_delegate(&self) -> Result<(), Error> {
+        let state = self.state()?;
+        let child = self.step.scope.path.child(self.step.number());
+        let has_delegated =
+            self.step.scope.journal().state().conversation(child.as_str()).is_some();
+        if let (Some(agent), Some(_), true) =
+            (self.delegate_agent(), state.phase.outcome(), has_delegated)
+        {
+            self.delegate(agent, &self.arguments(&state).unwrap_or_default()).await?.ok();
+        }
+        Ok(())
+    }
+
+    /// The rate limit, the call and masking.
+    async fn run(&self, Cleared { args, are_new }: Cleared) -> Result<(), Error> {
+        let Some(tool) = self.tool() else { return self.require_tool() };
+        if let Action::Connector(connector) = &tool.action
+            && connector.pacer().is_some()
+        {
+            Box::pin(self.wait_for_rate_limit(connector)).await?;
+        }
+        self.step.unless_stopping().await;
+        self.step.check_live()?;
+        let started = ToolEntry::Started {
+            repeat: tool.repeat(),
+            args: are_new.then(|| args.clone().into()),
+        };
+        let Action::Connector(connector) = &tool.action else {
+            self.record(started);
+            return Box::pin(async { self.run_built_in(&self.state()?, &tool.action, args).await })
+                .await;
+        };
+
+        let handling = self.handling(&self.state()?, &args);
+        let running = if tool.repeat() == Repeat::ReadOnly {
+            self.record(started);
+            None
+        } else {
+            Some(self.step.start(StepEntry::Tool(started), StepEntry::Tool(ToolEntry::Abandoned)))
+        };
+        let began = now();
+        let output = match self.step.may_begin().await? {
+            true => self.invoke(connector, args).await,
+            false => Err(rejected("the run was cancelled, so the call was not made")),
+        };
+        let is_in_doubt =
+            tool.repeat() == Repeat::Unsafe && output.as_ref().is_err_and(ToolError::is_in_doubt);
+        let mut outcome = self.outcome(output, &handling);
+        outcome.ms = now().saturating_sub(began);
+        if is_in_doubt {
+            outcome.effects_mut().in_doubt = true;
+        }
+        self.record_outcome(outcome, handling);
+        if let Some(running) = running {
+            running.end();
+        }
+        Ok(())
+    }
+
+    async fn wait_for_rate_limit(&self, connector: &Connector) -> Result<(), Error> {
+        self.step.commit().await?;
+        let _working = self.step.scope.activation.activity.work();
+        if let Some(pacer) = connector.pacer() {
+            pacer.wait().await;
+        }
+        Ok(())
+    }
+
+    async fn invoke(&self, connector: &Connector, args: Value) -> Result<ToolOutput, ToolError> {
+        let span = info_span!(
+            "execute_tool",
+            otel.name = %format_args!("execute_tool {}", self.call.name),
+            otel.status_code = Empty,
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = self.call.name,
+            gen_ai.tool.call.id = self.call.id,
+            error.type = Empty,
+        );
+        let _working = self.step.scope.activation.activity.work();
+        let output = connector.invoke(self.context(), args).instrument(span.clone()).await;
+        output.inspect_err(|error| mark_failed(&span, error.code))
+    }
+
+    /// Shows a result to the hooks, and then to a person if they or a permission say so.
+    async fn screen_result(
+        &self,
+        state: &ToolStep,
+        held: &ToolOutcome,
+        review: bool,
+    ) -> Result<(), Error> {
+        self.step.check_live()?;
+        let args = self.arguments(state).ok();
+        let view = ResultView {
+            context: self.context(),
+            tool: self.call.name.clone(),
+            args: args.clone().unwrap_or_default(),
+            content: held.result.content.clone(),
+            error: held.result.error,
+        };
+        let screened = match self.step.screen(view).await? {
+            Ok(screened) => screened,
+            Err(why) => {
+                self.record(ToolEntry::Finished(self.withheld(held, &why)));
+                return Ok(());
+            }
+        };
+        let mut outcome = held.clone();
+        if screened.changed {
+            let content = ToolOutput::from(screened.view.content).into_content();
+            let mut result = self.result(content, held.result.error);
+            result.from_person = held.result.from_person;
+            outcome.result = result.into();
+            self.record(ToolEntry::Held { outcome: outcome.clone(), review });
+        }
+        if review || screened.pause.is_some() {
+            let mut pause = self.pause(PauseKind::Review, args);
+            pause.result = Some(outcome.result.content.text.clone());
+            pause.reason = screened.pause;
+            self.step.raise(pause);
+        } else {
+            self.record(ToolEntry::Passed);
+        }
+        Ok(())
+    }
+
+    async fn await_review(&self, held: &ToolOutcome, pause: &Arc<Pause>) -> Result<(), Error> {
+        let decision = self.step.decision(pause).await?;
+        self.step.check_live()?;
+        self.record(match decision {
+            Decision::Reject(reason) => ToolEntry::Finished(self.withheld(held, &refusal(&reason))),
+            Decision::Answer(text) => {
+                let result = self.outcome_from_person(Ok(text.into())).result;
+                ToolEntry::Finished(ToolOutcome { result, ..held.clone() })
+            }
+            _ => ToolEntry::Passed,
+        });
+        Ok(())
+    }
+
+    fn withheld(&self, held: &ToolOutcome, why: &str) -> ToolOutcome {
+        let refusal = rejected(format!("the call was made, but its result is withheld: {why}"));
+        ToolOutcome { ms: held.ms, ..self.outcome(Err(refusal), &Handling::default()) }
+    }
+}
+
+fn recorded(stage: Result<(), Error>) -> Stage {
+    Ok(stage.map(|()| None)?)
+}
+
+/// What the model has to know of a call that is not made after all.
+fn doubt_note(state: &ToolStep) -> &'static str {
+    let repeats_another = state.approval.as_ref().is_some_and(|pause| !pause.earlier.is_empty());
+    if state.took_effect || repeats_another { "; an earlier try may have taken effect" } else { "" }
+}
+
+fn own_reason(permission: Permission, is_stuck: bool) -> Option<String> {
+    if is_stuck {
+        return Some(format!("the same call has just given the same result {MAX_REPEATS} times"));
+    }
+    let why = "a permission rule may hold for this call: an argument that it names is left out, or has more fields";
+    (permission == Permission::Unclear).then(|| why.into())
+}
+
+fn how_to_allow(tool: &Tool) -> String {
+    let name = &tool.spec.name;
+    let allow = format!(
+        "To let `{name}` run unasked, add it to `permissions.allow` (in Rust, `.allow([{name:?}])`)."
+    );
+    match tool.provider() {
+        Some(server) => format!(
+            "{allow} If it changes nothing, say so in the `hints` of the server `{}` instead: `read_only: true` under the tool's name.",
+            server.name
+        ),
+        None => allow,
+    }
+}

@@ -1,0 +1,105 @@
+//! What stands behind the `CallContext` of a tool, a step, a hook or a pause handler.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use korch_core::{
+    CallContext, CallHost, Error, Notice, Progress, Question, Response, RunValues, async_trait,
+    mask_credentials,
+};
+use korch_journal::{Decision, Digest, EventKind, Pause, PauseKind};
+
+use super::activation::Scope;
+use super::step::Step;
+
+struct Host {
+    scope: Arc<Scope>,
+    step: u32,
+    /// The place of the tool that is called, among the scope's.
+    tool: Option<usize>,
+}
+
+impl Step {
+    pub(super) fn context(&self, tool: Option<usize>) -> CallContext {
+        CallContext::new(Host { scope: self.scope.clone(), step: self.number(), tool })
+    }
+
+    /// Waits for a pause's decision, from the run's handler or from anywhere else.
+    // Boxed, so that the futures of steps that never wait stay small (`fanout_10000`).
+    pub(super) fn decision<'a>(
+        &'a self,
+        pause: &'a Pause,
+    ) -> BoxFuture<'a, Result<Decision, Error>> {
+        let ask = self.scope.run().ask_handler(self.scope.swarm(), self.context(None), pause);
+        Box::pin(self.wait_for_decision(pause, ask))
+    }
+}
+
+impl Host {
+    fn tool_name(&self) -> Option<String> {
+        Some(self.scope.tools().usable.get(self.tool?)?.spec.name.clone())
+    }
+}
+
+/// Closes a question when its call stops waiting for the answer.
+struct OpenQuestion<'a>(&'a Scope, Arc<Pause>);
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        self.0.run().withdraw(&self.1);
+    }
+}
+
+#[async_trait]
+impl CallHost for Host {
+    fn run_id(&self) -> &str {
+        self.scope.journal().id()
+    }
+
+    fn agent(&self) -> &str {
+        &self.scope.agent().id
+    }
+
+    fn idempotency_key(&self) -> Option<String> {
+        let nonce = self.scope.journal().state().origin().nonce;
+        Some(format!("{nonce}-{}", Digest::of(&(&self.scope.path, self.step))))
+    }
+
+    fn values(&self) -> Option<&RunValues> {
+        Some(&self.scope.run().values)
+    }
+
+    fn notify(&self, mut notice: Notice) {
+        self.scope.emit(|| {
+            if let Notice::Log { message, .. }
+            | Notice::Progress(Progress { message: Some(message), .. }) = &mut notice
+            {
+                *message = mask_credentials(&self.scope.secrets().mask(message)).into_owned();
+            }
+            EventKind::ToolNotice { tool: self.tool_name().unwrap_or_default(), notice }
+        });
+    }
+
+    async fn ask(&self, question: Question) -> Response {
+        let step = Step::new(self.scope.clone(), self.step);
+        let mut pause = step.pause(PauseKind::Question);
+        pause.tool = self.tool_name();
+        pause.question = Some(question.text);
+        pause.schema = question.schema;
+        pause.live = true;
+        let open = OpenQuestion(&self.scope, step.raise(pause));
+        match step.decision(&open.1).await {
+            Ok(decision) => response(decision),
+            Err(error) => Response::Unanswered(error.message),
+        }
+    }
+}
+
+/// What a decision on a question means to whoever asked.
+pub(super) fn response(decision: Decision) -> Response {
+    match decision {
+        Decision::Answer(text) => Response::Answered(text),
+        Decision::Reject(reason) => Response::Declined(reason),
+        _ => Response::Declined(String::new()),
+    }
+}

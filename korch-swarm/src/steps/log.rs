@@ -1,0 +1,96 @@
+//! The step log: whether a step is recorded or may be taken live, and what a record is held to.
+
+use std::sync::Arc;
+
+use korch_core::{Content, Error, ErrorCode};
+use korch_journal::state::AgentPhase;
+use korch_journal::{
+    AgentEntry, Digest, Ending, Event, EventKind, Journal, Path, Record, SharedContent, StepKey,
+};
+
+use crate::definition::{Gate, RequestConfig, Tools};
+
+/// A request that the journal has, beside what the swarm would send now.
+pub(crate) struct RecordedRequest<'a> {
+    pub recorded: Option<Digest>,
+    pub now: &'a RequestConfig,
+    pub tools: &'a Tools,
+    pub gate: &'a Gate,
+}
+
+/// A run's journal, as its steps use it. Each `check` says how the swarm departs from a record.
+/// By default finished steps stand, whatever the swarm would do now.
+pub(crate) trait StepLog: Send + Sync {
+    fn journal(&self) -> &Journal;
+
+    /// What the swarm is to work on.
+    fn objective(&self) -> Arc<Content> {
+        self.journal().state().origin().objective.clone()
+    }
+
+    /// The code of a failure to take the recorded steps.
+    fn divergence(&self) -> ErrorCode;
+
+    /// Checks that something that the journal lacks may be done now.
+    fn check_live(&self) -> Result<(), String>;
+
+    /// An agent begins the conversation of this path, or goes on with it.
+    fn start_agent(&self, path: &Path, agent: &Arc<str>) -> Result<(), Error>;
+
+    /// The agent's code has come to this step.
+    fn visit(&self, _step: &StepKey) {}
+
+    fn check_message(&self, _recorded: &SharedContent, _now: &Content) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn check_request(&self, _request: RecordedRequest<'_>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// What becomes of a recorded step that is past a limit which has been lowered since.
+    fn check_past_limit(&self, _limit: Error) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The first recorded step that an agent, which has its output, has not come to.
+    fn first_unvisited(&self, _path: &Path) -> Option<StepKey> {
+        None
+    }
+
+    fn check_ending(&self, _path: &Path, _agent: &str, _ending: &Ending) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Checks a run that has come to its end, and whose answer these agents give.
+    fn check_completion(&self, _answer: &[Arc<str>]) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// The log of a run that goes on from its last record.
+pub(crate) struct Live(pub Journal);
+
+impl StepLog for Live {
+    fn journal(&self) -> &Journal {
+        &self.0
+    }
+
+    fn divergence(&self) -> ErrorCode {
+        ErrorCode::ResumeDiverged
+    }
+
+    fn check_live(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn start_agent(&self, path: &Path, agent: &Arc<str>) -> Result<(), Error> {
+        let phase = self.0.state().conversation(path.as_str()).map(|it| it.phase.clone());
+        if phase == Some(AgentPhase::Started) {
+            self.0.emit(|| Event::new(agent.clone(), path.clone(), EventKind::AgentStarted));
+        } else {
+            self.0.push(Record::of_agent(path.clone(), AgentEntry::Started(agent.clone())));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! The steps that agents take. Each has a key, its path and a counter: if the journal has the step
+//! it is read, and if not it is taken and recorded. So a first run, a resume, a fork and a replay
+//! are one code path.
+
+mod activation;
+mod activity;
+mod answer;
+mod built_in;
+mod call;
+mod call_path;
+mod calls;
+mod compaction;
+mod cx;
+mod deltas;
+mod effect;
+mod host;
+mod input;
+mod log;
+mod model;
+mod output;
+mod repeats;
+mod replay;
+mod request;
+mod run;
+mod search;
+mod step;
+mod story;
+mod truncate;
+mod wait;
+
+pub(crate) use activation::{Activation, Subtasks};
+pub(crate) use activity::Activity;
+pub use cx::{Branch, Cx};
+pub use input::Input;
+pub(crate) use input::{Briefing, Given};
+pub(crate) use log::{Live, StepLog};
+pub(crate) use replay::Replay;
+pub(crate) use request::mark_failed;
+pub(crate) use run::{Budget, PauseHandler, RunContext, pause_handler};

@@ -1,0 +1,252 @@
+//! Checks what a builder describes, and makes the team.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use korch_core::{Catalog, ModelGateway, Registry, Schema, Secret, ToolSpec};
+
+use super::builder::{SwarmBuilder, Unregistered};
+use crate::definition::{
+    ASK_HUMAN, AgentDefinition, AgentSpec, BuildError, Gate, Limits, Model, Pattern, Place,
+    Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions, near_miss,
+    screens_outputs,
+};
+use crate::executor::{Member, Team};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Run,
+    /// Models and tools may be missing, and the recording has the hooks' verdicts.
+    Replay,
+}
+
+impl SwarmBuilder {
+    /// Registers the builder's own tools, so that it can be assembled again, and makes the team.
+    pub(super) fn assemble(&mut self, purpose: Purpose) -> Result<Team, BuildError> {
+        let mut team = self.assemble_unchecked(purpose)?;
+        self.check_rules(&mut team, purpose)?;
+        let lost = team.unmatched.iter().map(Unmatched::to_string);
+        team.settings.warnings.extend(lost);
+        Ok(team)
+    }
+
+    /// All but the check of the rules, some of which a nested swarm has from the outer one.
+    fn assemble_unchecked(&mut self, purpose: Purpose) -> Result<Team, BuildError> {
+        check_limits(&self.limits)?;
+        let registry = self.register()?;
+        let catalog = registry.catalog();
+        let specs: Vec<_> = self.agents.iter().map(|(spec, _)| spec).collect();
+        let wiring = Wiring::new(&specs, &self.edges, self.answer.as_deref())?;
+        let gate = Gate::new(&self.permissions).map_err(|why| Place::Permissions.has(why))?;
+        let mut settings = self.settings.clone();
+        settings.warnings.extend(wiring.warnings(&specs, &self.edges));
+        let Wiring { positions, graph, mut shape, lists, answer } = wiring;
+
+        let model = |gateway: &Arc<dyn ModelGateway>| {
+            Arc::new(Model { info: gateway.info(), gateway: gateway.clone() })
+        };
+        let mut models: HashMap<_, _> =
+            self.models.iter().map(|(name, it)| (Some(name), model(it))).collect();
+        models.extend(self.gateway.iter().map(|gateway| (None, model(gateway))));
+        let mut secrets: BTreeSet<Secret> =
+            self.secrets.iter().cloned().chain(catalog.secrets()).collect();
+        secrets.extend(models.values().flat_map(|model| model.info.secrets.iter().cloned()));
+
+        let mut agents = Vec::new();
+        let mut members = Vec::new();
+        let mut unmatched = Vec::new();
+        // Agents with the same tools share one list, and the work of preparing it.
+        let mut toolboxes: HashMap<_, Arc<Toolbox>> = HashMap::default();
+        for (position, ((spec, agent), list)) in self.agents.iter().zip(lists).enumerate() {
+            let model = models.get(&spec.model.as_ref()).cloned();
+            self.check_agent(position, spec, model.as_deref(), purpose)?;
+            let tools = (&spec.tools, &spec.handoffs, &spec.delegates, spec.tool_search);
+            let toolbox = match toolboxes.get(&tools) {
+                Some(known) => known.clone(),
+                None => {
+                    let place = Place::Agent(position, "tools");
+                    let colleague = |id: &str| positions.get(id).map(|at| (*at, specs[*at]));
+                    let toolbox =
+                        Toolbox::new(spec, &catalog, &colleague).map_err(|why| place.has(why))?;
+                    let lost = toolbox
+                        .mounts
+                        .iter()
+                        .filter(|mount| !is_mountable(mount, &catalog, &toolbox));
+                    unmatched.extend(lost.map(|mount| Unmatched {
+                        pattern: mount.text.clone(),
+                        agent: Some(spec.id.clone()),
+                        place,
+                    }));
+                    toolboxes.entry(tools).or_insert(toolbox.into()).clone()
+                }
+            };
+            let nested = self.nest(spec, &secrets, purpose).map_err(|error| {
+                Place::Agent(position, "id").has(format!("in the swarm `{}`: {error}", spec.id))
+            })?;
+            let shown = &mut shape.agents[position];
+            shown.swarm = nested.as_ref().map(|nested| nested.definition.shape.clone());
+            let id = shown.id.clone();
+            agents.push(AgentDefinition {
+                id,
+                spec: spec.clone(),
+                model,
+                toolbox,
+                list,
+                offer: Default::default(),
+            });
+            members.push(Member { agent: agent.clone(), nested });
+        }
+        for nested in members.iter().filter_map(|member| member.nested.as_ref()) {
+            secrets.extend(nested.definition.registered.known_secrets.iter().cloned());
+            settings.warnings.extend(nested.unmatched.iter().map(Unmatched::to_string));
+            settings.required.extend(&nested.settings.required);
+        }
+
+        let hooks = if purpose == Purpose::Run { self.hooks.clone() } else { Vec::new() };
+        let definition = SwarmDefinition {
+            conditions: self.edges.iter().map(|edge| edge.condition.clone()).collect(),
+            registered: Registered::new(registry, secrets.into_iter().collect()),
+            screens_outputs: hooks.iter().any(|hook| screens_outputs(&**hook)),
+            limits: self.limits,
+            shape: shape.into(),
+            agents,
+            positions,
+            graph,
+            answer,
+            gate,
+            hooks,
+        };
+        Ok(Team { definition, members, permissions: self.permissions.clone(), settings, unmatched })
+    }
+
+    fn register(&mut self) -> Result<Registry, BuildError> {
+        let registry = self.registry.get_or_insert_default().clone();
+        for tools in std::mem::take(&mut self.unregistered) {
+            let added = match tools {
+                Unregistered::One(connector) => registry.add(connector),
+                Unregistered::Set(toolset) => registry.add_toolset(toolset),
+            };
+            added.map_err(|clash| Place::Tools.has(clash))?;
+        }
+        Ok(registry)
+    }
+
+    fn check_agent(
+        &self,
+        position: usize,
+        spec: &AgentSpec,
+        model: Option<&Model>,
+        purpose: Purpose,
+    ) -> Result<(), BuildError> {
+        let mistake = |key, why: &str| {
+            Err(Place::Agent(position, key).has(format!("agent `{}` {why}", spec.id)))
+        };
+        if spec.max_steps == 0 {
+            return mistake("max_steps", "needs a `max_steps` of at least 1");
+        }
+        if let Some(Err(why)) = spec.output.as_ref().map(Schema::compile) {
+            return mistake("output", &format!("has an `output` that cannot be used: {why}"));
+        }
+        match (model, &spec.model) {
+            _ if purpose == Purpose::Replay => Ok(()),
+            (None, Some(name)) => mistake(
+                "model",
+                &format!("names the model `{name}`, which the swarm does not have"),
+            ),
+            (None, None) if spec.answers_by_model => {
+                mistake("model", "has no model: give the swarm a default one, or name one")
+            }
+            (Some(model), _) if self.limits.max_cost_usd.is_some() && !model.info.priced => {
+                let why = format!(
+                    "`max_cost_usd` needs a `price` on every model in use, and that of agent `{}` has none: give it one, or turn on the feature `prices`",
+                    spec.id
+                );
+                Err(Place::Limit("max_cost_usd").has(why))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Assembles the swarm that an agent stands for, so that nothing which holds here is lost in there.
+    fn nest(
+        &self,
+        spec: &AgentSpec,
+        secrets: &BTreeSet<Secret>,
+        purpose: Purpose,
+    ) -> Result<Option<Arc<Team>>, BuildError> {
+        let Some(own) = spec.nested.as_ref().and_then(|it| it.downcast_ref::<Self>()) else {
+            return Ok(None);
+        };
+        let mut nested = own.clone().permissions(self.permissions.clone());
+        nested.hooks.extend(self.hooks.iter().cloned());
+        nested.secrets.extend(secrets.iter().cloned());
+        nested.gateway = nested.gateway.or_else(|| self.gateway.clone());
+        nested.models = self.models.clone().into_iter().chain(nested.models).collect();
+        nested.limits = Limits { max_visits: nested.limits.max_visits, ..self.limits };
+        let mut team = nested.assemble_unchecked(purpose)?;
+        own.check_rules(&mut team, purpose)?;
+        Ok(Some(team.into()))
+    }
+
+    /// Refuses each of the builder's own rules that guards nothing by a slip, and notes those that
+    /// match no tool for another reason.
+    fn check_rules(&self, team: &mut Team, purpose: Purpose) -> Result<(), BuildError> {
+        let gate = Gate::new(&self.permissions).map_err(|why| Place::Permissions.has(why))?;
+        if gate.rules().next().is_none() {
+            return Ok(());
+        }
+        let tools = all_tools(team);
+        let names: Vec<_> =
+            tools.iter().map(|tool| tool.name.as_str()).chain([ASK_HUMAN]).collect();
+        for (place, pattern, when) in gate.rules() {
+            let is_certain = purpose == Purpose::Run
+                && !self.unavailable.iter().any(|could| could(&pattern.text));
+            if names.iter().any(|name| pattern.matches(name)) {
+                let covered: Vec<_> =
+                    tools.iter().filter(|tool| pattern.matches(&tool.name)).collect();
+                if is_certain {
+                    check_conditions(pattern, when, &covered).map_err(|why| place.has(why))?;
+                }
+                continue;
+            }
+            let lost = Unmatched { pattern: pattern.text.clone(), agent: None, place };
+            if let Some(meant) = near_miss(pattern, &names).filter(|_| is_certain) {
+                return Err(place.has(format!("{lost}; did you mean `{meant}`?")));
+            }
+            team.unmatched.push(lost);
+        }
+        Ok(())
+    }
+}
+
+fn check_limits(limits: &Limits) -> Result<(), BuildError> {
+    let positive = [
+        ("max_visits", limits.max_visits > 0),
+        ("concurrency", limits.concurrency > 0),
+        ("max_result_bytes", limits.max_result_bytes > 0),
+        ("max_cost_usd", limits.max_cost_usd.is_none_or(|dollars| dollars > 0.0)),
+    ];
+    match positive.into_iter().find(|(_, is_positive)| !is_positive) {
+        Some((name, _)) => {
+            Err(Place::Limit(name).has(format!("the limit `{name}` must be more than 0")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn is_mountable(mount: &Pattern, catalog: &Catalog, toolbox: &Toolbox) -> bool {
+    catalog.get(&mount.text).is_some()
+        || toolbox.built_in_names().chain([ASK_HUMAN]).any(|name| mount.matches(name))
+        || (mount.is_glob() && catalog.connectors().iter().any(|tool| mount.matches(tool.name())))
+}
+
+/// The tools that a swarm's rules speak of: its own, and those of the swarms within it.
+fn all_tools(team: &Team) -> Vec<Arc<ToolSpec>> {
+    let catalog = team.definition.registered.registry.catalog();
+    let registered = catalog.connectors().iter().map(|tool| tool.spec().clone());
+    let built_in = team.definition.agents.iter().flat_map(|agent| &agent.toolbox.built_in);
+    let nested =
+        team.members.iter().filter_map(|member| member.nested.as_deref()).flat_map(all_tools);
+    registered.chain(built_in.map(|tool| tool.spec.clone())).chain(nested).collect()
+}

@@ -1,0 +1,163 @@
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use korch_core::{Content, Error, ErrorCode, Registry, RunId, Secrets, ToolList};
+use korch_journal::store::Runs;
+use korch_journal::{Recording, Report, Shape};
+
+use super::assemble::Purpose;
+use super::builder::SwarmBuilder;
+use super::launch::Launch;
+use super::open::{Earlier, Source};
+use super::run::Run;
+use crate::definition::{BuildError, Unmatched};
+use crate::executor::Team;
+
+/// Agents, their edges and their tools, checked and ready to run.
+///
+/// A swarm serves any number of runs at once and keeps nothing of them. Clones share it.
+#[derive(Clone)]
+pub struct Swarm {
+    team: Arc<Team>,
+    /// What it was made from, so that it can be made again inside another swarm.
+    blueprint: Arc<SwarmBuilder>,
+}
+
+impl Swarm {
+    /// Begins to describe a swarm.
+    pub fn builder() -> SwarmBuilder {
+        SwarmBuilder::default()
+    }
+
+    /// A new run. Await it for the [`Run`], or [`start`](Launch::start) it for a handle.
+    pub fn run(&self, objective: impl Into<Content>) -> Launch {
+        Launch::new(self.team.clone(), Source::New).objective(objective)
+    }
+
+    /// Goes on with a run of the store: after a decision, a crash or a failure. Finished steps
+    /// stand, while instructions, tools, permissions and limits are this swarm's.
+    pub fn resume(&self, run_id: impl Into<String>) -> Launch {
+        Launch::new(self.team.clone(), Source::Resume(stored(run_id)))
+    }
+
+    /// A new run that begins with the steps of a stored one, up to and including the one of this
+    /// [number](korch_journal::Step::number). No later approval carries over, and a side effect
+    /// that the original made later is not made again unasked.
+    pub fn fork(&self, run_id: impl Into<String>, step: usize) -> Launch {
+        Launch::new(self.team.clone(), Source::Fork(stored(run_id), step))
+    }
+
+    /// The runs in the swarm's store.
+    ///
+    /// # Errors
+    /// `INVALID` if it has no store.
+    pub fn runs(&self) -> Result<Runs, Error> {
+        let none = "the swarm has no store: give its builder one with `.store(..)`";
+        self.team.runs().ok_or_else(|| Error::invalid(none))
+    }
+
+    /// The swarm's tools.
+    pub fn registry(&self) -> &Registry {
+        &self.team.definition.registered.registry
+    }
+
+    /// The registered tools that some agent mounts and no rule denies, as they are now.
+    pub fn mounted_tools(&self) -> ToolList {
+        let swarm = &self.team.definition;
+        let toolboxes: HashMap<_, _> =
+            swarm.agents.iter().map(|it| (Arc::as_ptr(&it.toolbox), &it.toolbox)).collect();
+        let usable: Vec<_> =
+            toolboxes.into_values().map(|it| it.tools(&swarm.registered, &swarm.gate)).collect();
+        let catalog = self.registry().catalog();
+        let is_mounted = |name| usable.iter().any(|tools| tools.get(name).is_some());
+        catalog
+            .connectors()
+            .iter()
+            .filter(|tool| is_mounted(tool.name()))
+            .map(|tool| tool.spec().clone())
+            .collect()
+    }
+
+    /// The swarm's agents and edges.
+    pub fn shape(&self) -> &Shape {
+        &self.team.definition.shape
+    }
+
+    /// The mounts and rules that match no tool. Each run's report warns of them.
+    pub fn unmatched(&self) -> &[Unmatched] {
+        &self.team.unmatched
+    }
+
+    /// What the swarm masks: the secrets of its gateways and connectors, and those it was given.
+    pub fn secrets(&self) -> Secrets {
+        self.team.secrets()
+    }
+
+    /// The swarm as an [executor](crate::executor) has it.
+    pub fn team(&self) -> &Arc<Team> {
+        &self.team
+    }
+}
+
+fn stored(run_id: impl Into<String>) -> Earlier {
+    Earlier::Stored(RunId::from(run_id.into()))
+}
+
+impl SwarmBuilder {
+    /// Checks the swarm, and makes it.
+    ///
+    /// # Errors
+    /// The first mistake that can be known before a run.
+    pub fn build(mut self) -> Result<Swarm, BuildError> {
+        Ok(Swarm { team: self.assemble(Purpose::Run)?.into(), blueprint: self.into() })
+    }
+
+    /// Runs the swarm against a recording alone: it needs no gateway, connector or store, and uses
+    /// none. The run fails with `REPLAY_DIVERGED` where the swarm does anything else.
+    ///
+    /// # Errors
+    /// As [`build`](Self::build).
+    pub fn replay(mut self, recording: Recording) -> Result<Launch, BuildError> {
+        self.settings.runs = None;
+        self.settings.on_pause = None;
+        Ok(Launch::new(self.assemble(Purpose::Replay)?.into(), Source::Replay(recording)))
+    }
+
+    /// A whole offline test: replays the export in this file, and returns the replayed run.
+    ///
+    /// # Errors
+    /// `REPLAY_DIVERGED`, showing the difference, unless it goes and ends as the recorded one did.
+    pub async fn check_replay(self, export: impl AsRef<std::path::Path>) -> Result<Run, Error> {
+        let recording = Recording::from_file(export)?;
+        let recorded = recording.report();
+        let run = self.replay(recording)?.await?;
+        // The replay itself fails on another step, output or answer, but not on another way to stop.
+        let end = |report: &Report| (report.status, report.error.as_ref().map(|error| error.code));
+        let show = |report: &Report| match &report.error {
+            Some(error) => format!("{} ({error})", report.status),
+            None => report.status.to_string(),
+        };
+        match run.error() {
+            Some(error) if error.code == ErrorCode::ReplayDiverged => Err(error.clone()),
+            _ if end(&recorded) == end(run.report()) => Ok(run),
+            _ => {
+                let (then, now) = (show(&recorded), show(run.report()));
+                let why = format!("the run ends otherwise than recorded:\n-{then}\n+{now}");
+                Err(Error::new(ErrorCode::ReplayDiverged, why))
+            }
+        }
+    }
+}
+
+impl From<Swarm> for SwarmBuilder {
+    fn from(swarm: Swarm) -> Self {
+        Arc::unwrap_or_clone(swarm.blueprint)
+    }
+}
+
+impl fmt::Debug for Swarm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Swarm").field("shape", self.shape()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+use std::fmt;
+use std::future::{IntoFuture, pending};
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use korch_core::{CallContext, Content, Error};
+use korch_journal::{Decision, EventSender, Pause, Status};
+
+use super::handle::RunHandle;
+use super::open::{Caller, Earlier, Opening, Source};
+use super::run::Run;
+use crate::executor::{Executor, Team};
+use crate::steps::pause_handler;
+
+/// A run that is about to begin or go on. Await it for the [`Run`], or [`start`](Self::start) it.
+///
+/// Dropping the future stops the work, and leaves a stored run to be resumed. `Err` means that
+/// nothing ran; a run that failed is a `Run`.
+#[must_use = "nothing runs until this is awaited or started"]
+pub struct Launch(pub(super) Opening);
+
+impl Run {
+    /// Goes on, with the same typed values: after decisions, a failure or an interrupt.
+    pub fn resume(self) -> Launch {
+        self.launch(Source::Resume(Earlier::of(&self.active)))
+    }
+
+    /// As [`Swarm::fork`](crate::Swarm::fork), with or without a store.
+    pub fn fork(&self, step: usize) -> Launch {
+        self.launch(Source::Fork(Earlier::of(&self.active), step))
+    }
+
+    /// A new run in which each agent goes on with its conversation from this completed one.
+    pub fn follow_up(&self, objective: impl Into<Content>) -> Launch {
+        // A run that completed here cannot change, so a chat need not read its past from the store.
+        let is_whole = self.executor.is_none() && self.status() == Status::Completed;
+        let mut launch = self.launch(Source::New).objective(objective);
+        launch.0.after = Some(if is_whole {
+            Earlier::Held(self.active.clone())
+        } else {
+            Earlier::of(&self.active)
+        });
+        launch
+    }
+
+    /// A launch that has the values, the pause handler and the executor of this run.
+    fn launch(&self, source: Source) -> Launch {
+        let caller = Caller {
+            values: self.active.context.values.clone(),
+            on_pause: self.active.context.on_pause.clone(),
+            events: None,
+            executor: self.executor.clone(),
+        };
+        Launch(Opening { caller, ..Opening::new(self.active.team.clone(), source) })
+    }
+}
+
+impl Launch {
+    pub(super) fn new(team: Arc<Team>, source: Source) -> Self {
+        Self(Opening::new(team, source))
+    }
+
+    /// Sets the objective of a new run. In a replay it stands in place of the recorded one, and a
+    /// difference fails the replay like any other.
+    pub fn objective(mut self, objective: impl Into<Content>) -> Self {
+        self.0.objective = Some(objective.into());
+        self
+    }
+
+    /// Sets the id of a new run or a fork, in place of a random one: up to 200 bytes, with no
+    /// control character. An id that the store has is refused, so this also guards against
+    /// starting the same job twice.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.0.id = Some(id.into().into());
+        self
+    }
+
+    /// Has a new run go on with the conversations of a completed one in the store, as a chat does.
+    pub fn after(mut self, run_id: impl Into<String>) -> Self {
+        self.0.after = Some(Earlier::Stored(run_id.into().into()));
+        self
+    }
+
+    /// Gives the run a value that handlers, hooks and agents find by its type. It is not stored,
+    /// so a resume in another process needs it again: see [`requires`](crate::SwarmBuilder::requires).
+    pub fn with<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.0.caller.values.insert(value);
+        self
+    }
+
+    /// Stores a label with the run, which its [summary](korch_journal::store::RunSummary) shows. Secrets
+    /// are masked in it.
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// As [`SwarmBuilder::on_pause`](crate::SwarmBuilder::on_pause), for this run alone.
+    pub fn on_pause<F>(
+        mut self,
+        handler: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output: Into<Option<Decision>>> + Send + 'static,
+    {
+        self.0.caller.on_pause = Some(pause_handler(handler));
+        self
+    }
+
+    /// Has this executor's workers carry out the run, while this process only follows it. The run
+    /// goes on without this process, and a decision wakes it without a resume.
+    pub fn on(mut self, executor: impl Executor) -> Self {
+        self.0.caller.executor = Some(Arc::new(executor));
+        self
+    }
+
+    /// Starts the run on a task of its own, and returns its events and controls.
+    ///
+    /// # Errors
+    /// When nothing ran: `RUN_EXISTS`, `RUN_NOT_FOUND`, `RUN_BUSY`, `RUN_CANCELLED`,
+    /// `STORE_FAILED` or `INVALID`.
+    pub async fn start(mut self) -> Result<RunHandle, Error> {
+        let (sender, events) = EventSender::channel();
+        self.0.caller.events = Some(sender);
+        let executor = self.0.caller.executor.clone();
+        Ok(RunHandle::spawn(self.0.open().await?, executor, events))
+    }
+}
+
+impl IntoFuture for Launch {
+    type Output = Result<Run, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let executor = self.0.caller.executor.clone();
+        // Boxed, so that the run's future stays small (`fanout_10000`).
+        let opening = Box::pin(self.0.open());
+        async move {
+            let active = opening.await?;
+            Ok(Run::drive(active, executor, pending()).await)
+        }
+        .boxed()
+    }
+}
+
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch").field("id", &self.0.id).finish_non_exhaustive()
+    }
+}

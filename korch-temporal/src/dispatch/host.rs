@@ -1,0 +1,256 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use korch_core::{Error, ErrorCode, RunValues};
+use korch_journal::state::AgentPhase;
+use korch_journal::store::{Delivered, IndexChange, Topic};
+use korch_journal::{Digest, Path, Record, Recording, RunEntry, Status, Stop};
+use korch_swarm::Swarm;
+use korch_swarm::executor::{ActiveRun, Part, Task, TaskEnd, Team};
+
+use super::cache::Cache;
+use super::engine::Engine;
+use super::job::{Job, News, TaskReport, Ticket, Verdict};
+use super::store::SharedRuns;
+
+/// How often a worker looks for decisions that its engine has not been told of.
+const RELAY_INTERVAL: Duration = Duration::from_millis(250);
+/// How many characters of an error travel through the engine. The journal has all of them.
+const MAX_ERROR_CHARS: usize = 10_000;
+
+/// Carries out the tasks of any run of one swarm, for an [`Engine`].
+///
+/// An `Err` from a method is never the run's failure: the store was away, or a later try has taken
+/// over. The engine is to try again.
+pub struct Host {
+    team: Arc<Team>,
+    version: Digest,
+    values: RunValues,
+    cache: Cache,
+}
+
+impl Host {
+    /// A host for this swarm.
+    ///
+    /// # Errors
+    /// `INVALID` unless the swarm's store can be [shared](korch_journal::store::Store::shared).
+    pub fn new(swarm: &Swarm) -> Result<Self, Error> {
+        let team = swarm.team().clone();
+        SharedRuns::of(&team)?;
+        Ok(Self {
+            version: team.version(),
+            team,
+            values: RunValues::default(),
+            cache: Cache::default(),
+        })
+    }
+
+    /// Gives every run a value, as [`Launch::with`](korch_swarm::Launch::with) gives it to one.
+    #[must_use]
+    pub fn with<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.values.insert(value);
+        self
+    }
+
+    /// Checks that it has each value that the swarm requires.
+    ///
+    /// # Errors
+    /// `INVALID`, naming the type of one that it lacks.
+    pub fn check_values(&self) -> Result<(), Error> {
+        self.team.check_values(&self.values)
+    }
+
+    /// Works on a task until it has ended or can only wait for people. Each try has a higher epoch
+    /// than the one before, which it fences off. Once `stop` is ready no further step begins.
+    pub async fn run_task(
+        &self,
+        ticket: &Ticket,
+        task: Task,
+        epoch: i64,
+        stop: impl Future<Output = ()>,
+    ) -> Result<TaskReport, Error> {
+        if let Some(refusal) = self.refusal(ticket) {
+            return Ok(TaskReport(Verdict::Refused(refusal)));
+        }
+        let runs = SharedRuns::of(&self.team)?;
+        let round = self.team.path_of(task.agent, task.round)?;
+        let path = if let Part::Item(item) = task.part { round.item(item) } else { round.clone() };
+        let claim =
+            runs.shared()?.claim_part(&ticket.run, &ticket.id.to_string(), &path, epoch).await?;
+        let Some(lease) = claim else { return Ok(TaskReport(Verdict::Void)) };
+        let excerpt = self.excerpt(&runs, ticket, &task, &round, &path).await?;
+        let run = ActiveRun::of_task(self.team.clone(), excerpt, Some(lease), self.values.clone());
+
+        // Working on a failed task would resume it, and that is for a person to ask.
+        let phase = run.journal().state().conversation(path.as_str()).map(|it| it.phase.clone());
+        if let Some(AgentPhase::Failed(failure)) = phase {
+            let since =
+                runs.shared()?.excerpt(&ticket.run, &[Topic::steps(&path)], ticket.since).await?;
+            if since.iter().any(|record| IndexChange::of(record).closes.is_none()) {
+                return Ok(failed(&failure));
+            }
+        }
+        // The store wakes the run's watch only from now on.
+        run.journal().catch_up().await?;
+
+        let stopping = async {
+            stop.await;
+            run.stop();
+            std::future::pending().await
+        };
+        let end = tokio::select! {
+            biased;
+            never = stopping => never,
+            end = run.run_task(&task) => end?,
+        };
+        match end {
+            None => Ok(TaskReport(Verdict::Void)),
+            Some(TaskEnd::Waiting(_)) if run.is_stopping() => {
+                Err(Error::new(ErrorCode::EngineFailed, "the worker was told to stop"))
+            }
+            Some(TaskEnd::Failed(error)) => Ok(failed(&error)),
+            Some(end) => Ok(TaskReport(Verdict::Ended(end))),
+        }
+    }
+
+    /// The decisions on a run, without the first so many records of its [inbox](Job::inbox_read).
+    pub async fn news(&self, ticket: &Ticket, skip: usize) -> Result<News, Error> {
+        let inbox = SharedRuns::of(&self.team)?.0.store().inbox(&ticket.run, skip).await?;
+        let task = |Delivered { record, .. }: &Delivered| self.team.task_of(record.path()?);
+        let decided =
+            self.refusal(ticket).map_or_else(|| Ok(inbox.iter().filter_map(task).collect()), Err);
+        Ok(News { decided, inbox_read: skip.saturating_add(inbox.len()) })
+    }
+
+    /// Records how a run stands once its job has no task to give and none is out. Returns false if
+    /// it would be paused, but has decisions that the job has yet to take.
+    pub async fn conclude(&self, job: &Job) -> Result<bool, Error> {
+        let runs = SharedRuns::of(&self.team)?;
+        let stop = match job.given_up.clone().or_else(|| self.refusal(&job.ticket)) {
+            Some(error) => Stop::failed(error),
+            None => self.stop_of(&runs, job).await?,
+        };
+        let mut next = job.clone();
+        next.ticket.id = Digest::random();
+        let next = (stop.status == Status::Paused).then(|| next.handover()).transpose()?;
+        let stopped = Record::of_run(RunEntry::Stopped(stop.into()));
+        let Ticket { run, id, .. } = &job.ticket;
+        runs.shared()?
+            .rest(run, &id.to_string(), stopped, next.as_ref().zip(Some(job.inbox_read)))
+            .await
+    }
+
+    /// Tells the engine of decisions, which know only the store, and of runs whose submitter ended
+    /// before it could. It never returns: every worker runs it beside its tasks.
+    pub async fn relay(&self, engine: &dyn Engine) -> std::convert::Infallible {
+        let mut is_failing = false;
+        loop {
+            tokio::time::sleep(RELAY_INTERVAL).await;
+            self.cache.forget_unused();
+            match self.announce_all(engine).await {
+                Err(error) if !is_failing => {
+                    tracing::warn!("decisions cannot be passed on for now: {error}");
+                    is_failing = true;
+                }
+                announced => is_failing = announced.is_err(),
+            }
+        }
+    }
+
+    async fn announce_all(&self, engine: &dyn Engine) -> Result<(), Error> {
+        let runs = SharedRuns::of(&self.team)?;
+        let store = runs.shared()?;
+        let announce = async |(job, inbox_len): (String, usize)| {
+            let job = Job::read(&job)?;
+            engine.wake(&job, inbox_len > job.inbox_read).await?;
+            store.announced(&job.ticket.run, &job.ticket.id.to_string(), inbox_len).await
+        };
+        let jobs = futures::stream::iter(store.unannounced(engine.queue()).await?);
+        jobs.map(announce).buffer_unordered(32).fold(Ok(()), async |all, one| all.and(one)).await
+    }
+
+    fn refusal(&self, ticket: &Ticket) -> Option<Error> {
+        (ticket.version != self.version).then(|| {
+            Error::invalid(format!(
+                "run {} is of version {} of the swarm, and a worker has version {}: give every worker of the task queue the same agents, models, permissions and limits, then resume with those",
+                ticket.run, ticket.version, self.version
+            ))
+        })
+    }
+
+    /// What a task needs of its run's journal, and no more.
+    async fn excerpt(
+        &self,
+        runs: &SharedRuns,
+        ticket: &Ticket,
+        task: &Task,
+        round: &Path,
+        path: &Path,
+    ) -> Result<Recording, Error> {
+        let (store, run) = (runs.shared()?, &ticket.run);
+        let mut given = vec![Topic::origin()];
+        for source in &task.inputs {
+            given.push(Topic::ending(&self.team.path_of(source.agent, source.round)?));
+        }
+        let mut own = vec![Topic::steps(path), Topic::ending(path)];
+        let mut records = Vec::new();
+        match task.part {
+            Part::Item(_) => {
+                records = self
+                    .cache
+                    .get((ticket.id, round.clone()), store.excerpt(run, &given, 0))
+                    .await?;
+                given.clear();
+            }
+            Part::Gather(items) => {
+                own.extend((0..items).map(|item| Topic::ending(&round.item(item))))
+            }
+            Part::Whole => {
+                for earlier in 1..task.round {
+                    own.push(Topic::steps(&self.team.path_of(task.agent, earlier)?));
+                }
+            }
+        }
+        records.extend(store.excerpt(run, &[given, own].concat(), 0).await?);
+        let mut excerpt = Recording::new(run, records)?;
+
+        if let Some(earlier) = excerpt.origin().after.clone().filter(|_| task.part == Part::Whole) {
+            let inherited =
+                self.cache.get((ticket.id, Path::default()), runs.0.inheritance(&earlier)).await?;
+            let is_own = |record: &Record| {
+                record.path().is_none_or(|it| it.root_agent() == path.root_agent())
+            };
+            excerpt.inherit(inherited.into_iter().filter(is_own));
+        }
+        let shared: Vec<_> =
+            excerpt.state().missing_content().into_iter().map(Topic::definition).collect();
+        if !shared.is_empty() {
+            excerpt.extend(store.excerpt(run, &shared, 0).await?);
+        }
+        Ok(excerpt)
+    }
+
+    async fn stop_of(&self, runs: &SharedRuns, job: &Job) -> Result<Stop, Error> {
+        let mut topics = vec![Topic::origin()];
+        for (agent, round) in self.team.answering(&job.progress) {
+            topics.push(Topic::ending(&self.team.path_of(agent, round)?));
+        }
+        let run = &job.ticket.run;
+        let excerpt = Recording::new(run, runs.shared()?.excerpt(run, &topics, 0).await?)?;
+        Ok(ActiveRun::of_task(self.team.clone(), excerpt, None, RunValues::default())
+            .stop_at(&job.progress))
+    }
+}
+
+fn failed(error: &Error) -> TaskReport {
+    let message: String = error.message.chars().take(MAX_ERROR_CHARS).collect();
+    TaskReport(Verdict::Ended(TaskEnd::Failed(Error::new(error.code, message))))
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("version", &self.version).finish_non_exhaustive()
+    }
+}
