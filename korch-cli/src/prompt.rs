@@ -115,7 +115,8 @@ impl Prompt<'_> {
     }
 
     async fn read_arguments(&mut self) -> Option<Option<Decision>> {
-        let parsed = self.read_text("All arguments, as JSON").await?.map(|text| text.parse());
+        let parsed =
+            self.read_text("All arguments, as JSON").await?.map(|text| korch::parse_json(&text));
         if let Some(Err(error)) = &parsed {
             self.dialogue.say(format_args!("that is not JSON: {error}\n"));
         }

@@ -286,6 +286,9 @@ impl Connector {
     }
 
     /// Declares that a second call does no more than the first, so it is repeated after a crash.
+    ///
+    /// That must hold for equal arguments alone: a model's own second try, and a fork's, have
+    /// another [idempotency key](crate::CallContext::idempotency_key).
     pub fn idempotent(self) -> Self {
         self.edit_spec(|spec| spec.hints.idempotent = Some(true))
     }

@@ -43,6 +43,16 @@ impl Recording {
         Ok(fork)
     }
 
+    /// Tells a fork of this run of the side effects that have been made here since it began.
+    pub fn news_for_fork(&self, fork: &RunState) -> Option<Record> {
+        let (_, step) = fork.origin().forked_from.as_ref()?;
+        let afresh = self.fork(self.run_id().clone(), *step).ok()?.state();
+        let news = afresh.forked_with().filter(|call| !fork.knows_forked(call));
+        let side_effects: Vec<_> = news.cloned().collect();
+        (!side_effects.is_empty())
+            .then(|| Record::of_run(RunEntry::Forked(Arc::new(Fork { side_effects }))))
+    }
+
     /// How many records there are up to the end of a step. Step 0 ends before any agent starts.
     fn end_of_step(&self, step: usize) -> Result<usize, Error> {
         if step == 0 {
@@ -68,7 +78,9 @@ impl Recording {
                     && let Some(call) = original.side_effect(&key)
                 {
                     let run = Some(self.run_id().clone());
-                    side_effects.push(EarlierCall { result: result_of(step), run, ..call });
+                    let asked =
+                        original.asked_args(&key).filter(|it| call.args.as_ref() != Some(it));
+                    side_effects.push(EarlierCall { asked, result: result_of(step), run, ..call });
                 }
             }
         }

@@ -30,9 +30,8 @@ impl History {
             transcript.extend(&state, &Path::default(), agent.as_str(), u32::MAX);
             transcript.close();
         }
-        // Items start afresh, so the next run's have nothing to do with these.
-        let doubts =
-            state.in_doubt(false).into_iter().filter(|call| call.path.root_item().is_none());
+        let forked = state.forked_with().filter(|call| !state.has_settled(call)).cloned();
+        let doubts = state.in_doubt(false).into_iter().chain(forked);
         let dated = |call: EarlierCall| EarlierCall {
             run: call.run.clone().or_else(|| Some(run.run_id().clone())),
             ..call

@@ -70,6 +70,25 @@ impl Path {
         self.lineage().zip(other.lineage()).all(|(own, other)| own == other)
     }
 
+    /// As [`shares_lineage`](Self::shares_lineage), whatever the items.
+    pub(crate) fn has_agents_of(&self, other: &Self) -> bool {
+        fn agent(part: &str) -> Option<&str> {
+            part.split(Path::RESERVED).next()
+        }
+        self.lineage().zip(other.lineage()).all(|(own, other)| agent(own) == agent(other))
+    }
+
+    /// Whether this is an item's conversation, or works for one.
+    pub(crate) fn is_in_item(&self) -> bool {
+        self.0.contains('[')
+    }
+
+    /// Whether the two belong to different items of one round.
+    pub(crate) fn is_item_beside(&self, other: &Self) -> bool {
+        let shared = self.0.bytes().zip(other.0.bytes()).take_while(|(own, other)| own == other);
+        shared.filter(|(byte, _)| b"[]".contains(byte)).count() % 2 == 1
+    }
+
     fn lineage(&self) -> impl Iterator<Item = &str> {
         let nested = self.0.split('/').skip(1).filter(|part| part.parse::<u32>().is_err());
         std::iter::once(self.root_lineage()).chain(nested.map(without_round))

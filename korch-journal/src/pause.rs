@@ -73,6 +73,9 @@ pub struct EarlierCall {
     pub tool: String,
     /// The arguments. A step has none.
     pub args: Option<Value>,
+    /// The arguments that the model gave a fork's original, if they were changed before the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked: Option<Value>,
     /// What came of it, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,

@@ -1,5 +1,7 @@
 //! A side effect that may have taken effect is not made again without a person's decision.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -229,4 +231,113 @@ async fn a_stuck_model_is_told_and_its_fourth_side_effect_asks() {
 
     let looking = run(lone(&model, [Calls::default().tool("send").read_only()])).await;
     assert_eq!(looking.error().unwrap().code, ErrorCode::LimitReached);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_same_call_of_an_item_asks_in_the_next_round_and_in_a_follow_up() {
+    let made = Calls::default();
+    let model = brain(|request| {
+        Ok(match request.messages {
+            [told] if told.text().ends_with("60") => calls([("pay", slow())]),
+            [_] => calls([("pay", json!({}))]),
+            _ => Reply::say("done"),
+        })
+    });
+    let swarm = || {
+        let lists = Arc::new(AtomicUsize::new(0));
+        // The item in doubt is the first one at first, and the second one after that.
+        let list = move |_| {
+            let items = if lists.fetch_add(1, Relaxed) == 0 { [60, 0] } else { [0, 60] };
+            async move { Ok(items) }
+        };
+        Swarm::builder()
+            .gateway(model.clone())
+            .connector(pay(&made))
+            .add(FnAgent::new("list", list))
+            .add(WorkerAgent::new("each").tools(["pay"]).for_each("list"))
+            .edge("list", "each")
+    };
+    let next_round = run(swarm().edge_if("each", "list", |_| true).answer("each")).await;
+    let follow_up = run(swarm()).await.follow_up("Again.").await.unwrap();
+    for run in [next_round, follow_up] {
+        assert_eq!(doubt_pause(&run).path.root_item(), Some(1));
+    }
+    assert_eq!((made.args().len(), made.args().iter().filter(|it| **it == slow()).count()), (6, 2));
+}
+
+#[tokio::test]
+async fn a_step_in_doubt_holds_up_the_next_of_its_name() {
+    let stubborn = own(AgentSpec::new("a"), |cx| {
+        async {
+            let lost = async |_| Err::<(), _>(ToolError::new("502").in_doubt());
+            cx.step("charge", lost).await.unwrap_err();
+            cx.step("log", async |_| Ok(())).await?;
+            Ok(cx.step("charge", async |_| Ok("twice".to_owned())).await?.into())
+        }
+        .boxed()
+    });
+    let run = run(Swarm::builder().add(stubborn)).await;
+    assert_eq!(doubt_pause(&run).earlier[0].tool, "charge");
+}
+
+/// A stored run whose payment was cut off by a crash, and the swarm around any tool.
+async fn crashed(made: &Calls) -> impl Fn(Connector) -> Swarm + use<> {
+    let store = MemoryStore::new();
+    let model = ScriptedGateway::new().call("pay", slow()).say("done").repeating();
+    let swarm = move |pay| lone(&model, [pay]).store(store.clone()).build().unwrap();
+    let run = swarm(pay(made)).run("Pay.").id("r");
+    tokio::time::timeout(Duration::from_secs(1), run).await.unwrap_err();
+    swarm
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_hint_or_description_does_not_end_a_doubt() {
+    let made = Calls::default();
+    let swarm = crashed(&made).await;
+    let asked = swarm(pay(&made).idempotent()).resume("r").await.unwrap();
+    asked.decide(doubt_pause(&asked), Decision::Approve).await.unwrap();
+
+    let again = swarm(pay(&made).description("Pays in euros now.")).resume("r").await.unwrap();
+    assert!(doubt_pause(&again).reason.as_ref().unwrap().contains("changed"));
+    let ended = decide_all(again, Decision::Reject(String::new())).await;
+    assert_eq!(
+        (ended.status(), doubts(&ended).len(), made.names().len()),
+        (Status::Completed, 1, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_knows_of_a_lost_try_although_the_next_one_failed() {
+    let refusing =
+        Connector::new("pay", async |_: Value| Err::<(), _>(ToolError::new("duplicate")));
+    let swarm = crashed(&Calls::default()).await(refusing);
+    let ended = decide_all(swarm.resume("r").await.unwrap(), Decision::Approve).await;
+    assert_eq!(ended.status(), Status::Completed);
+    doubt_pause(&swarm.fork("r", 1).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_fork_knows_a_call_that_was_edited_or_made_after_it_and_tells_its_follow_ups() {
+    let made = Calls::default();
+    let model = brain(|request| {
+        Ok(match request.messages.last() {
+            Some(Message::User(_)) => calls([("pay", json!({"cents": 5}))]),
+            _ => Reply::say("done"),
+        })
+    });
+    let swarm = lone(&model, [made.tool("pay").destructive()]).store(MemoryStore::new());
+    let swarm = swarm.build().unwrap();
+    let original = swarm.run("Pay.").await.unwrap();
+    let early = swarm.fork(original.id(), 1).await.unwrap();
+    let original = decide_all(original, Decision::ApproveWith(json!({"cents": 4}))).await;
+
+    let early = decide_all(early, Decision::Approve).await;
+    let late = swarm.fork(original.id(), 1).await.unwrap();
+    for fork in [early, late] {
+        assert_eq!(doubt_pause(&fork).earlier[0].args, Some(json!({"cents": 4})));
+        let fork = decide_all(fork, Decision::Reject(String::new())).await;
+        let next = swarm.run("Again.").after(fork.id()).await.unwrap();
+        assert_eq!(doubt_pause(&next).earlier_result(), Some("pay done"));
+    }
+    assert_eq!(made.names().len(), 1);
 }

@@ -208,3 +208,14 @@ async fn a_providers_instructions_reach_only_the_agents_that_mount_its_tools() {
     let replayed = lone(&model, []).add(WorkerAgent::new("b")).replay(run.recording()).unwrap();
     assert_eq!(replayed.await.unwrap().status(), Status::Completed);
 }
+
+#[test]
+fn a_tool_that_lists_no_arguments_hides_no_slip_in_a_glob_rule() {
+    let build = |tools: &[Connector]| {
+        let rule = Rule::from("dep*").when("tagret", "production");
+        lone(&calling(json!({})), tools.to_vec()).deny([rule]).build().map(drop)
+    };
+    let tools = [Connector::new("depot", async |_: Value| Ok(())), deploy(&Calls::default())];
+    build(&tools[..1]).unwrap();
+    assert!(build(&tools).unwrap_err().to_string().contains("`target`"));
+}

@@ -24,7 +24,7 @@ pub struct Approve {
     #[command(flatten)]
     target: Target,
     /// Run the call with these arguments instead
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| text.parse::<Value>())]
+    #[arg(long, value_name = "JSON", value_parser = korch::parse_json)]
     args: Option<Value>,
 }
 

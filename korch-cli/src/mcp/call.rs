@@ -1,7 +1,6 @@
 use korch::{
     CallContext, CallHost, Connector, ErrorCode, Notice, Question, Response, Toolset, async_trait,
 };
-use serde_json::Value;
 
 use super::Servers;
 use crate::exit::{CommandResult, Exit, Failure};
@@ -21,8 +20,11 @@ pub struct Call {
 
 impl Call {
     pub async fn execute(self, servers: &Servers) -> CommandResult {
-        let args: Value = serde_json::from_str(&self.args)
-            .map_err(|why| Failure::refused(format_args!("the arguments are not JSON: {why}")))?;
+        let args = korch::parse_json(&self.args).map_err(|why| {
+            Failure::refused(format_args!(
+                "the arguments are not JSON that can be sent as it is: {why}"
+            ))
+        })?;
         servers
             .with_server(&self.name, async |server, config| {
                 let tool = self.find(server.connectors(), config.tool_prefix())?;
@@ -35,7 +37,7 @@ impl Call {
                 for image in &content.images {
                     output::note(format_args!("note: an {} is not shown", image.media_type()));
                 }
-                output::product(&output::masked(content.text))?;
+                output::product(&korch::mask_credentials(&output::masked(content.text)))?;
                 Ok(Exit::Done)
             })
             .await

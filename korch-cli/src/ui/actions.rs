@@ -139,7 +139,7 @@ fn decision(pause: &Pause, form: &HashMap<String, String>) -> Result<Decision, P
     let text = || form.get("text").cloned().unwrap_or_default();
     Ok(match form.get("decision").map(String::as_str) {
         Some("approve") => Decision::Approve,
-        Some("edit") => match serde_json::from_str(&text()) {
+        Some("edit") => match korch::parse_json(&text()) {
             Ok(args) if pause.args.as_ref() == Some(&args) => Decision::Approve,
             Ok(args) => Decision::ApproveWith(args),
             Err(why) => {

@@ -15,6 +15,7 @@ use super::escapes::{Escapes, plain_form};
 use super::secret::Secret;
 use super::spans::{MASK, Span, masked, merged};
 use super::weak::WeakSecrets;
+use super::wrapped::Unwrapped;
 use crate::schema::Schema;
 
 /// A shorter form of a secret would be found in ordinary text.
@@ -151,6 +152,9 @@ impl Known {
             spans.extend(
                 escaped.map(|span| source_of(span.start).start..source_of(span.end - 1).end),
             );
+        }
+        if let Some(joined) = Unwrapped::of(text).filter(|joined| self.may_be_in(&joined.bytes)) {
+            spans.extend(self.forms_in(&joined.bytes).into_iter().map(|it| joined.source_of(it)));
         }
         // A percent-decoded form need not be whole characters.
         for span in &mut spans {

@@ -11,6 +11,7 @@ mod spans;
 #[cfg(test)]
 mod tests;
 mod weak;
+mod wrapped;
 
 pub use credentials::mask_credentials;
 pub use known::Secrets;

@@ -385,3 +385,18 @@ fn no_mix_of_markers_makes_masking_panic() {
         assert!(found("x", &text).iter().all(|secret| text.contains(secret)));
     }
 }
+
+#[test]
+fn a_secret_is_found_across_the_lines_of_base64() {
+    let token = alphanumeric(26);
+    let secrets = knowing(&[&token]);
+    for (width, end) in [(76, "\n"), (64, "\r\n")] {
+        for lead in 0..120 {
+            let encoded = BASE64_STANDARD.encode("x".repeat(lead) + &token + &"y".repeat(70));
+            let lines = encoded.as_bytes().chunks(width).map(|line| str::from_utf8(line).unwrap());
+            let masked = secrets.mask(&lines.collect::<Vec<_>>().join(end)).replace(end, "");
+            assert_eq!(masked, secrets.mask(&encoded), "{lead} bytes before it");
+            assert!(masked.contains(MASK));
+        }
+    }
+}

@@ -12,14 +12,24 @@ use crate::pause::EarlierCall;
 pub(super) struct Doubts {
     /// The calls with no known end, by their root lineage.
     open: BTreeMap<String, Vec<EarlierCall>>,
-    /// What a fork's original did later, by a text that the same call has too.
-    forked: BTreeMap<String, Vec<EarlierCall>>,
+    /// The root lineages in which an item's call was in doubt, by a text that the same call has too.
+    item_lineages: BTreeMap<String, BTreeSet<String>>,
+    /// What a fork's original did later, by its run and step.
+    forked: BTreeMap<CallId, EarlierCall>,
+    /// Those calls, by a text that the same call has too.
+    forked_by_text: BTreeMap<String, BTreeSet<CallId>>,
     /// The calls of other runs that a person has been shown, and has settled.
-    settled: BTreeSet<(RunId, Path, u32)>,
+    settled: BTreeSet<CallId>,
+}
+
+type CallId = (Option<RunId>, Path, u32);
+
+fn id_of(call: &EarlierCall) -> CallId {
+    (call.run.clone(), call.path.clone(), call.step)
 }
 
 /// A tool call is the same anywhere in the run; a step of an agent's own code only in its place.
-fn fork_key(tool: &str, args: Option<&Value>, path: &Path) -> String {
+fn call_text(tool: &str, args: Option<&Value>, path: &Path) -> String {
     match args {
         Some(args) => format!("{tool} {}", canonical(args)),
         None => format!("{tool} @{path}"),
@@ -45,6 +55,10 @@ impl Doubts {
     }
 
     pub fn raise(&mut self, call: EarlierCall) {
+        if call.path.is_in_item() {
+            let text = call_text(&call.tool, call.args.as_ref(), &call.path);
+            self.item_lineages.entry(text).or_default().insert(call.path.root_lineage().into());
+        }
         let lineage = self.open.entry(call.path.root_lineage().into()).or_default();
         lineage.retain(|known| !known.is(&call));
         lineage.push(call);
@@ -63,30 +77,64 @@ impl Doubts {
         if let Some(lineage) = self.open.get_mut(call.path.root_lineage()) {
             lineage.retain(|known| !known.is(call));
         }
-        self.settled.extend(call.run.clone().map(|run| (run, call.path.clone(), call.step)));
+        self.settled.extend(call.run.is_some().then(|| id_of(call)));
+    }
+
+    /// Takes back the settling of a call, since a person is asked about it again.
+    pub fn reopen(&mut self, call: &EarlierCall) {
+        let id = id_of(call);
+        self.settled.remove(&id);
+        if !self.is_open(call) && !self.forked.contains_key(&id) {
+            self.raise(call.clone());
+        }
+    }
+
+    pub fn is_open(&self, call: &EarlierCall) -> bool {
+        self.in_root_lineage(call.path.root_lineage()).any(|known| known.is(call))
     }
 
     pub fn is_settled(&self, call: &EarlierCall) -> bool {
-        call.run
-            .clone()
-            .is_some_and(|run| self.settled.contains(&(run, call.path.clone(), call.step)))
+        self.settled.contains(&id_of(call))
     }
 
+    fn in_root_lineage(&self, lineage: &str) -> impl Iterator<Item = &EarlierCall> + use<'_> {
+        self.open.get(lineage).into_iter().flatten()
+    }
+
+    /// The doubts that hold up any call of their tool in this conversation.
     pub fn in_lineage(&self, path: &Path) -> impl Iterator<Item = &EarlierCall> {
-        let root = self.open.get(path.root_lineage()).into_iter().flatten();
-        root.filter(|call| call.path.shares_lineage(path))
+        self.in_root_lineage(path.root_lineage()).filter(|call| holds_up(call, path))
+    }
+
+    /// Items start afresh, so the doubt of one in an earlier round or run holds up only the same call.
+    pub fn of_earlier_items(&self, tool: &str, args: &Value, path: &Path) -> Vec<EarlierCall> {
+        if self.item_lineages.is_empty() {
+            return Vec::new();
+        }
+        let lineages = self.item_lineages.get(&call_text(tool, Some(args), path));
+        let calls = lineages.into_iter().flatten().flat_map(|it| self.in_root_lineage(it));
+        calls
+            .filter(|call| call.tool == tool && call.args.iter().any(|it| json_equal(it, args)))
+            .filter(|call| call.path.has_agents_of(path) && !holds_up(call, path))
+            .filter(|call| call.run.is_some() || !call.path.is_item_beside(path))
+            .cloned()
+            .collect()
     }
 
     pub fn forked(&self) -> impl Iterator<Item = &EarlierCall> {
-        self.forked.values().flatten()
+        self.forked.values()
     }
 
-    pub fn set_forked(&mut self, calls: &[EarlierCall]) {
-        self.forked.clear();
-        for call in calls {
-            let key = fork_key(&call.tool, call.args.as_ref(), &call.path);
-            self.forked.entry(key).or_default().push(call.clone());
+    pub fn knows_forked(&self, call: &EarlierCall) -> bool {
+        self.forked.get(&id_of(call)) == Some(call)
+    }
+
+    pub fn add_forked(&mut self, call: &EarlierCall) {
+        for args in [call.args.as_ref()].into_iter().chain(call.asked.iter().map(Some)) {
+            let text = call_text(&call.tool, args, &call.path);
+            self.forked_by_text.entry(text).or_default().insert(id_of(call));
         }
+        self.forked.insert(id_of(call), call.clone());
     }
 
     /// The original's call that this one repeats: that of the same step, or else the first.
@@ -96,12 +144,17 @@ impl Doubts {
         tool: &str,
         args: Option<&Value>,
     ) -> Option<&EarlierCall> {
-        if self.forked.is_empty() {
-            return None;
-        }
-        let alike = self.forked.get(&fork_key(tool, args, path))?;
-        let alike = alike.iter().filter(|call| !self.is_settled(call));
-        let same = alike.filter(|call| call.args.iter().zip(args).all(|(a, b)| json_equal(a, b)));
+        let alike = self.forked_by_text.get(&call_text(tool, args, path))?;
+        let alike = alike.iter().filter(|id| !self.settled.contains(*id));
+        let same = alike.filter_map(|id| self.forked.get(id)).filter(|call| {
+            args.is_none_or(|args| {
+                call.args.iter().chain(&call.asked).any(|it| json_equal(it, args))
+            })
+        });
         same.min_by_key(|call| (&call.path, call.step) != (path, *step))
     }
+}
+
+fn holds_up(call: &EarlierCall, path: &Path) -> bool {
+    call.path.shares_lineage(path) && (call.run.is_none() || call.path.root_item().is_none())
 }

@@ -322,22 +322,49 @@ impl RunState {
     }
 
     /// The calls of a tool that are in doubt, in this conversation or in one of its lineage: an
-    /// earlier round or turn, a delegate or its caller, a branch.
-    pub fn doubts_about(&self, tool: &str, path: &Path) -> Vec<EarlierCall> {
+    /// earlier round or turn, a delegate or its caller, a branch. With them go the calls with these
+    /// arguments that the agent's items left in doubt in earlier rounds.
+    pub fn doubts_about(&self, tool: &str, args: &Value, path: &Path) -> Vec<EarlierCall> {
         let Some(incidents) = &self.incidents else { return Vec::new() };
         let calls = incidents.doubts.in_lineage(path);
-        calls.filter(|call| call.tool == tool && call.args.is_some()).cloned().collect()
+        let calls = calls.filter(|call| call.tool == tool && call.args.is_some()).cloned();
+        calls.chain(incidents.doubts.of_earlier_items(tool, args, path)).collect()
     }
 
-    /// The side effect of a fork's original that this step would repeat. A step of an agent's own
-    /// code has a name and no arguments.
+    /// Whether this earlier call has no known end, and no person has settled that.
+    pub fn is_in_doubt(&self, call: &EarlierCall) -> bool {
+        self.incidents().doubts.is_open(call)
+    }
+
+    /// The steps of an agent's own code that have this name and are in doubt in this lineage.
+    pub fn doubts_about_step(&self, name: &str, path: &Path) -> Vec<EarlierCall> {
+        let calls = self.incidents().doubts.in_lineage(path);
+        calls.filter(|call| call.tool == name && call.args.is_none()).cloned().collect()
+    }
+
+    /// The side effect of a fork's original that this step would repeat, by the arguments that it
+    /// has now or by the model's own. A step of an agent's own code has a name and no arguments.
     pub fn made_by_original(
         &self,
         key: &StepKey,
         name: &str,
         args: Option<&Value>,
     ) -> Option<&EarlierCall> {
-        self.incidents.as_ref()?.doubts.made_by_original(key, name, args)
+        let doubts = &self.incidents.as_ref()?.doubts;
+        doubts.forked().next()?;
+        let as_asked = || doubts.made_by_original(key, name, Some(&self.asked_args(key)?));
+        doubts.made_by_original(key, name, args).or_else(as_asked)
+    }
+
+    /// A call's arguments before any hook or person changed them.
+    pub(crate) fn asked_args(&self, StepKey(path, step): &StepKey) -> Option<Value> {
+        let conversation = self.conversations.get(path)?;
+        let StepState::Tool(tool) = conversation.step(*step)? else { return None };
+        conversation.call_of(tool)?.arguments.clone().parse().ok()
+    }
+
+    pub(crate) fn knows_forked(&self, call: &EarlierCall) -> bool {
+        self.incidents().doubts.knows_forked(call)
     }
 
     /// The side effects of its original that a fork began with.
@@ -359,7 +386,9 @@ impl RunState {
                 let args = conversation.args_of(tool).unwrap_or_default();
                 (conversation.call_of(tool)?.name.clone(), Some(args))
             }
-            StepState::Effect(effect) if effect.tried == Some(Repeat::Unsafe) => {
+            StepState::Effect(effect)
+                if effect.lost_a_try || effect.tried == Some(Repeat::Unsafe) =>
+            {
                 (effect.name.to_string(), None)
             }
             _ => return None,
@@ -369,6 +398,7 @@ impl RunState {
             agent,
             tool,
             args,
+            asked: None,
             result: None,
             run: None,
             path: path.clone(),

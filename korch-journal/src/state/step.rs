@@ -136,6 +136,8 @@ pub struct ToolStep {
     pub is_edited: bool,
     /// Whether it has had a side effect, or may have.
     pub took_effect: bool,
+    /// Whether a try before the latest had no known end, so that the latest's error proves nothing.
+    pub(super) lost_a_try: bool,
 }
 
 /// How far a tool call has come.
@@ -187,6 +189,8 @@ pub struct EffectStep {
     pub tried: Option<Repeat>,
     /// When its latest try began, in milliseconds since 1970.
     pub(super) since: u64,
+    /// As for a [`ToolStep`].
+    pub(super) lost_a_try: bool,
 }
 
 /// How far a piece of an agent's own code has come.

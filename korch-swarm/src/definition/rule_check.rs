@@ -14,7 +14,8 @@ pub(crate) fn check_conditions(
     covered: &[&Arc<ToolSpec>],
 ) -> Result<(), String> {
     let mut first_fault = None;
-    for tool in covered {
+    // A tool that lists no arguments can meet anything, and would hide a slip of the pen.
+    for tool in covered.iter().filter(|tool| lists_arguments(tool)) {
         match can_meet(when, &tool.schema) {
             Ok(()) => return Ok(()),
             Err(why) => first_fault.get_or_insert((&tool.name, why)),
@@ -27,6 +28,13 @@ pub(crate) fn check_conditions(
         )),
         None => Ok(()),
     }
+}
+
+fn lists_arguments(tool: &ToolSpec) -> bool {
+    let listings = ["properties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"];
+    let mut listings = listings.iter().filter_map(|keyword| tool.schema.as_value().get(keyword));
+    tool.schema.as_value()["additionalProperties"] == false
+        || listings.any(|listing| listing.as_object().is_none_or(|it| !it.is_empty()))
 }
 
 /// The tool that a rule which matches none was most likely meant for.

@@ -40,7 +40,7 @@ pub(crate) async fn drive(
         _ if status != Status::Running => Ok(()),
         Some(executor) => tokio::select! {
             biased;
-            () = interrupt => Ok(()),
+            () = &mut interrupt => Ok(()),
             followed = executor.follow(run) => followed,
         },
         None => {
@@ -61,23 +61,28 @@ pub(crate) async fn drive(
             tokio::select! {
                 biased;
                 stored = journal.commit() => stored,
-                error = overdue(interrupt) => Err(error),
+                error = overdue(&mut interrupt, LAST_COMMIT) => Err(error),
             }
         }
     };
+    let patience = if stored.is_ok() { LAST_COMMIT } else { Duration::ZERO };
     if let Err(error) = stored {
         // Only the report tells of it. The store still has the run as it was.
         journal.push(Record::of_run(RunEntry::Stopped(Stop::failed(error).into())));
     }
     if let Some(lease) = journal.close() {
-        lease.release().await;
+        tokio::select! {
+            biased;
+            () = lease.release() => {}
+            _ = overdue(interrupt, patience) => {}
+        }
     }
 }
 
-async fn overdue(interrupt: impl Future<Output = ()>) -> Error {
+async fn overdue(interrupt: impl Future<Output = ()>, patience: Duration) -> Error {
     interrupt.await;
     // Boxed, so that the run's future stays small.
-    Box::pin(tokio::time::sleep(LAST_COMMIT)).await;
+    Box::pin(tokio::time::sleep(patience)).await;
     let why = "the run was stopped while its store did not answer, so a call that had begun may be in doubt";
     Error::new(ErrorCode::StoreFailed, why)
 }

@@ -50,7 +50,7 @@ pub enum TaskOutcome {
     /// It is a `for_each` over so many items.
     Split(usize),
     /// It failed, or waits for a person. What depends on it does not start unless it is
-    /// [woken](Schedule::wake).
+    /// woken.
     Held,
 }
 

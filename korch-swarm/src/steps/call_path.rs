@@ -102,7 +102,7 @@ impl Call<'_> {
         let permission = self.permission(tool, &args)?;
 
         let is_first_try = state.tried.is_none();
-        let earlier = if is_first_try { self.earlier_calls(tool, Some(&args)) } else { Vec::new() };
+        let earlier = if is_first_try { self.earlier_calls(tool, &args) } else { Vec::new() };
         let is_stuck = is_first_try
             && tool.repeat() != Repeat::ReadOnly
             && matches!(state.call, CallSource::Reply(..))
@@ -137,17 +137,14 @@ impl Call<'_> {
         }
     }
 
-    /// The calls that this one may repeat: those of its tool that are in doubt, and, given its
-    /// arguments, the same call by a fork's original.
-    fn earlier_calls(&self, tool: &Tool, args: Option<&Value>) -> Vec<EarlierCall> {
-        if tool.repeat() != Repeat::Unsafe {
-            return Vec::new();
-        }
+    /// The calls that this one may repeat: those of its tool that are in doubt, whatever its hints
+    /// say by now, and the same call by a fork's original.
+    fn earlier_calls(&self, tool: &Tool, args: &Value) -> Vec<EarlierCall> {
         let (key, name) = (&self.step.key, &self.call.name);
         let state = self.step.scope.journal().state();
-        let mut earlier = state.doubts_about(name, &key.0);
-        if args.is_some() {
-            earlier.extend(state.made_by_original(key, name, args).cloned());
+        let mut earlier = state.doubts_about(name, args, &key.0);
+        if tool.repeat() == Repeat::Unsafe {
+            earlier.extend(state.made_by_original(key, name, Some(args)).cloned());
         }
         earlier
     }
@@ -190,15 +187,22 @@ impl Call<'_> {
 
         let has_changed = pause.schema.as_ref().is_some_and(|shown| *shown != tool.spec.schema)
             || pause.fingerprint.is_some_and(|shown| shown != tool.fingerprint());
-        // A person may have made it the very call that a fork's original made.
-        let edited =
-            Some(&args).filter(|args| state.is_edited && pause.args.as_ref() != Some(args));
-        let earlier =
-            if state.tried.is_none() { self.earlier_calls(tool, edited) } else { Vec::new() };
+        let mut earlier = Vec::new();
+        if state.tried.is_none() {
+            earlier = self.earlier_calls(tool, &args);
+        }
+        // One decision answers for one call of a fork's original, however many were alike.
+        if pause.kind == PauseKind::InDoubt && pause.args.as_ref() == Some(&args) {
+            earlier.retain(|call| self.step.scope.journal().state().is_in_doubt(call));
+        }
         if !has_changed && earlier.is_empty() {
             return Ok(Some(Cleared { args, are_new }));
         }
+        earlier.extend(pause.earlier.iter().cloned());
         let mut again = self.doubt_pause(args, earlier);
+        if pause.kind == PauseKind::InDoubt {
+            again.kind = pause.kind;
+        }
         let why = "the tool's schema, its description or its server has changed since this call was approved";
         again.reason = has_changed.then(|| why.into());
         self.step.raise(again);
@@ -218,7 +222,7 @@ impl Call<'_> {
         if state.tried != Some(Repeat::ReadOnly) || has_delegated {
             self.require_tool()?;
         }
-        if self.tool().map(Tool::repeat).or(state.tried) == Some(Repeat::Unsafe) {
+        if [state.tried, self.tool().map(Tool::repeat)].contains(&Some(Repeat::Unsafe)) {
             self.step.raise(self.approval_pause(PauseKind::InDoubt, self.arguments(state)?));
             return Ok(None);
         }

@@ -18,7 +18,8 @@ impl Cx {
     /// It is guarded like a tool. If the run is cut off while it works, a resume asks a person
     /// whether to do it again, and so does a fork whose original has done it. One that returns an
     /// error has ended, and is done again if that error fails the agent and the run is resumed;
-    /// unless the error is [in doubt](ToolError::in_doubt), in which case that resume asks.
+    /// unless the error is [in doubt](ToolError::in_doubt), in which case that resume asks, and so
+    /// does the next step of that name.
     ///
     /// # Errors
     /// `AGENT_FAILED` with the function's error; `REJECTED` if a person says not to do it again.
@@ -127,11 +128,13 @@ impl Effect<'_> {
                 EffectPhase::Started | EffectPhase::CutOff => step.pause(PauseKind::InDoubt),
                 EffectPhase::New => {
                     let state = step.scope.journal().state();
-                    let Some(earlier) = state.made_by_original(&step.key, self.name, None) else {
+                    let mut earlier = state.doubts_about_step(self.name, &step.key.0);
+                    earlier.extend(state.made_by_original(&step.key, self.name, None).cloned());
+                    if earlier.is_empty() {
                         return Ok(None);
-                    };
+                    }
                     let mut pause = step.pause(PauseKind::InDoubt);
-                    pause.earlier = vec![earlier.clone()];
+                    pause.earlier = earlier;
                     pause
                 }
             };

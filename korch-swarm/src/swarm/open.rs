@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use korch_core::{Content, Error, RunId, RunValues};
+use korch_core::{Content, Error, ErrorCode, RunId, RunValues};
 use korch_journal::store::{Lease, Refusal, Runs};
 use korch_journal::{
     Digest, EventSender, Journal, Origin, Record, Recording, RunEntry, RunState, Status,
@@ -185,7 +185,10 @@ impl Opening {
             }
         };
         let mut journal = Journal::new(recording, events);
-        let opened = opening(&team, &journal.state(), &labels)?;
+        let mut opened = opening(&team, &journal.state(), &labels)?;
+        if lease.is_some() {
+            opened.extend(Box::pin(news_of_original(&team, &journal)).await?);
+        }
         let runs = team.runs().filter(|_| !opened.is_empty());
         // A run that the store has gets its opening through the lease, and a new one with its beginning.
         if let Some((runs, lease)) = runs.clone().zip(lease) {
@@ -255,6 +258,17 @@ async fn reopen(
         }
     }
     Ok((earlier.read(team).await?, lease))
+}
+
+/// What a stored fork's original has done since the fork last looked.
+async fn news_of_original(team: &Arc<Team>, fork: &Journal) -> Result<Option<Record>, Error> {
+    let forked_from = fork.state().origin().forked_from.clone();
+    let Some((original, _)) = forked_from else { return Ok(None) };
+    match store_of(team, &original)?.recording(&original).await {
+        Ok(original) => Ok(original.news_for_fork(&fork.state())),
+        Err(error) if error.code == ErrorCode::RunNotFound => Ok(None),
+        Err(error) => Err(error),
+    }
 }
 
 /// Checks that this swarm can go on with a run that has not completed.

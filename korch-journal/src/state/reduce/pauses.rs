@@ -24,6 +24,11 @@ impl Reducer<'_> {
         }
         if pause.kind == PauseKind::InDoubt {
             self.cut_off(key);
+            // An approval that is void has settled nothing.
+            self.raise_doubt(key);
+            for call in &pause.earlier {
+                self.incidents().doubts.reopen(call);
+            }
         }
         let pause = pause.clone();
         match self.step_mut(key) {

@@ -38,11 +38,20 @@ impl Reducer<'_> {
         match entry {
             RunEntry::Created(origin) => self.state.origin = Some(origin.clone()),
             RunEntry::DoubtsInherited(calls) => {
+                let doubts = &mut self.incidents().doubts;
+                // One with a result is in no doubt: the original of a fork made it.
                 for call in calls.iter() {
-                    self.incidents().doubts.raise(call.clone());
+                    match call.result {
+                        Some(_) => doubts.add_forked(call),
+                        None => doubts.raise(call.clone()),
+                    }
                 }
             }
-            RunEntry::Forked(fork) => self.incidents().doubts.set_forked(&fork.side_effects),
+            RunEntry::Forked(fork) => {
+                for call in &fork.side_effects {
+                    self.incidents().doubts.add_forked(call);
+                }
+            }
             RunEntry::Opened(shape) => {
                 self.state.shape = shape.clone().or(self.state.shape.take());
                 self.state.stop = None;

@@ -70,6 +70,7 @@ impl Reducer<'_> {
                 is_screened: false,
                 is_edited: false,
                 took_effect: false,
+                lost_a_try: false,
             };
             self.step_or(key, StepState::Tool(tool));
             return;
@@ -86,7 +87,8 @@ impl Reducer<'_> {
             ToolEntry::Started { repeat, args } => {
                 tool.args = args.clone().or(tool.args.take());
                 tool.tried = Some(*repeat);
-                tool.took_effect = *repeat == Repeat::Unsafe && !is_cancelled;
+                tool.lost_a_try = tool.took_effect;
+                tool.took_effect |= *repeat == Repeat::Unsafe && !is_cancelled;
                 self.set_tool_phase(key, ToolPhase::Started);
                 self.settle_step(key);
                 self.emit_call(key);
@@ -118,7 +120,7 @@ impl Reducer<'_> {
         if outcome.effects.as_ref().is_some_and(|effects| effects.in_doubt) {
             self.raise_doubt(key);
         } else if outcome.result.error.is_some() {
-            tool.took_effect = false;
+            tool.took_effect = tool.lost_a_try;
         }
     }
 
@@ -138,8 +140,13 @@ impl Reducer<'_> {
     pub(super) fn effect(&mut self, key: &StepKey, entry: &EffectEntry) {
         let at = self.at;
         if let EffectEntry::Requested(name) = entry {
-            let effect =
-                EffectStep { phase: EffectPhase::New, name: name.clone(), tried: None, since: at };
+            let effect = EffectStep {
+                phase: EffectPhase::New,
+                name: name.clone(),
+                tried: None,
+                lost_a_try: false,
+                since: at,
+            };
             self.step_or(key, StepState::Effect(effect));
             return;
         }
@@ -148,6 +155,7 @@ impl Reducer<'_> {
         match entry {
             EffectEntry::Requested(_) => {}
             EffectEntry::Started(repeat) => {
+                effect.lost_a_try |= effect.tried == Some(Repeat::Unsafe);
                 effect.tried = (!is_cancelled).then_some(*repeat);
                 effect.since = at;
                 self.set_effect_phase(key, EffectPhase::Started);

@@ -43,7 +43,7 @@ pub async fn usage_is_exact_at_every_moment(one: &dyn Store, other: &dyn Store) 
     let lease = one.create("r", job_with([replied(first)])).await?;
     let mut total = first;
     // Sums that floats get wrong, less than a nanodollar, and counts that a provider made up.
-    let costs = [(30, 0.2), (0, 0.0), (7, 1e-9), (9, 4e-10), (1 << 40, 1234.567_890_123)];
+    let costs = [(30, 0.2), (0, 0.0), (7, 1e-9), (9, 4e-10), (1 << 40, 1_234.567_890_123)];
     for (tokens, cost) in costs.into_iter().chain([(u64::MAX, 0.0)]) {
         let more = usage(tokens, cost);
         let batches = [
