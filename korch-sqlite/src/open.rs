@@ -71,8 +71,8 @@ fn prepare(connection: &Connection, path: &Path, claims: &Claims) -> Result<()> 
         // SQLite gives its own files the permissions of this one.
         #[cfg(unix)]
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        // With smaller pages, tool results of a kilobyte leave a quarter of each empty.
-        connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
+        // A commit logs whole pages and most records are short, so small pages leave less to sync.
+        connection.execute_batch("PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL")?;
     }
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {

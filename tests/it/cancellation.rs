@@ -67,3 +67,23 @@ async fn a_model_call_is_dropped_at_once_and_keeps_its_text() {
     let stored = swarm.runs().unwrap().recording("r").await.unwrap();
     assert_eq!(stored.transcript("a")[1].text(), "So far, with ");
 }
+
+#[tokio::test]
+async fn a_shutdown_ends_although_another_process_keeps_the_store_locked() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let store = korch::SqliteStore::open(&path).unwrap();
+    let (locks, mut locked) = tokio::sync::mpsc::unbounded_channel();
+    let pay = Connector::new("pay", move |_: Value| {
+        let other = rusqlite::Connection::open(&path).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+        locks.send(other).unwrap();
+        async { Ok("paid") }
+    });
+    let model = ScriptedGateway::new().call("pay", "{}").say("done");
+    let swarm = lone(&model, [pay]).store(store).build().unwrap();
+    let handle = swarm.run("Pay.").start().await.unwrap();
+    let _lock = locked.recv().await.unwrap();
+    let run = tokio::time::timeout(Duration::from_secs(60), handle.shutdown(Duration::ZERO)).await;
+    assert_eq!(run.unwrap().error().unwrap().code, ErrorCode::StoreFailed);
+}

@@ -1,5 +1,6 @@
 use korch::{
     CallContext, CallHost, Connector, ErrorCode, Notice, Question, Response, Toolset, async_trait,
+    mask_credentials,
 };
 
 use super::Servers;
@@ -31,13 +32,13 @@ impl Call {
                 let result = tool.call_with(CallContext::new(Onlooker), args).await;
                 let result = result.map_err(|error| match error.code {
                     ErrorCode::ToolInvalidArguments => Failure::refused(error),
-                    _ => Failure::failed(error),
+                    _ => Failure::failed(mask_credentials(&error.to_string())),
                 })?;
                 let content = result.into_content();
                 for image in &content.images {
                     output::note(format_args!("note: an {} is not shown", image.media_type()));
                 }
-                output::product(&korch::mask_credentials(&output::masked(content.text)))?;
+                output::product(&mask_credentials(&output::masked(content.text)))?;
                 Ok(Exit::Done)
             })
             .await

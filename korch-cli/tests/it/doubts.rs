@@ -49,6 +49,8 @@ fn a_call_after_one_with_no_known_end_shows_both() {
         .says("To run it anyway:");
     assert!(!paused.stderr.contains("--reuse") && !paused.stderr.contains("was cut off while"));
     bench.korch(&format!("answer r {pause} --reuse")).exits(2).says("no earlier result");
+    let twice = r#"'{"what": "rent", "what": "gas"}'"#;
+    bench.korch(&format!("approve r {pause} --args {twice}")).exits(2).says("what");
     bench.korch(&format!("reject r {pause}")).exits(0);
     bench.korch("resume r").exits(0).says(IN_DOUBT);
     bench.korch("show r").prints("ms, rejected)");

@@ -63,6 +63,11 @@ fn a_server_is_added_tried_called_and_removed() {
         "TOOL_EXECUTION_FAILED",
     );
     expect(here, &["call", "demo", "weather"], 2, "TOOL_INVALID_ARGUMENTS");
+    for unclear in [r#"{"city": "Oz", "city": "Bergen"}"#, r#"{"n": 123456789012345678901234}"#] {
+        expect(here, &["call", "demo", "weather", unclear], 2, "sent as it is");
+    }
+    let url = r#"{"city": "postgres://bob:hunter2xy@db"}"#;
+    assert!(!mcp(here, &["call", "demo", "weather", url]).1.contains("hunter2xy"));
     expect(here, &["call", "demo", "wether"], 2, "TOOL_NOT_FOUND");
     expect(here, &["login", "demo"], 2, "`url`");
     expect(here, &["disable", "demo"], 0, "disabled");

@@ -137,7 +137,8 @@ impl Doubts {
         self.forked.insert(id_of(call), call.clone());
     }
 
-    /// The original's call that this one repeats: that of the same step, or else the first.
+    /// The original's call that this one repeats: one that was made with these arguments before one
+    /// that was only asked for with them, and that of the same step before any other.
     pub fn made_by_original(
         &self,
         StepKey(path, step): &StepKey,
@@ -146,12 +147,11 @@ impl Doubts {
     ) -> Option<&EarlierCall> {
         let alike = self.forked_by_text.get(&call_text(tool, args, path))?;
         let alike = alike.iter().filter(|id| !self.settled.contains(*id));
-        let same = alike.filter_map(|id| self.forked.get(id)).filter(|call| {
-            args.is_none_or(|args| {
-                call.args.iter().chain(&call.asked).any(|it| json_equal(it, args))
-            })
-        });
-        same.min_by_key(|call| (&call.path, call.step) != (path, *step))
+        let has = |known: &Option<Value>| known.iter().zip(args).all(|(a, b)| json_equal(a, b));
+        let same = alike.filter_map(|id| self.forked.get(id));
+        let same =
+            same.filter(|call| has(&call.args) || (call.asked.is_some() && has(&call.asked)));
+        same.min_by_key(|call| (!has(&call.args), (&call.path, call.step) != (path, *step)))
     }
 }
 

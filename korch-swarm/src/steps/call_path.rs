@@ -192,13 +192,16 @@ impl Call<'_> {
             earlier = self.earlier_calls(tool, &args);
         }
         // One decision answers for one call of a fork's original, however many were alike.
-        if pause.kind == PauseKind::InDoubt && pause.args.as_ref() == Some(&args) {
+        let is_foreign = |call: &EarlierCall| call.run.is_some();
+        if pause.earlier.iter().any(is_foreign) && pause.args.as_ref() == Some(&args) {
             earlier.retain(|call| self.step.scope.journal().state().is_in_doubt(call));
         }
         if !has_changed && earlier.is_empty() {
             return Ok(Some(Cleared { args, are_new }));
         }
-        earlier.extend(pause.earlier.iter().cloned());
+        if has_changed {
+            earlier.extend(pause.earlier.iter().cloned());
+        }
         let mut again = self.doubt_pause(args, earlier);
         if pause.kind == PauseKind::InDoubt {
             again.kind = pause.kind;

@@ -70,7 +70,9 @@ impl World {
         repeat: Repeat,
     ) -> Result<Value, ToolError> {
         let mut deed = self.deed(&context, name.as_ref(), repeat, None);
-        if self.trouble() == Trouble::Lasting && self.die("work", &deed.key, 6) == 0 {
+        // An agent goes on after a step of this name has failed, so it may fail in any swarm.
+        let may_fail = name.as_ref() == "try" && self.die("try", &input, 2) == 0;
+        if may_fail || (self.trouble() == Trouble::Lasting && self.die("work", &deed.key, 6) == 0) {
             deed.end = End::Refused;
         }
         let value = output(roll((self.seed, &deed.key, input)));
