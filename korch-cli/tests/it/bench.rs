@@ -98,7 +98,7 @@ impl Outcome {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        self.stdout.parse().unwrap()
+        self.stdout.parse().map_err(|why| (why, self)).unwrap()
     }
 }
 

@@ -43,7 +43,8 @@ impl Drop for Worker {
     }
 }
 
-/// Runs a file and approves all that it asks. Returns the run's id, and each report without it.
+/// Runs a file and approves all that it asks. Returns the run's id, and each report without its
+/// random ids.
 fn reports(bench: &Bench, file: &str, place: &str) -> (String, Vec<Value>) {
     let id = rand::random::<u64>().to_string();
     let mut reports = vec![bench.korch(&format!("run {file} --run-id {id} --json {place}")).json()];
@@ -52,7 +53,12 @@ fn reports(bench: &Bench, file: &str, place: &str) -> (String, Vec<Value>) {
         reports.push(bench.korch(&format!("resume {id} --json {place}")).json());
     }
     assert_eq!(reports.last().unwrap()["status"], "completed", "{file}: {reports:#?}");
-    reports.iter_mut().for_each(|report| report["run_id"] = Value::Null);
+    for report in &mut reports {
+        report["run_id"] = Value::Null;
+        for pause in report["pauses"].as_array_mut().unwrap() {
+            pause["id"] = Value::Null;
+        }
+    }
     (id, reports)
 }
 

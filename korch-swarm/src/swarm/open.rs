@@ -157,8 +157,12 @@ impl Opening {
         if journal.state().status() != Status::Running {
             return Ok(None);
         }
-        if !self.labels.is_empty() {
-            runs.label(id, &self.labels).await?;
+        // A run that has ended meanwhile takes no label, and is followed to that end all the same.
+        if !self.labels.is_empty()
+            && let Err(error) = runs.label(id, &self.labels).await
+            && !runs.summary(id).await?.status.is_final()
+        {
+            return Err(error);
         }
         let Caller { values, on_pause, .. } = self.caller.clone();
         Ok(Some(ActiveRun::new(
