@@ -10,9 +10,9 @@ mod manual;
 pub mod serve;
 
 pub use korch_core::{
-    Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Delta,
-    DeltaSink, DuplicateTool, Error, ErrorCode, FieldFilter, Finish, Hints, HumanDuration, Image,
-    InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message, ModelError,
+    Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Context,
+    Delta, DeltaSink, DuplicateTool, Error, ErrorCode, FieldFilter, Finish, Hints, HumanDuration,
+    Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message, ModelError,
     ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price, Progress,
     ProviderToolUse, Question, Reasoning, Registry, Reply, ReplyPart, Response, RunId, RunValues,
     Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest, ToolCall, ToolError,

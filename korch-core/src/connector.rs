@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::call_context::CallContext;
 use crate::code::ErrorCode;
-use crate::context::CallContext;
 use crate::output::{ToolError, ToolOutput};
 use crate::pacer::Pacer;
 use crate::schema::Schema;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use crate::context::Context;
 use crate::message::{Message, Reply, Usage};
 use crate::schema::Schema;
 use crate::secrets::Secret;
@@ -92,6 +93,8 @@ impl Default for Lineage {
 pub struct ModelRequest<'a> {
     /// The id of the agent that asks.
     pub agent: &'a str,
+    /// Whom the run is for. It is not for the model to see.
+    pub context: &'a Context,
     /// The system prompt, which may be empty.
     pub instructions: &'a str,
     /// The whole conversation. Each call in it has an id of its own and is followed by its result.
@@ -113,6 +116,7 @@ impl<'a> ModelRequest<'a> {
     pub fn new(messages: &'a [Message], tools: &'a ToolList) -> Self {
         Self {
             agent: "",
+            context: Context::none(),
             instructions: "",
             messages,
             tools,

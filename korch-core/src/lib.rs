@@ -4,6 +4,7 @@
 //! Programs depend on the `korch` crate, which re-exports all of this.
 
 mod arguments;
+mod call_context;
 mod code;
 mod connector;
 mod context;
@@ -27,9 +28,10 @@ mod tool_list;
 
 pub use arguments::Arguments;
 pub use async_trait::async_trait;
+pub use call_context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
 pub use code::ErrorCode;
 pub use connector::{Connector, Hints, ToolProvider, ToolSpec};
-pub use context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
+pub use context::Context;
 pub use duration::{HumanDuration, InvalidDuration};
 pub use error::Error;
 pub use filter::{FieldFilter, Match, json_equal};

@@ -30,8 +30,8 @@ pub use path::{Path, StepKey};
 pub use pause::{Decision, EarlierCall, Pause, PauseKind};
 pub use record::{
     AgentEntry, CallEffects, CallSource, Definition, Edit, EffectEntry, Ending, Entry, Fork,
-    MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry, Record, Repeat, RunEntry, StepEntry,
-    Stop, ToolEntry, ToolOutcome, WaitEntry, WaitFor, now,
+    InThread, MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry, Purpose, Record, Repeat,
+    RunEntry, StepEntry, Stop, ToolEntry, ToolOutcome, WaitEntry, WaitFor, now,
 };
 pub use recording::Recording;
 pub use report::Report;

@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
+    /// It is a message that waits for the earlier turns of its thread to end.
+    Queued,
     /// A process is driving it.
     Running,
     /// Its process ended in the middle. It can be resumed.
@@ -23,7 +26,8 @@ pub enum Status {
 
 impl Status {
     /// Every status.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
+        Self::Queued,
         Self::Running,
         Self::Interrupted,
         Self::Paused,
@@ -35,6 +39,7 @@ impl Status {
     /// The status as reports write it.
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Queued => "queued",
             Self::Running => "running",
             Self::Interrupted => "interrupted",
             Self::Paused => "paused",

@@ -2,7 +2,7 @@
 
 use korch_core::RunId;
 use korch_journal::store::{Delivered, IndexChange, Refusal, RunQuery, RunSummary};
-use korch_journal::{Pause, Record, Status};
+use korch_journal::{Pause, Record};
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::de::DeserializeOwned;
 
@@ -60,7 +60,7 @@ pub fn inbox(connection: &Connection, run: &str, skip: usize) -> Result<Vec<Deli
 }
 
 fn as_driven(summary: RunSummary, claims: &Claims, claim: Option<Claim>) -> Result<RunSummary> {
-    let held = summary.status == Status::Running && claims.is_held(claim)?;
+    let held = summary.may_be_held() && claims.is_held(claim)?;
     Ok(summary.driven(held))
 }
 

@@ -9,7 +9,7 @@ mod step;
 
 pub use agent::{AgentEntry, Ending};
 pub use line::{Entry, Record, now};
-pub use run::{Definition, Fork, ModelConfig, Origin, RunEntry, Stop};
+pub use run::{Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Stop};
 pub use step::{
     CallEffects, CallSource, Edit, EffectEntry, MessagePart, ModelEntry, OutputEntry, Repeat,
     StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use korch_core::{Content, Error, RunId, Schema, ToolList};
+use korch_core::{Content, Context, Error, RunId, Schema, ToolList};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -46,6 +46,37 @@ pub struct Origin {
     /// The run and the step that it was forked from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<(RunId, usize)>,
+    /// Whom it is for.
+    #[serde(default, skip_serializing_if = "Context::is_none")]
+    pub context: Context,
+    /// Its place in a thread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Arc<InThread>>,
+}
+
+/// What a run is in its thread. A thread is nothing but its runs, each of which follows the last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InThread {
+    /// The thread's id.
+    pub id: Arc<str>,
+    /// What the run is there for.
+    pub purpose: Purpose,
+}
+
+/// What a run of a thread is there for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// Its objective is a message, and it is that message's turn.
+    Message,
+    /// Its message is for this earlier turn. Only if that ends without it is it a turn of its own.
+    Steer(RunId),
+    /// As `Message`, and this earlier turn is to be cancelled.
+    Interrupt(RunId),
+    /// It brings messages from elsewhere. No agent runs.
+    Import,
+    /// It takes the thread back to before this turn. No agent runs.
+    Rewind(RunId),
 }
 
 /// What a fork knows of its original's later course.

@@ -1,8 +1,10 @@
 //! The part of the reducer that a store keeps for each run, so that it can list runs unread.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
+use std::sync::Arc;
 
-use korch_core::{RunId, Usage};
+use korch_core::{Context, RunId, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Entry, ModelEntry, Record, RunEntry, StepEntry};
@@ -34,6 +36,18 @@ pub struct RunSummary {
     pub after: Option<RunId>,
     /// The labels that its callers gave it.
     pub labels: BTreeMap<String, String>,
+    /// The thread that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<Arc<str>>,
+    /// Whom it is for.
+    #[serde(default, skip_serializing_if = "Context::is_none")]
+    pub context: Context,
+    /// Whether it is still queued, or was cancelled then. If not, all before it in its thread has ended.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_unstarted: bool,
+    /// Whether a process or an engine holds it now. See [`driven`](Self::driven).
+    #[serde(skip)]
+    pub is_held: bool,
 }
 
 impl RunSummary {
@@ -49,6 +63,10 @@ impl RunSummary {
             usage: Usage::default(),
             after: None,
             labels: BTreeMap::new(),
+            thread: None,
+            context: Context::default(),
+            is_unstarted: false,
+            is_held: false,
         }
     }
 
@@ -74,6 +92,12 @@ impl RunSummary {
                     text.char_indices().nth(OBJECTIVE_CHARS).map_or(text.len(), |(end, _)| end);
                 self.objective = text[..end].into();
                 self.after.clone_from(&origin.after);
+                self.context.clone_from(&origin.context);
+                self.thread = origin.thread.as_ref().map(|thread| thread.id.clone());
+                if self.thread.is_some() {
+                    self.status = Status::Queued;
+                    self.is_unstarted = true;
+                }
                 self.created_at = at;
                 self.updated_at = at;
             }
@@ -82,6 +106,7 @@ impl RunSummary {
             RunEntry::Opened(_) => {
                 // Not at a stop: a driver can miss a decision that is written just before that.
                 self.due_at = None;
+                self.is_unstarted = false;
                 self.set_status(Status::Running, at);
             }
             RunEntry::Stopped(stop) => self.set_status(stop.status, at),
@@ -100,9 +125,15 @@ impl RunSummary {
         self.updated_at = at;
     }
 
+    /// Whether a store has to find out if the run is held. It need not for a run at rest.
+    pub fn may_be_held(&self) -> bool {
+        matches!(self.status, Status::Queued | Status::Running | Status::Cancelled)
+    }
+
     /// The summary as a store returns it: a running run that nobody holds is interrupted.
     #[must_use]
     pub fn driven(mut self, held: bool) -> Self {
+        self.is_held = held && self.may_be_held();
         self.status = self.status_if_driven(held);
         self
     }

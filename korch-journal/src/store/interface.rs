@@ -24,7 +24,9 @@ pub trait Store: Send + Sync + 'static {
     /// Makes a run of its first records, and claims it.
     ///
     /// # Errors
-    /// `RUN_EXISTS`; `RUN_NOT_FOUND` if it [follows](RunSummary::after) a run that is gone.
+    /// `RUN_EXISTS`; `RUN_NOT_FOUND` if it [follows](RunSummary::after) a run that is gone;
+    /// [`Overtaken`](super::Refusal::Overtaken) if it is of a [thread](RunSummary::thread), unless it
+    /// follows that thread's latest run, or is its first and follows none.
     async fn create(&self, run: &str, records: Vec<Record>) -> Result<Arc<dyn Lease>, Error>;
 
     /// Claims the right to drive a run. The claim of a process that has died is void at once.

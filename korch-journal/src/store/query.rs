@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use crate::state::RunSummary;
 use crate::status::Status;
 
@@ -14,13 +16,25 @@ pub struct RunQuery {
     pub before: Option<String>,
     /// Only runs that were [due](RunSummary::due_at) by this time, in milliseconds since 1970.
     pub due_by: Option<u64>,
+    /// Only runs of this thread.
+    pub thread: Option<String>,
+    /// Only runs that have each of these labels.
+    pub labels: BTreeMap<String, String>,
     /// At most so many.
     pub limit: usize,
 }
 
 impl Default for RunQuery {
     fn default() -> Self {
-        Self { status: None, search: None, before: None, due_by: None, limit: 50 }
+        Self {
+            status: None,
+            search: None,
+            before: None,
+            due_by: None,
+            thread: None,
+            labels: BTreeMap::new(),
+            limit: 50,
+        }
     }
 }
 
@@ -45,12 +59,23 @@ impl RunQuery {
         Self { due_by: Some(time), ..self }
     }
 
+    /// Lists only the runs of this thread.
+    pub fn thread(self, thread: impl Into<String>) -> Self {
+        Self { thread: Some(thread.into()), ..self }
+    }
+
+    /// Lists only runs with this label, and with any that were named before.
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(name.into(), value.into());
+        self
+    }
+
     /// Lists at most so many runs.
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }
 
-    /// Whether a summary has the status, is due, and holds the text.
+    /// Whether a summary meets each condition but `before`.
     pub fn matches(&self, run: &RunSummary) -> bool {
         let holds = |text: &String| {
             let text = text.to_ascii_lowercase();
@@ -60,6 +85,8 @@ impl RunQuery {
         };
         self.status.is_none_or(|status| status == run.status)
             && self.due_by.is_none_or(|time| run.due_at.is_some_and(|due| due <= time))
+            && self.thread.as_deref().is_none_or(|thread| run.thread.as_deref() == Some(thread))
+            && self.labels.iter().all(|(name, value)| run.labels.get(name) == Some(value))
             && self.search.as_ref().is_none_or(holds)
     }
 }

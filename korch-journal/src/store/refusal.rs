@@ -22,6 +22,8 @@ pub enum Refusal<'a> {
     AlreadyDecided(&'a str),
     /// The run of this id follows it.
     FollowedBy(&'a str),
+    /// It is not to follow the latest run of its thread: another came first.
+    Overtaken,
 }
 
 impl Refusal<'_> {
@@ -34,6 +36,10 @@ impl Refusal<'_> {
                 format!("there is a run {run} already: resume it, or choose another id"),
             ),
             Self::Busy => (ErrorCode::RunBusy, format!("run {run} is being driven elsewhere")),
+            Self::Overtaken => (
+                ErrorCode::RunBusy,
+                format!("run {run} does not follow the latest run of its thread"),
+            ),
             Self::Cancelled => (ErrorCode::RunCancelled, format!("run {run} was cancelled")),
             Self::NoSuchPause(id) => {
                 (ErrorCode::PauseNotFound, format!("run {run} has no pause {id}"))

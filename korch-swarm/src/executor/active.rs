@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use korch_core::{CallContext, CallHost, Error, RunValues, async_trait};
+use korch_core::{CallContext, CallHost, Context, Error, RunValues, async_trait};
 use korch_journal::store::Lease;
 use korch_journal::{Decision, Journal, Pause, Recording, Status, Stop};
 
@@ -183,6 +183,10 @@ impl CallHost for Asker {
 
     fn values(&self) -> Option<&RunValues> {
         Some(&self.run.context.values)
+    }
+
+    fn context(&self) -> &Context {
+        &self.run.context.context
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use korch_core::{
-    CallContext, CallHost, Error, Notice, Progress, Question, Response, RunValues, async_trait,
-    mask_credentials,
+    CallContext, CallHost, Context, Error, Notice, Progress, Question, Response, RunValues,
+    async_trait, mask_credentials,
 };
 use korch_journal::{Decision, Digest, EventKind, Pause, PauseKind};
 
@@ -67,6 +67,10 @@ impl CallHost for Host {
 
     fn values(&self) -> Option<&RunValues> {
         Some(&self.scope.run().values)
+    }
+
+    fn context(&self) -> &Context {
+        &self.scope.run().context
     }
 
     fn notify(&self, mut notice: Notice) {

@@ -61,6 +61,7 @@ impl Step {
         let spend = |usage| self.record_usage(usage);
         let mut request = request;
         request.agent = &scope.agent().id;
+        request.context = &run.context;
         request.failed_tries = Some(&spend);
         request.deltas = is_streamed.then_some(&take_delta);
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use korch_core::{CallContext, Error, ErrorCode, RunValues, Usage, panic_message};
+use korch_core::{CallContext, Context, Error, ErrorCode, RunValues, Usage, panic_message};
 use korch_journal::{Decision, Journal, Pause, Record, RunEntry, Status, StepEntry};
 use tokio::sync::{Notify, Semaphore};
 
@@ -41,6 +41,7 @@ pub(crate) enum Budget {
 
 pub(crate) struct RunContext {
     pub log: Box<dyn StepLog>,
+    pub context: Context,
     pub values: RunValues,
     pub on_pause: Option<PauseHandler>,
     pub(super) model_calls: Semaphore,
@@ -63,8 +64,10 @@ impl RunContext {
         on_pause: Option<PauseHandler>,
         budget: Budget,
     ) -> Self {
+        let context = log.journal().state().origin().context.clone();
         Self {
             log: Box::new(log),
+            context,
             model_calls: Semaphore::new(swarm.limits.concurrency.min(Semaphore::MAX_PERMITS)),
             is_stopping: AtomicBool::new(false),
             unfinished: AtomicUsize::new(0),

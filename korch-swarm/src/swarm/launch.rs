@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use korch_core::{CallContext, Content, Error};
+use korch_core::{CallContext, Content, Context, Error};
 use korch_journal::{Decision, EventSender, Pause, Status};
+use serde::Serialize;
 
 use super::handle::RunHandle;
 use super::open::{Caller, Earlier, Opening, Source};
@@ -86,6 +87,13 @@ impl Launch {
     /// so a resume in another process needs it again: see [`requires`](crate::SwarmBuilder::requires).
     pub fn with<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.0.caller.values.insert(value);
+        self
+    }
+
+    /// Gives a new run its [`Context`], which is stored with it. A run that follows another has that
+    /// one's unless it is given its own.
+    pub fn context(mut self, context: impl Serialize) -> Self {
+        self.0.context = Some(Context::new(context));
         self
     }
 

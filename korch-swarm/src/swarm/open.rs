@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use korch_core::{Content, Error, ErrorCode, RunId, RunValues};
+use korch_core::{Content, Context, Error, ErrorCode, RunId, RunValues};
 use korch_journal::store::{Lease, Refusal, Runs};
 use korch_journal::{
     Digest, EventSender, Journal, Origin, Record, Recording, RunEntry, RunState, Status,
@@ -27,6 +27,7 @@ pub(super) struct Opening {
     /// In place of a new run's objective, or a replayed one's.
     pub objective: Option<Content>,
     pub labels: BTreeMap<String, String>,
+    pub context: Option<Result<Context, Error>>,
     pub caller: Caller,
 }
 
@@ -106,6 +107,7 @@ impl Opening {
             after: None,
             objective: None,
             labels: BTreeMap::new(),
+            context: None,
             caller,
         }
     }
@@ -174,12 +176,20 @@ impl Opening {
     }
 
     async fn claim(self) -> Result<ActiveRun, Error> {
-        let Self { team, source, id, after, objective, labels, caller } = self;
+        let Self { team, source, id, after, objective, labels, context, caller } = self;
         let Caller { values, on_pause, events, .. } = caller;
         let (recording, lease) = match source {
-            Source::New => {
-                (begin(&team, new_id(id)?, objective.unwrap_or_default(), after).await?, None)
-            }
+            Source::New => (
+                begin(
+                    &team,
+                    new_id(id)?,
+                    objective.unwrap_or_default(),
+                    context.transpose()?,
+                    after,
+                )
+                .await?,
+                None,
+            ),
             Source::Fork(earlier, step) => {
                 (earlier.read(&team).await?.fork(new_id(id)?, step)?, None)
             }
@@ -230,6 +240,7 @@ async fn begin(
     team: &Arc<Team>,
     id: RunId,
     mut objective: Content,
+    context: Option<Context>,
     after: Option<Earlier>,
 ) -> Result<Recording, Error> {
     if objective.text.trim().is_empty() && objective.images.is_empty() {
@@ -243,8 +254,13 @@ async fn begin(
         Some(earlier) => Some(earlier.inheritance(team).await?).unzip(),
         None => (None, None),
     };
-    let origin =
-        Origin { objective: objective.into(), nonce: Digest::random(), after, forked_from: None };
+    let origin = Origin {
+        objective: objective.into(),
+        nonce: Digest::random(),
+        after,
+        context: context.unwrap_or_default(),
+        ..Origin::default()
+    };
     let mut recording = Recording::begin(id, origin.into());
     recording.extend(inherited.into_iter().flatten());
     Ok(recording)

@@ -1,0 +1,264 @@
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::schema::Schema;
+
+/// What a tool's handler knows of its call, and its way to reach the people behind the run.
+///
+/// The default belongs to no run; it serves for calling a [`Connector`](crate::Connector) directly.
+#[derive(Clone)]
+pub struct CallContext(Arc<Call<dyn CallHost>>);
+
+struct Call<H: ?Sized> {
+    cancellation: OnceLock<CancellationToken>,
+    asking: Mutex<Asking>,
+    host: H,
+}
+
+/// The time that a call has spent waiting for people, which its timeout leaves out.
+#[derive(Default)]
+struct Asking {
+    open: u32,
+    since: Option<Instant>,
+    past: Duration,
+}
+
+impl CallContext {
+    /// A context that this host answers for.
+    pub fn new(host: impl CallHost) -> Self {
+        Self(Arc::new(Call { cancellation: OnceLock::new(), asking: Mutex::default(), host }))
+    }
+
+    /// The id of the run.
+    pub fn run_id(&self) -> &str {
+        self.0.host.run_id()
+    }
+
+    /// The id of the agent that calls.
+    pub fn agent(&self) -> &str {
+        self.0.host.agent()
+    }
+
+    /// A key that is the same for every try of this call, across resumes, and for no other call.
+    /// Only a read-only call that a power cut has erased can leave its key to another. Outside a
+    /// run there is none.
+    pub fn idempotency_key(&self) -> Option<String> {
+        self.0.host.idempotency_key()
+    }
+
+    /// The value of this type that the caller gave the run with `.with(value)`.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.0.host.values()?.get()
+    }
+
+    /// The run's [`Context`] as a value of this type.
+    ///
+    /// # Errors
+    /// As [`Context::parse`].
+    pub fn context<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.run_context().parse()
+    }
+
+    /// The run's [`Context`], as it is stored.
+    pub fn run_context(&self) -> &Context {
+        self.0.host.context()
+    }
+
+    /// Cancelled when the call is given up: it timed out, or its run stopped. The handler's future
+    /// is dropped then, so only work that the handler has spawned needs to watch this.
+    pub fn cancellation(&self) -> &CancellationToken {
+        self.0.cancellation.get_or_init(CancellationToken::new)
+    }
+
+    /// Tells the run's listener how far the call has come.
+    pub fn progress(&self, progress: impl Into<Progress>) {
+        self.0.host.notify(Notice::Progress(progress.into()));
+    }
+
+    /// Sends the run's listener a log line, at a level such as `info` or `warning`.
+    pub fn log(&self, level: impl Into<String>, message: impl Into<String>) {
+        self.0.host.notify(Notice::Log { level: level.into(), message: message.into() });
+    }
+
+    /// Asks a person, and waits. The run stays live and the call's timeout stands still.
+    pub async fn ask(&self, question: impl Into<Question>) -> Response {
+        struct Open<'a>(&'a Mutex<Asking>);
+        impl Drop for Open<'_> {
+            fn drop(&mut self) {
+                let mut asking = self.0.lock();
+                asking.open -= 1;
+                if asking.open == 0 {
+                    let waited = asking.since.take().map(|since| since.elapsed());
+                    asking.past += waited.unwrap_or_default();
+                }
+            }
+        }
+        let _open = {
+            let mut asking = self.0.asking.lock();
+            asking.open += 1;
+            asking.since.get_or_insert_with(Instant::now);
+            Open(&self.0.asking)
+        };
+        self.0.host.ask(question.into()).await
+    }
+
+    pub(crate) fn time_spent_asking(&self) -> Duration {
+        let asking = self.0.asking.lock();
+        asking.past + asking.since.map(|since| since.elapsed()).unwrap_or_default()
+    }
+}
+
+impl Default for CallContext {
+    fn default() -> Self {
+        struct NoRun;
+        impl CallHost for NoRun {}
+        Self::new(NoRun)
+    }
+}
+
+impl fmt::Debug for CallContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("CallContext");
+        fields.field("run_id", &self.run_id()).field("agent", &self.agent()).finish_non_exhaustive()
+    }
+}
+
+/// What stands behind a [`CallContext`]: the runtime, an MCP server, or a test's stand-in.
+#[async_trait]
+pub trait CallHost: Send + Sync + 'static {
+    /// See [`CallContext::run_id`].
+    fn run_id(&self) -> &str {
+        ""
+    }
+
+    /// See [`CallContext::agent`].
+    fn agent(&self) -> &str {
+        ""
+    }
+
+    /// See [`CallContext::idempotency_key`].
+    fn idempotency_key(&self) -> Option<String> {
+        None
+    }
+
+    /// See [`CallContext::get`].
+    fn values(&self) -> Option<&RunValues> {
+        None
+    }
+
+    /// See [`CallContext::context`].
+    fn context(&self) -> &Context {
+        Context::none()
+    }
+
+    /// Takes the call's progress and log lines.
+    fn notify(&self, _notice: Notice) {}
+
+    /// See [`CallContext::ask`].
+    async fn ask(&self, _question: Question) -> Response {
+        Response::Unanswered("there is nobody to ask".into())
+    }
+}
+
+/// News from a call that is still running.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Notice {
+    /// How far it has come.
+    Progress(Progress),
+    /// A log line.
+    Log {
+        /// A level such as `info` or `warning`.
+        level: String,
+        /// The line.
+        message: String,
+    },
+}
+
+/// How far a call has come. Made from a message, or field by field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The work done, in any unit.
+    pub done: f64,
+    /// All the work, if known.
+    pub total: Option<f64>,
+    /// What is going on.
+    pub message: Option<String>,
+}
+
+impl<T: Into<String>> From<T> for Progress {
+    fn from(message: T) -> Self {
+        Self { message: Some(message.into()), ..Self::default() }
+    }
+}
+
+/// A question for a person. Made from a string.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Question {
+    /// What is asked.
+    pub text: String,
+    /// The form to fill in. The answer is then JSON text that fits it.
+    pub schema: Option<Schema>,
+}
+
+impl Question {
+    /// Asks for a JSON value that fits this schema. For an object with one field, a person may
+    /// give that field's value alone.
+    #[must_use]
+    pub fn schema(mut self, schema: impl Into<Schema>) -> Self {
+        self.schema = Some(schema.into());
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Question {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), schema: None }
+    }
+}
+
+/// What came of a [`Question`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Response {
+    /// The answer.
+    Answered(String),
+    /// The person said no, for this reason.
+    Declined(String),
+    /// Nobody could be asked, or the question was put aside, for this reason.
+    Unanswered(String),
+}
+
+/// The typed values that a caller gives one run, one of each type. They are never stored.
+#[derive(Clone, Debug, Default)]
+pub struct RunValues(Vec<(TypeId, Arc<dyn Any + Send + Sync>)>);
+
+impl RunValues {
+    /// Adds a value, in place of any other of its type.
+    pub fn insert<T: Any + Send + Sync>(&mut self, value: T) {
+        self.0.retain(|(kind, _)| *kind != TypeId::of::<T>());
+        self.0.push((TypeId::of::<T>(), Arc::new(value)));
+    }
+
+    /// Whether there is a value of this type.
+    pub fn has(&self, kind: TypeId) -> bool {
+        self.0.iter().any(|(known, _)| *known == kind)
+    }
+
+    /// The value of this type.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.0.iter().find_map(|(_, value)| value.downcast_ref())
+    }
+}
