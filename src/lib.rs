@@ -11,12 +11,12 @@ pub mod serve;
 
 pub use korch_core::{
     Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Context,
-    Delta, DeltaSink, DuplicateTool, Error, ErrorCode, FieldFilter, Finish, Hints, HumanDuration,
-    Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message, ModelError,
-    ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price, Progress,
-    ProviderToolUse, Question, Reasoning, Registry, Reply, ReplyPart, Response, RunId, RunValues,
-    Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest, ToolCall, ToolError,
-    ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Usage, UsageSink,
+    Delta, DeltaSink, DuplicateTool, Error, ErrorCode, FakeCall, FieldFilter, Finish, Hints,
+    HumanDuration, Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message,
+    ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price,
+    Progress, ProviderToolUse, Question, Reasoning, Registry, Reply, ReplyPart, Response, RunId,
+    RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest, ToolCall,
+    ToolError, ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Usage, UsageSink,
     async_trait, mask_credentials, mask_settings, parse_json, places, visible,
 };
 pub use korch_journal as journal;

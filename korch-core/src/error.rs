@@ -41,13 +41,15 @@ impl Error {
         Self { source: Some(source.into().into()), ..self }
     }
 
-    /// Refuses what is larger than a limit of whole MiB.
+    /// Refuses what is larger than a limit of whole KiB or MiB.
     ///
     /// # Errors
     /// `INVALID`, naming `what` and the limit.
     pub fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Self> {
         if bytes > limit {
-            return Err(Self::invalid(format!("{what} is over the limit of {} MiB", limit >> 20)));
+            let (size, unit) =
+                if limit < 1 << 20 { (limit >> 10, "KiB") } else { (limit >> 20, "MiB") };
+            return Err(Self::invalid(format!("{what} is over the limit of {size} {unit}")));
         }
         Ok(())
     }

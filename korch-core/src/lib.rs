@@ -10,6 +10,7 @@ mod connector;
 mod context;
 mod duration;
 mod error;
+mod fake_call;
 mod filter;
 mod gateway;
 mod ids;
@@ -34,6 +35,7 @@ pub use connector::{Connector, Hints, ToolProvider, ToolSpec};
 pub use context::Context;
 pub use duration::{HumanDuration, InvalidDuration};
 pub use error::Error;
+pub use fake_call::FakeCall;
 pub use filter::{FieldFilter, Match, json_equal};
 pub use gateway::{
     Delta, DeltaSink, Lineage, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,

@@ -1,6 +1,7 @@
 mod files;
 mod repeats;
 
+use std::cell::Cell;
 use std::fmt;
 
 use serde::Serialize;
@@ -96,7 +97,7 @@ impl From<Value> for ToolOutput {
     }
 }
 
-/// Returns any serialisable value from a tool: `Ok(Json(order))`.
+/// Any serialisable value, as a tool's result (`Ok(Json(order))`) or as a run's objective.
 #[derive(Clone, Copy, Debug)]
 pub struct Json<T>(pub T);
 
@@ -110,10 +111,21 @@ impl<T: Serialize> From<Json<T>> for ToolOutput {
     }
 }
 
+/// A value that JSON cannot hold gives no text, which no run takes as its objective.
+impl<T: Serialize> From<Json<T>> for Content {
+    fn from(Json(data): Json<T>) -> Self {
+        let text = serde_json::to_string(&data);
+        let text =
+            text.inspect_err(|why| tracing::error!("the input cannot be written as JSON: {why}"));
+        text.unwrap_or_default().into()
+    }
+}
+
 /// Why a tool, a hook or a step failed. `?` makes one from any error that is `Send` and `Sync`,
 /// from a boxed one, from an `anyhow::Error` and from a string.
 ///
-/// It does not implement [`std::error::Error`], which is what allows that conversion.
+/// It does not implement [`std::error::Error`], which is what allows that conversion. One that
+/// another error wraps, as in `anyhow::bail!(tool_error)`, comes out with its code and its doubt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ToolError {
@@ -148,8 +160,15 @@ impl ToolError {
     }
 }
 
+thread_local! {
+    /// The code and the doubt of the `ToolError` that was last displayed. A boxed error cannot be
+    /// downcast to what is no `std::error::Error`, so displaying it is how one inside is found.
+    static DISPLAYED: Cell<Option<(ErrorCode, bool)>> = const { Cell::new(None) };
+}
+
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        DISPLAYED.set(Some((self.code, self.in_doubt)));
         write!(f, "{}: {}", self.code, self.message)
     }
 }
@@ -157,6 +176,7 @@ impl fmt::Display for ToolError {
 impl<'a, E: Into<Box<dyn std::error::Error + Send + Sync + 'a>>> From<E> for ToolError {
     fn from(error: E) -> Self {
         let error = error.into();
+        DISPLAYED.set(None);
         let mut message = error.to_string();
         for cause in std::iter::successors(error.source(), |cause| cause.source()) {
             let cause = cause.to_string();
@@ -164,7 +184,12 @@ impl<'a, E: Into<Box<dyn std::error::Error + Send + Sync + 'a>>> From<E> for Too
                 message = format!("{message}: {cause}");
             }
         }
-        Self::new(message)
+        match DISPLAYED.take() {
+            Some((code, in_doubt)) => {
+                Self { code, message: message.replacen(&format!("{code}: "), "", 1), in_doubt }
+            }
+            None => Self::new(message),
+        }
     }
 }
 

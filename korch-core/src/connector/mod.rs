@@ -232,6 +232,38 @@ impl Connector {
         })
     }
 
+    /// As [`new`](Self::new), for a function that names an error type of its own, such as one that
+    /// returns `anyhow::Result`. `new` fixes that type, so that a closure need not name it.
+    pub fn fallible<A, F, O, E>(
+        name: impl Into<String>,
+        handler: impl Fn(A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<O, E>> + Send + 'static,
+        O: Into<ToolOutput>,
+        E: Into<ToolError>,
+    {
+        Self::fallible_with_context(name, move |_, args| handler(args))
+    }
+
+    /// As [`fallible`](Self::fallible), for a function that also gets the call's [`CallContext`].
+    pub fn fallible_with_context<A, F, O, E>(
+        name: impl Into<String>,
+        handler: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        F: Future<Output = Result<O, E>> + Send + 'static,
+        O: Into<ToolOutput>,
+        E: Into<ToolError>,
+    {
+        Self::with_context(name, move |cx, args| {
+            let work = handler(cx, args);
+            async move { work.await.map_err(E::into) }
+        })
+    }
+
     /// A tool from a raw schema, whose function takes the checked arguments as a JSON object.
     pub fn from_spec<F, O>(
         spec: ToolSpec,
@@ -351,20 +383,21 @@ impl Connector {
         self.call_with(CallContext::default(), args).await
     }
 
-    /// As [`call`](Self::call), with a context of the caller's own.
+    /// As [`call`](Self::call), with a context of the caller's own, such as a
+    /// [`FakeCall`](crate::FakeCall).
     ///
     /// # Errors
     /// As [`call`](Self::call).
     pub async fn call_with(
         &self,
-        cx: CallContext,
+        cx: impl Into<CallContext>,
         mut args: Value,
     ) -> Result<ToolOutput, ToolError> {
         self.spec().check(&mut args)?;
         if let Some(pacer) = self.pacer() {
             pacer.wait().await;
         }
-        self.invoke(cx, args).await
+        self.invoke(cx.into(), args).await
     }
 
     /// The last part of a call alone: runs the function under its timeout. This is for a runtime,
@@ -421,59 +454,4 @@ impl fmt::Debug for Connector {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use tokio::time::{Instant, sleep};
-
-    use super::*;
-    use crate::{CallHost, Question, Response, async_trait};
-
-    #[derive(Deserialize, JsonSchema)]
-    struct Nap {
-        seconds: u64,
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_timeout_cancels_the_call() {
-        let nap = Connector::new("nap", |nap: Nap| async move {
-            sleep(Duration::from_secs(nap.seconds)).await;
-            Ok("rested")
-        });
-        let cx = CallContext::default();
-        let error = nap.call_with(cx.clone(), json!({"seconds": 301})).await.unwrap_err();
-        assert_eq!(error.code, ErrorCode::ToolTimeout);
-        assert!(cx.cancellation().is_cancelled());
-        assert_eq!(nap.call(json!({"seconds": 299})).await, Ok("rested".into()));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn the_timeout_stands_still_while_a_person_thinks() {
-        struct Slow;
-        #[async_trait]
-        impl CallHost for Slow {
-            async fn ask(&self, _: Question) -> Response {
-                sleep(Duration::from_secs(1000)).await;
-                Response::Answered("yes".into())
-            }
-        }
-        let tool = Connector::with_context("ask", |cx, nap: Nap| async move {
-            cx.ask("sure?").await;
-            sleep(Duration::from_secs(nap.seconds)).await;
-            Ok(())
-        });
-        let (tool, began) = (tool.timeout(Duration::from_secs(10)), Instant::now());
-        assert!(tool.call_with(CallContext::new(Slow), json!({"seconds": 60})).await.is_err());
-        assert_eq!(began.elapsed().as_secs(), 1010);
-    }
-
-    #[tokio::test]
-    async fn a_panic_and_a_mask_are_errors() {
-        let tool = Connector::new("broken", |_: Value| -> futures::future::Ready<Result<(), _>> {
-            panic!("out of ink")
-        });
-        let error = tool.call(json!({})).await.unwrap_err();
-        assert_eq!(error.to_string(), "TOOL_EXECUTION_FAILED: the tool panicked: out of ink");
-        let error = tool.call(json!({"lines": [format!("KEY={MASK}")]})).await.unwrap_err();
-        assert_eq!(error.code, ErrorCode::ToolInvalidArguments);
-    }
-}
+mod tests;
