@@ -1,7 +1,7 @@
 //! Values as the tables hold them.
 
 use korch_core::Usage;
-use korch_journal::store::RunSummary;
+use korch_journal::store::{IndexKey, RunSummary};
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 
@@ -20,6 +20,10 @@ pub(crate) fn unescape(text: &str) -> String {
 
 pub(crate) fn bigint(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
+}
+
+pub(crate) fn keys<'a>(keys: impl IntoIterator<Item = &'a IndexKey>) -> Vec<&'a [u8]> {
+    keys.into_iter().map(|key| key.0.as_slice()).collect()
 }
 
 pub(crate) fn count(row: &Row, column: &str) -> Result<usize, Fault> {

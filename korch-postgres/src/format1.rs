@@ -38,7 +38,14 @@ pub(crate) async fn alter_tables(transaction: &mut Connection) -> Result<(), Fau
             unescape(&run)
         ))));
     }
-    transaction.execute(include_str!("sql/from_format_1.sql")).await.map_err(unmigrated)?;
+    let steps = [
+        include_str!("sql/from_format_1.sql"),
+        include_str!("sql/keys.sql"),
+        include_str!("sql/keys_access.sql"),
+    ];
+    for sql in steps {
+        transaction.execute(sql).await.map_err(unmigrated)?;
+    }
     Ok(())
 }
 

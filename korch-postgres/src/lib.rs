@@ -9,6 +9,7 @@ mod claims;
 mod column;
 mod connection;
 mod database;
+mod delete;
 mod fault;
 mod format1;
 mod lease;

@@ -1,15 +1,15 @@
 //! Changes to a run whose row a transaction holds.
 
+use std::collections::BTreeSet;
+
 use korch_journal::Status;
-use korch_journal::store::{Appended, Handover, Refusal, RunSummary};
+use korch_journal::store::{Appended, Handover, IndexKey, Refusal, RunSummary};
 use tokio_postgres::Row;
 
 use crate::batch::Batch;
 use crate::column::{self, bigint, count, escape};
 use crate::connection::{Connection, Params};
 use crate::fault::Fault;
-
-const RECORDS_PER_DELETE: i64 = 1000;
 
 pub(crate) struct LockedRun<'a> {
     transaction: &'a mut Connection,
@@ -39,26 +39,37 @@ impl<'a> LockedRun<'a> {
         })
     }
 
-    /// Makes a run that has no record yet.
-    pub async fn insert(
-        transaction: &'a mut Connection,
-        run: &str,
-        after: Option<&str>,
-    ) -> Result<Self, Fault> {
-        let mut follows = None::<i64>;
-        if let Some(earlier) = after {
-            let sql = "select id from korch_runs where name = $1 for share";
-            let rows = transaction.query(sql, &[&escape(earlier)]).await?;
-            follows = rows.first().ok_or_else(|| Refusal::NotFound.of(earlier))?.try_get("id")?;
-        }
-        let summary = RunSummary::new(run);
-        let json = serde_json::to_string(&summary)?;
-        let sql = "insert into korch_runs (name, follows, status, summary) values ($1, $2, $3, $4)
+    /// Makes the row of the run that will have this summary once its first records are written.
+    pub async fn insert(transaction: &'a mut Connection, new: &RunSummary) -> Result<Self, Fault> {
+        // The lock keeps the earlier run from being deleted. `korch_runs_thread` decides a race.
+        let sql = "with earlier as (
+                select id from korch_runs where name = $2 and ($3::bytea is null or thread = $3) for share
+            )
+            insert into korch_runs (name, follows, thread, status, summary)
+            select $1::text, (select id from earlier), $3, $4::text, $5::text
+            where $2 is null or exists (select from earlier)
             on conflict do nothing returning id";
-        let params: Params<'_> = &[&escape(run), &follows, &summary.status.as_str(), &json];
-        let rows = transaction.query(sql, params).await?;
-        let id = rows.first().ok_or_else(|| Refusal::Exists.of(run))?.try_get("id")?;
-        Ok(Self::empty(transaction, id, summary))
+        let run = &new.run_id;
+        let name = escape(run);
+        let thread = new.thread.as_deref().map(IndexKey::thread);
+        let empty = RunSummary::new(run.clone());
+        let params: Params<'_> = &[
+            &name,
+            &new.after.as_deref().map(escape),
+            &thread.as_ref().map(|key| key.0.as_slice()),
+            &empty.status.as_str(),
+            &serde_json::to_string(&empty)?,
+        ];
+        if let Some(row) = transaction.query(sql, params).await?.first() {
+            return Ok(Self::empty(transaction, row.try_get("id")?, empty));
+        }
+        let sql = "select from korch_runs where name = $1";
+        let is_new = transaction.query(sql, &[&name]).await?.is_empty();
+        Err(Fault::Refused(match &new.after {
+            _ if is_new && thread.is_some() => Refusal::Overtaken.of(run),
+            Some(earlier) if is_new => Refusal::NotFound.of(earlier),
+            _ => Refusal::Exists.of(run),
+        }))
     }
 
     /// The run of a row that has no records, and that the transaction holds already.
@@ -91,11 +102,12 @@ impl<'a> LockedRun<'a> {
         self.inbox_len = written.appended.inbox_len;
         if written.is_new {
             let was_final = self.summary.status.is_final();
+            let former_keys = IndexKey::of_run(&self.summary);
             for record in &batch.summarised {
                 self.summary.apply(record);
             }
             if batch.changes_summary {
-                self.store_summary().await?;
+                self.store_summary(&former_keys).await?;
             }
             if self.summary.status.is_final() != was_final {
                 let sql = "update korch_pauses set open = $2 where run = $1 and not closed";
@@ -105,13 +117,14 @@ impl<'a> LockedRun<'a> {
         Ok(written.appended)
     }
 
-    async fn store_summary(&mut self) -> Result<(), Fault> {
+    async fn store_summary(&mut self, former_keys: &BTreeSet<IndexKey>) -> Result<(), Fault> {
         let RunSummary { run_id, objective, status, usage, due_at, .. } = &self.summary;
         let search = [run_id.as_str(), objective].map(|text| escape(text).to_ascii_lowercase());
         let sql = "update korch_runs
             set status = $2, is_final = $3, summary = $4, search = $5,
-                usage = $6::text[]::numeric[], due_at = $7
-            where id = $1";
+                usage = $6::text[]::numeric[], due_at = $7, keys = $8
+            where id = $1 returning korch_change_keys(id, $9, $10)";
+        let keys = IndexKey::of_run(&self.summary);
         let params: Params<'_> = &[
             &status.as_str(),
             &status.is_final(),
@@ -119,6 +132,9 @@ impl<'a> LockedRun<'a> {
             &search.as_slice(),
             &column::usage(usage),
             &due_at.map(bigint),
+            &column::keys(&keys),
+            &column::keys(former_keys.difference(&keys)),
+            &column::keys(keys.difference(former_keys)),
         ];
         self.query(sql, params).await.map(drop)
     }
@@ -155,17 +171,5 @@ impl<'a> LockedRun<'a> {
         let sql = "with leases as (delete from korch_leases where run = $1)
             update korch_runs set holder = null where id = $1 and holder is not null";
         self.query(sql, &[]).await.map(drop)
-    }
-
-    /// Removes the run. Its records go in portions, each of which the server does in good time.
-    pub async fn delete(mut self) -> Result<(), Fault> {
-        let sql = "update korch_runs set records = records - $2 where id = $1 and records > $2
-            returning records";
-        while let Some(row) = self.query(sql, &[&RECORDS_PER_DELETE]).await?.pop() {
-            let kept: i64 = row.try_get("records")?;
-            self.query("delete from korch_records where run = $1 and position >= $2", &[&kept])
-                .await?;
-        }
-        self.query("delete from korch_runs where id = $1", &[]).await.map(drop)
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use backon::{ConstantBuilder, Retryable};
 use korch_core::{Error, ErrorCode, RunId, async_trait};
 use korch_journal::store::{
-    Delivered, IndexChange, Lease, Refusal, RunQuery, RunSummary, SharedStore, Store, Watch,
+    Delivered, IndexChange, IndexKey, Lease, Refusal, RunQuery, RunSummary, SharedStore, Store,
+    Watch,
 };
 use korch_journal::{Pause, Record, RunEntry, Status};
 use tokio_postgres::Row;
@@ -21,7 +22,7 @@ use crate::lease::PostgresLease;
 use crate::listener::{self, Listener};
 use crate::run::LockedRun;
 use crate::shared::Shared;
-use crate::{pooler, schema, vacuum};
+use crate::{delete, pooler, schema, vacuum};
 
 /// A store in a PostgreSQL database, for processes on any number of machines. Clones share one
 /// pool of connections.
@@ -92,7 +93,7 @@ impl PostgresStore {
         }
         self.claims.presence.establish(self.database.address()).await?;
         let mut transaction = self.database.begin().await?;
-        let mut run = LockedRun::insert(&mut transaction, run, summary.after.as_deref()).await?;
+        let mut run = LockedRun::insert(&mut transaction, &summary).await?;
         run.write(&batch).await?;
         let lease = PostgresLease::claim(&self.claims, &mut run).await?;
         transaction.commit().await?;
@@ -149,24 +150,39 @@ impl PostgresStore {
         let is_held = query.status.map(|status| status == Status::Running);
         let search = query.search.as_deref().map(|text| escape(text).to_ascii_lowercase());
         macro_rules! listing {
-            ($due:literal) => {
+            ($id:literal, $due:literal) => {
                 concat!(
-                    "select summary, usage::text[], ticket is not null or korch_is_alive(holder) as is_held
-                    from korch_runs where id < $1 and status = any ($2)
+                    "select id, summary, usage::text[], ticket is not null or korch_is_alive(holder) as is_held
+                    from korch_runs where ", $id, " and status = any ($2)
                         and ($3::boolean is null or status <> 'running' or $3 = (ticket is not null or korch_is_alive(holder)))
                         and ($4::text is null or strpos(search[1], $4) > 0 or strpos(search[2], $4) > 0)
-                        and ", $due, " order by id desc limit $6"
+                        and ", $due
                 )
             };
         }
+        let due_by = query.due_by.map(bigint);
+        let params: Params<'_> =
+            &[&before, &stored, &is_held, &search, &due_by, &bigint(query.limit)];
+        let keys = IndexKey::of_query(query);
+        if !keys.is_empty() {
+            // The server makes the rows of a recursive query in order, and only as they are needed.
+            let sql = concat!(
+                "with recursive candidates (run) as (
+                    select korch_newest($7, $8, $1)
+                    union all select korch_newest($7, $8, run) from candidates where run is not null
+                ) select * from (select found.* from candidates, lateral (",
+                listing!("id = run", "($5::bigint is null or due_at <= $5)"),
+                " offset 0) as found limit $6) as page order by id desc"
+            );
+            let more: Params<'_> = &[&column::keys(&keys), &query.status.map(|_| &stored)];
+            return self.summaries(sql, &[params, more].concat()).await;
+        }
         // Two statements, so that a prepared plan can use the index of what is due.
         let sql = match query.due_by {
-            Some(_) => listing!("due_at <= $5"),
-            None => listing!("$5::bigint is null"),
+            Some(_) => listing!("id < $1", "due_at <= $5 order by id desc limit $6"),
+            None => listing!("id < $1", "$5::bigint is null order by id desc limit $6"),
         };
-        let due_by = query.due_by.map(bigint);
-        self.summaries(sql, &[&before, &stored, &is_held, &search, &due_by, &bigint(query.limit)])
-            .await
+        self.summaries(sql, params).await
     }
 
     async fn try_open_pauses(&self, run: Option<&str>, limit: usize) -> Result<Vec<Row>, Fault> {
@@ -182,16 +198,10 @@ impl PostgresStore {
         self.database.bodies(Retry::Briefly, run, sql, &[&limit]).await
     }
 
-    async fn try_delete(&self, run: &str) -> Result<(), Fault> {
+    async fn try_delete(&self, runs: &[RunId]) -> Result<(), Fault> {
         self.claims.flush().await?;
         let mut transaction = self.database.begin().await?;
-        let mut run = LockedRun::lock(&mut transaction, run).await?;
-        run.check_free()?;
-        let sql = "select name from korch_runs where follows = $1 order by name limit 1";
-        if let Some(follower) = run.query(sql, &[]).await?.first() {
-            return Err(run.refuse(Refusal::FollowedBy(&unescape(follower.try_get("name")?))));
-        }
-        run.delete().await?;
+        delete::runs(&mut transaction, runs).await?;
         transaction.commit().await
     }
 }
@@ -279,8 +289,8 @@ impl Store for PostgresStore {
         self.database.run(read).await
     }
 
-    async fn delete(&self, run: &str) -> Result<(), Error> {
-        self.database.run(self.try_delete(run)).await
+    async fn delete(&self, runs: &[RunId]) -> Result<(), Error> {
+        self.database.run(self.try_delete(runs)).await
     }
 
     async fn reclaim(&self) -> Result<(), Error> {

@@ -1,13 +1,17 @@
 //! What is written to the tables.
 
-use korch_core::{Error, ErrorCode};
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
+use korch_core::{Error, ErrorCode, RunId};
 use korch_journal::Record;
-use korch_journal::store::{Appended, Durability, IndexChange, Refusal, RunSummary};
+use korch_journal::store::{Appended, Durability, IndexChange, IndexKey, Refusal, RunSummary};
 use rusqlite::Connection;
 
 use crate::claims::{Claim, Claims};
 use crate::connection::Sql;
 use crate::error::Result;
+use crate::index::{self, RunsWith};
 use crate::row::{RunRow, integer, position, record_keys, status_column};
 
 /// Records with their text, which is made before any lock is taken.
@@ -102,7 +106,11 @@ impl RunTables<'_> {
         }
         let summary = batch.applied_to(RunSummary::new(self.id));
         let follows = summary.after.as_deref();
-        if let Some(earlier) = follows {
+        if let Some(thread) = &summary.thread {
+            if self.latest_of(thread)?.as_deref() != follows {
+                return self.refuse(Refusal::Overtaken);
+            }
+        } else if let Some(earlier) = follows {
             RunRow::get(self.connection, earlier)?;
         }
         let status = status_column(summary.status);
@@ -112,8 +120,19 @@ impl RunTables<'_> {
             (self.id, status, due_at, follows, serde_json::to_string(&summary)?),
         )?;
         let row = RunRow { number: self.connection.last_insert_rowid(), claim: None, inbox_len: 0 };
+        let keys = IndexKey::of_run(&summary);
+        if !keys.is_empty() {
+            index::set_keys(self.connection, row.number, &keys)?;
+        }
         self.insert(&row, batch, summary.status.is_final())?;
         Ok(row)
+    }
+
+    /// The id of a thread's latest run.
+    fn latest_of(&self, thread: &str) -> Result<Option<String>> {
+        let of_thread = [RunsWith::Key(IndexKey::thread(thread))];
+        let number = index::newest(self.connection, &of_thread, i64::MAX)?;
+        self.connection.first("SELECT id FROM run WHERE number = ?", [number])
     }
 
     fn hold(&self, row: &RunRow, claims: &Claims, claim: Claim) -> Result<()> {
@@ -171,6 +190,9 @@ impl RunTables<'_> {
             let sql = "UPDATE run SET summary = ? WHERE number = ?";
             self.connection.run(sql, (serde_json::to_string(&after)?, row.number))?;
         }
+        if (&after.labels, &after.thread) != (&before.labels, &before.thread) {
+            index::set_keys(self.connection, row.number, &IndexKey::of_run(&after))?;
+        }
         // Apart, because SQLite writes an index's page even if the value stays.
         if (after.status, after.due_at) != (before.status, before.due_at) {
             self.connection.run(
@@ -208,15 +230,23 @@ impl RunTables<'_> {
         }
         Ok(position(first))
     }
+}
 
-    /// Takes the run out of the store. Its other rows are left to be erased.
-    pub fn delete(&self, claims: &Claims) -> Result<()> {
-        let row = self.unheld(claims)?;
-        let sql = "SELECT id FROM run WHERE follows = ? ORDER BY id";
-        if let Some(follower) = self.connection.first::<String>(sql, [self.id])? {
-            return self.refuse(Refusal::FollowedBy(&follower));
-        }
-        self.connection.run("DELETE FROM run WHERE number = ?", [row.number])?;
-        self.connection.run("INSERT INTO deleted_run VALUES (?)", [row.number]).map(drop)
+/// Takes runs out of the store, in a transaction that a refusal ends. Their records, inboxes and
+/// pauses are left to be erased.
+pub fn delete(connection: &Connection, claims: &Claims, runs: &[RunId]) -> Result<()> {
+    let mut seen = HashSet::default();
+    for id in runs.iter().filter(|id| seen.insert(*id)) {
+        let number = RunTables { connection, id }.unheld(claims)?.number;
+        index::set_keys(connection, number, &BTreeSet::new())?;
+        connection.run("DELETE FROM run WHERE number = ?", [number])?;
+        connection.run("INSERT INTO deleted_run VALUES (?)", [number])?;
     }
+    for id in runs {
+        let sql = "SELECT id FROM run WHERE follows = ? ORDER BY id";
+        if let Some(follower) = connection.first::<String>(sql, [id.as_str()])? {
+            return Err(Refusal::FollowedBy(&follower).of(id).into());
+        }
+    }
+    Ok(())
 }

@@ -18,7 +18,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
     }
     // SQLite's own back-off grows to 100 ms, which lets busier processes starve a waiting one.
     connection.busy_timeout(Duration::ZERO)?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(48);
     Ok(connection)
 }
 

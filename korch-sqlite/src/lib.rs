@@ -9,6 +9,7 @@ mod database;
 mod error;
 mod file;
 mod format1;
+mod index;
 mod lock_wait;
 mod open;
 mod query;

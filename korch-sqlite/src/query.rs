@@ -1,13 +1,14 @@
 //! What is read from the tables.
 
 use korch_core::RunId;
-use korch_journal::store::{Delivered, IndexChange, Refusal, RunQuery, RunSummary};
+use korch_journal::store::{Delivered, IndexChange, IndexKey, Refusal, RunQuery, RunSummary};
 use korch_journal::{Pause, Record};
 use rusqlite::{Connection, OptionalExtension, Row};
 use serde::de::DeserializeOwned;
 
 use crate::claims::{Claim, Claims};
 use crate::error::{Result, StoreError};
+use crate::index::{self, RunsWith};
 use crate::row::{self, RunRow, decode, integer, position, record_keys, status_column};
 
 pub fn records(
@@ -74,6 +75,10 @@ pub fn list(connection: &Connection, claims: &Claims, query: &RunQuery) -> Resul
         Some(run) => RunRow::get(connection, run)?.number,
         None => i64::MAX,
     };
+    let keys = IndexKey::of_query(query);
+    if !keys.is_empty() {
+        return list_by_keys(connection, claims, query, keys, before);
+    }
     // A statement for each index, since SQLite plans before it sees which values are null.
     let indexed = match (query.due_by, query.status) {
         (Some(_), _) => {
@@ -94,6 +99,32 @@ pub fn list(connection: &Connection, claims: &Claims, query: &RunQuery) -> Resul
         .filter(|run| run.as_ref().map_or(true, |run| query.matches(run)))
         .take(query.limit)
         .collect()
+}
+
+fn list_by_keys(
+    connection: &Connection,
+    claims: &Claims,
+    query: &RunQuery,
+    keys: Vec<IndexKey>,
+    mut before: i64,
+) -> Result<Vec<RunSummary>> {
+    let status = query.status.map(status_column).map(RunsWith::Status);
+    let lists: Vec<_> = keys.into_iter().map(RunsWith::Key).chain(status).collect();
+    let mut select =
+        connection.prepare_cached("SELECT holder, epoch, summary FROM run WHERE number = ?")?;
+    let mut runs = Vec::new();
+    while runs.len() < query.limit
+        && let Some(number) = index::newest(connection, &lists, before)?
+    {
+        let (summary, claim) =
+            select.query_row([number], |row| Ok((decode(row, 2), row::claim(row)?)))?;
+        let run = as_driven(summary?, claims, claim)?;
+        if query.matches(&run) {
+            runs.push(run);
+        }
+        before = number;
+    }
+    Ok(runs)
 }
 
 /// The pause that the record in a row's first column opens.

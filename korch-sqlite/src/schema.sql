@@ -11,11 +11,16 @@ CREATE TABLE run (
     holder    INTEGER,
     epoch     INTEGER,
     inbox_len INTEGER NOT NULL DEFAULT 0,
+    -- Its keys in `run_key`, end to end, so that that table needs no second index.
+    keys      BLOB NOT NULL DEFAULT x'',
     summary   TEXT NOT NULL
 );
 CREATE INDEX run_by_status ON run (status);
 CREATE INDEX run_by_due_at ON run (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX run_by_follows ON run (follows, id) WHERE follows IS NOT NULL;
+
+-- The runs of each thread and label.
+CREATE TABLE run_key (key BLOB, run INTEGER, PRIMARY KEY (key, run)) WITHOUT ROWID;
 
 -- A key is the run's number times 2^32, plus the position in the run. So a run's rows lie side by
 -- side with no index, and an append changes one page.

@@ -47,12 +47,20 @@ impl Space<'_> {
         self.in_steps(|_| self.connection.empty_log().map(|()| true))
     }
 
-    /// Erases up to so many rows of a deleted run. Returns true if there is no such run.
-    fn erase_rows(&self, rows: u32) -> Result<bool> {
+    /// Erases about so many rows of deleted runs. Returns true if no such run is left.
+    fn erase_rows(&self, mut rows: u32) -> Result<bool> {
+        while rows > 0 {
+            let Some(run) = self.connection.first("SELECT number FROM deleted_run", [])? else {
+                return Ok(true);
+            };
+            rows = rows.saturating_sub(self.erase_rows_of(run, rows)?.max(1));
+        }
+        Ok(false)
+    }
+
+    /// Erases up to so many rows of a deleted run in each table, and returns how many in all.
+    fn erase_rows_of(&self, run: i64, rows: u32) -> Result<u32> {
         let connection = self.connection;
-        let Some(run) = connection.first::<i64>("SELECT number FROM deleted_run", [])? else {
-            return Ok(true);
-        };
         let [first, last] = record_keys(run, 0);
         let pauses = "DELETE FROM pause WHERE raised IN
                       (SELECT raised FROM pause WHERE run = ? LIMIT ?)";
@@ -66,7 +74,7 @@ impl Space<'_> {
         if erased == 0 {
             connection.run("DELETE FROM deleted_run WHERE number = ?", [run])?;
         }
-        Ok(false)
+        Ok(erased as u32)
     }
 
     /// Makes the file as small as what it holds.

@@ -10,7 +10,7 @@ use korch_journal::{Pause, Record};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use crate::change::{Batch, Change, RunTables};
+use crate::change::{self, Batch, Change};
 use crate::claims::{Claim, Claims};
 use crate::connection::Sql;
 use crate::database::Database;
@@ -194,16 +194,14 @@ impl Store for SqliteStore {
         self.query(move |connection, _| query::open_pauses(connection, run.as_deref(), limit)).await
     }
 
-    async fn delete(&self, run: &str) -> Result<(), Error> {
-        let id = run.to_owned();
+    async fn delete(&self, runs: &[RunId]) -> Result<(), Error> {
+        let runs = runs.to_vec();
         let claims = self.0.claims.clone();
         // The work is begun again after a wait for a lock.
         let mut is_deleted = false;
         self.clean(move |space| {
             if !is_deleted {
-                space.write(|| {
-                    RunTables { connection: space.connection, id: &id }.delete(&claims)
-                })?;
+                space.write(|| change::delete(space.connection, &claims, &runs))?;
                 is_deleted = true;
             }
             space.erase()

@@ -24,9 +24,10 @@ pub trait Store: Send + Sync + 'static {
     /// Makes a run of its first records, and claims it.
     ///
     /// # Errors
-    /// `RUN_EXISTS`; `RUN_NOT_FOUND` if it [follows](RunSummary::after) a run that is gone;
-    /// [`Overtaken`](super::Refusal::Overtaken) if it is of a [thread](RunSummary::thread), unless it
-    /// follows that thread's latest run, or is its first and follows none.
+    /// `RUN_EXISTS`, before any other. A run of a [thread](RunSummary::thread) is
+    /// [`Overtaken`](super::Refusal::Overtaken) unless it [follows](RunSummary::after) that thread's
+    /// latest run, or is its first and follows none. Any other run gets `RUN_NOT_FOUND` if it follows
+    /// one that is gone.
     async fn create(&self, run: &str, records: Vec<Record>) -> Result<Arc<dyn Lease>, Error>;
 
     /// Claims the right to drive a run. The claim of a process that has died is void at once.
@@ -56,7 +57,8 @@ pub trait Store: Send + Sync + 'static {
     /// A run's summary.
     async fn summary(&self, run: &str) -> Result<RunSummary, Error>;
 
-    /// The summaries that match, newest first.
+    /// The summaries that match, newest first. With a thread or labels, the cost must grow only
+    /// with the runs that meet the rarest of those and the status: see [`IndexKey`](super::IndexKey).
     async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error>;
 
     /// One pause of a run, decided or not.
@@ -73,11 +75,11 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<(RunId, Pause)>, Error>;
 
-    /// Removes a run.
+    /// Removes all of these runs or none. They are given newest first.
     ///
     /// # Errors
-    /// `RUN_BUSY` while it is driven; `INVALID` while a follow-up needs its conversations.
-    async fn delete(&self, run: &str) -> Result<(), Error>;
+    /// `RUN_BUSY` while one is held; `INVALID` if one is followed by a run that is not among them.
+    async fn delete(&self, runs: &[RunId]) -> Result<(), Error>;
 
     /// Gives the room that deleted runs took back to the system.
     async fn reclaim(&self) -> Result<(), Error> {

@@ -1,10 +1,13 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::iter::successors;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use korch_core::{Error, PauseId, RunId, async_trait};
 use parking_lot::Mutex;
 
+use super::index_key::{IndexKey, highest_in_all};
 use super::interface::{Delivered, Store};
 use super::lease::{Appended, Lease};
 use super::query::RunQuery;
@@ -13,6 +16,7 @@ use super::watch::{Watch, Watchers};
 use crate::pause::Pause;
 use crate::record::Record;
 use crate::state::{IndexChange, RunSummary};
+use crate::status::Status;
 
 /// A store in this process's memory, for tests and for runs that need not outlive it.
 /// Clones share one store.
@@ -25,21 +29,39 @@ pub struct MemoryStore {
 #[derive(Debug, Default)]
 struct Tables {
     /// Orders runs, pauses and epochs alike.
-    clock: u64,
-    ids: HashMap<RunId, u64>,
-    runs: BTreeMap<u64, StoredRun>,
+    clock: i64,
+    ids: HashMap<RunId, i64>,
+    runs: BTreeMap<i64, StoredRun>,
+    index: BTreeSet<(Term, i64)>,
+}
+
+/// What the index has a run under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Term {
+    Key(IndexKey),
+    Status(&'static str),
+}
+
+impl Term {
+    fn all(keys: impl IntoIterator<Item = IndexKey>, status: Option<Status>) -> Vec<Self> {
+        // Only its lease tells a running run from an interrupted one.
+        let status = status.map(|it| if it == Status::Interrupted { Status::Running } else { it });
+        keys.into_iter().map(Self::Key).chain(status.map(|it| Self::Status(it.as_str()))).collect()
+    }
 }
 
 #[derive(Debug)]
 struct StoredRun {
+    number: i64,
+    terms: Vec<Term>,
     summary: RunSummary,
     records: Vec<Record>,
     /// The positions of the records that were delivered.
     inbox: Vec<usize>,
     /// Each pause, and when it was raised unless it has been closed.
-    pauses: HashMap<PauseId, (Arc<Pause>, Option<u64>)>,
+    pauses: HashMap<PauseId, (Arc<Pause>, Option<i64>)>,
     followers: BTreeSet<RunId>,
-    epoch: Option<u64>,
+    epoch: Option<i64>,
 }
 
 impl MemoryStore {
@@ -61,14 +83,47 @@ impl MemoryStore {
 
 impl Tables {
     /// The first of so many new times.
-    fn tick(&mut self, count: usize) -> u64 {
-        self.clock += count as u64;
-        self.clock - count as u64
+    fn tick(&mut self, count: usize) -> i64 {
+        self.clock += count as i64;
+        self.clock - count as i64
     }
 
     fn run(&mut self, run: &str) -> Result<&mut StoredRun, Error> {
         let stored = self.ids.get(run).and_then(|number| self.runs.get_mut(number));
         stored.ok_or_else(|| Refusal::NotFound.of(run))
+    }
+
+    fn write(&mut self, run: &str, records: Vec<Record>) -> Result<Appended, Error> {
+        let time = self.tick(records.len());
+        let changes_summary = records.iter().any(|record| IndexChange::of(record).summary);
+        let appended = self.run(run)?.write(records, time);
+        if changes_summary {
+            self.reindex(run)?;
+        }
+        Ok(appended)
+    }
+
+    fn reindex(&mut self, run: &str) -> Result<(), Error> {
+        let stored = self.run(run)?;
+        let number = stored.number;
+        let terms = Term::all(IndexKey::of_run(&stored.summary), Some(stored.summary.status));
+        for term in std::mem::replace(&mut stored.terms, terms.clone()) {
+            self.index.remove(&(term, number));
+        }
+        self.index.extend(terms.into_iter().map(|term| (term, number)));
+        Ok(())
+    }
+
+    /// The newest run before this number that has all the terms.
+    fn newest(&self, terms: &[Term], before: i64) -> Option<&StoredRun> {
+        if terms.is_empty() {
+            return self.runs.range(..before).next_back().map(|(_, stored)| stored);
+        }
+        let Ok(number) = highest_in_all(terms, before, |&term, before| {
+            let entry = self.index.range((term, 0)..(term, before)).next_back();
+            Ok::<_, Infallible>(entry.map(|(_, number)| *number))
+        });
+        self.runs.get(&number?)
     }
 }
 
@@ -77,7 +132,7 @@ impl StoredRun {
         self.summary.clone().driven(self.epoch.is_some())
     }
 
-    fn write(&mut self, records: Vec<Record>, time: u64) -> Appended {
+    fn write(&mut self, records: Vec<Record>, time: i64) -> Appended {
         let position = self.records.len();
         for (record, time) in records.into_iter().zip(time..) {
             self.summary.apply(&record);
@@ -101,7 +156,10 @@ impl Store for MemoryStore {
         if tables.ids.contains_key(run) {
             return Err(Refusal::Exists.of(run));
         }
+        let time = tables.tick(records.len() + 1);
         let mut stored = StoredRun {
+            number: time,
+            terms: Vec::new(),
             summary: RunSummary::new(run),
             records: Vec::new(),
             inbox: Vec::new(),
@@ -109,13 +167,19 @@ impl Store for MemoryStore {
             followers: BTreeSet::new(),
             epoch: None,
         };
-        let time = tables.tick(records.len() + 1);
         stored.write(records, time);
+        if let Some(thread) = &stored.summary.thread {
+            let latest = tables.newest(&[Term::Key(IndexKey::thread(thread))], i64::MAX);
+            if latest.map(|latest| &latest.summary.run_id) != stored.summary.after.as_ref() {
+                return Err(Refusal::Overtaken.of(run));
+            }
+        }
         if let Some(earlier) = &stored.summary.after {
             tables.run(earlier)?.followers.insert(run.into());
         }
         tables.ids.insert(run.into(), time);
         tables.runs.insert(time, stored);
+        tables.reindex(run)?;
         self.lease(&mut tables, run)
     }
 
@@ -129,12 +193,11 @@ impl Store for MemoryStore {
 
     async fn deliver(&self, run: &str, record: Record) -> Result<(), Error> {
         let mut tables = self.tables.lock();
-        let time = tables.tick(1);
         let stored = tables.run(run)?;
         let pause = IndexChange::of(&record).closes.and_then(|id| stored.pauses.get(id));
         stored.summary.admit(&record, pause.map(|(_, raised)| raised.is_some()))?;
-        let position = stored.write(vec![record], time).position;
-        stored.inbox.push(position);
+        let position = tables.write(run, vec![record])?.position;
+        tables.run(run)?.inbox.push(position);
         self.watchers.wake(run);
         Ok(())
     }
@@ -159,9 +222,11 @@ impl Store for MemoryStore {
         let tables = self.tables.lock();
         let before = match query.before.as_deref() {
             Some(run) => *tables.ids.get(run).ok_or_else(|| Refusal::NotFound.of(run))?,
-            None => u64::MAX,
+            None => i64::MAX,
         };
-        let newest_first = tables.runs.range(..before).rev().map(|(_, stored)| stored.summary());
+        let terms = Term::all(IndexKey::of_query(query), query.status);
+        let next = |stored: &&StoredRun| tables.newest(&terms, stored.number);
+        let newest_first = successors(tables.newest(&terms, before), next).map(StoredRun::summary);
         Ok(newest_first.filter(|run| query.matches(run)).take(query.limit).collect())
     }
 
@@ -190,20 +255,27 @@ impl Store for MemoryStore {
         Ok(oldest.map(|(run, pause)| (run.clone(), Pause::clone(pause))).collect())
     }
 
-    async fn delete(&self, run: &str) -> Result<(), Error> {
+    async fn delete(&self, runs: &[RunId]) -> Result<(), Error> {
         let mut tables = self.tables.lock();
-        let stored = tables.run(run)?;
-        if stored.epoch.is_some() {
-            return Err(Refusal::Busy.of(run));
+        let listed: HashSet<_> = runs.iter().collect();
+        for run in runs {
+            let stored = tables.run(run)?;
+            if stored.epoch.is_some() {
+                return Err(Refusal::Busy.of(run));
+            }
+            if let Some(follower) = stored.followers.iter().find(|it| !listed.contains(it)) {
+                return Err(Refusal::FollowedBy(follower).of(run));
+            }
         }
-        if let Some(follower) = stored.followers.first() {
-            return Err(Refusal::FollowedBy(follower).of(run));
-        }
-        if let Some(earlier) = stored.summary.after.clone() {
-            tables.run(&earlier)?.followers.remove(run);
-        }
-        if let Some(number) = tables.ids.remove(run) {
-            tables.runs.remove(&number);
+        for run in runs {
+            let number = tables.ids.remove(run);
+            let Some(stored) = number.and_then(|it| tables.runs.remove(&it)) else { continue };
+            for term in stored.terms {
+                tables.index.remove(&(term, stored.number));
+            }
+            if let Some(Ok(earlier)) = stored.summary.after.map(|earlier| tables.run(&earlier)) {
+                earlier.followers.remove(run);
+            }
         }
         Ok(())
     }
@@ -212,7 +284,7 @@ impl Store for MemoryStore {
 struct Claim {
     store: MemoryStore,
     run: RunId,
-    epoch: u64,
+    epoch: i64,
 }
 
 impl Claim {
@@ -227,12 +299,10 @@ impl Claim {
 impl Lease for Claim {
     async fn append(&self, records: Vec<Record>) -> Result<Appended, Error> {
         let mut tables = self.store.tables.lock();
-        let time = tables.tick(records.len());
-        let stored = tables.run(&self.run)?;
-        if stored.epoch != Some(self.epoch) {
+        if tables.run(&self.run)?.epoch != Some(self.epoch) {
             return Err(Refusal::Busy.of(&self.run));
         }
-        Ok(stored.write(records, time))
+        tables.write(&self.run, records)
     }
 
     async fn release(&self) {

@@ -1,6 +1,7 @@
 //! Where journals are kept. A [`Store`] holds records and a few indexes, and decides nothing;
 //! [`Runs`] is what a program uses to list, read, decide and delete.
 
+mod index_key;
 mod interface;
 mod lease;
 mod memory;
@@ -12,6 +13,7 @@ mod shared;
 pub mod suite;
 mod watch;
 
+pub use index_key::{IndexKey, highest_in_all};
 pub use interface::{Delivered, Store};
 pub use lease::{Appended, Lease};
 pub use memory::MemoryStore;

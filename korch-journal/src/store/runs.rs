@@ -287,19 +287,34 @@ impl Runs {
     /// # Errors
     /// `RUN_BUSY` while it is driven; `INVALID` while a follow-up needs its conversations.
     pub async fn delete(&self, run: &str) -> Result<(), Error> {
-        self.store.delete(run).await
+        self.store.delete(&[run.into()]).await
     }
 
     /// Removes the completed and cancelled runs that ended longer ago than this, and returns their
     /// ids. A run that can still be resumed stays, and so does one that a follow-up needs.
     pub async fn prune(&self, older_than: Duration) -> Result<Vec<RunId>, Error> {
         let cutoff = now().saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX));
-        let mut removed = Vec::new();
-        // Newest first, so a follow-up goes before the run that it needs.
+        let mut expired = Vec::new();
+        let mut needed = HashSet::default();
+        // Newest first, so a follow-up comes before the run that it needs.
         for run in self.list(&RunQuery::default().limit(usize::MAX)).await? {
-            if run.status.is_final() && run.updated_at <= cutoff {
-                match self.delete(&run.run_id).await {
-                    Ok(()) => removed.push(run.run_id),
+            let is_old = run.status.is_final() && run.updated_at <= cutoff;
+            if is_old && !run.is_held && !needed.contains(&run.run_id) {
+                expired.push(run.run_id);
+            } else {
+                needed.extend(run.after);
+            }
+        }
+        let mut removed = Vec::new();
+        for page in expired.chunks(PAGE) {
+            if self.store.delete(page).await.is_ok() {
+                removed.extend_from_slice(page);
+                continue;
+            }
+            // One has been taken up since, or a full disk has room for only one at a time.
+            for run in page {
+                match self.delete(run).await {
+                    Ok(()) => removed.push(run.clone()),
                     Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
                     Err(_) => {}
                 }

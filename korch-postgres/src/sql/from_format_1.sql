@@ -9,7 +9,9 @@ alter table korch_runs
     drop spent,
     add usage numeric[] not null default '{0,0,0,0,0}',
     add due_at bigint,
-    add is_final boolean not null default false;
+    add is_final boolean not null default false,
+    add thread bytea,
+    add keys bytea[] not null default '{}';
 drop index korch_runs_queue_idx;
 create index korch_runs_unannounced on korch_runs (queue)
     where announced < inbox_len and status = 'running';

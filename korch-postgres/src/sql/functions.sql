@@ -74,3 +74,48 @@ begin
     delivered = r.inbox_len;
 end
 $$;
+
+-- A session keeps its plans, so those of the next two must not depend on how small a table once was.
+create function korch_change_keys(run_id bigint, removed bytea[], added bytea[]) returns void
+language plpgsql set enable_seqscan = off as $$
+declare
+    removed_key bytea;
+begin
+    foreach removed_key in array removed loop
+        delete from korch_keys where key = removed_key and run = run_id;
+    end loop;
+    if cardinality(added) > 0 then
+        insert into korch_keys select unnest(added), run_id;
+    end if;
+end
+$$;
+
+-- The newest run before this one that has all of the keys, and one of the statuses unless they are
+-- null. Each index skips to where the last one stood, so the rarest condition sets the cost.
+create function korch_newest(wanted bytea[], statuses text[], before bigint) returns bigint
+language plpgsql stable set enable_seqscan = off set enable_sort = off set jit = off as $$
+declare
+    lists integer = cardinality(wanted) + (statuses is not null)::integer;
+    list integer = 0;
+    agreeing integer = 0;
+    candidate bigint;
+begin
+    while agreeing < lists loop
+        list = list % lists + 1;
+        if list <= cardinality(wanted) then
+            select run into candidate from korch_keys
+                where key = wanted[list] and run < before order by run desc limit 1;
+        else
+            -- Compared as rows, which the primary key cannot serve.
+            select max(r.id) into candidate from unnest(statuses) as s (status), lateral (
+                select k.status, k.id from korch_runs k where (k.status, k.id) < (s.status, before)
+                order by k.status desc, k.id desc limit 1
+            ) as r where r.status = s.status;
+        end if;
+        if candidate is null then return null; end if;
+        agreeing = case when candidate + 1 = before then agreeing + 1 else 1 end;
+        before = candidate + 1;
+    end loop;
+    return candidate;
+end
+$$;

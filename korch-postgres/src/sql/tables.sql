@@ -21,7 +21,10 @@ create table korch_runs (
     -- Input, output, cached and cache-write tokens, and nanodollars.
     usage numeric[] not null default '{0,0,0,0,0}',
     due_at bigint,
-    is_final boolean not null default false
+    is_final boolean not null default false,
+    -- The key of its thread, and all its keys in `korch_keys`.
+    thread bytea,
+    keys bytea[] not null default '{}'
 );
 create index on korch_runs (status, id);
 create index on korch_runs (follows) where follows is not null;

@@ -168,7 +168,7 @@ async fn the_executors_thread_writes_nothing() {
     lease.append(vec![effect_started()]).await.unwrap();
     drop(lease);
     korch_journal::store::Runs::new(store.clone()).cancel("r").await.unwrap();
-    store.delete("done").await.unwrap();
+    store.delete(&["done".into()]).await.unwrap();
     store.reclaim().await.unwrap();
     assert_eq!(bytes_written(), before);
 }

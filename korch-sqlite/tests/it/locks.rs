@@ -85,7 +85,8 @@ async fn a_deletion_outwaits_a_reader_and_runs_go_on_meanwhile() {
     let reader = Connection::open(&path).unwrap();
     reader.execute_batch("BEGIN; CREATE TEMP TABLE seen AS SELECT count(*) FROM record").unwrap();
 
-    let mut deletion = store.delete("r");
+    let runs = ["r".into()];
+    let mut deletion = store.delete(&runs);
     assert!(timeout(Duration::from_millis(200), &mut deletion).await.is_err());
     complete(&store, "other", 3, "public").await;
     reader.execute_batch("COMMIT").unwrap();

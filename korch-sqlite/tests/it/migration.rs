@@ -54,7 +54,7 @@ async fn a_store_opens_whole() {
         let [delivered] = &inbox[..] else { panic!("{inbox:?}") };
         assert_eq!(store.read(run, delivered.position, 1).await.unwrap()[0], delivered.record);
     }
-    assert_eq!(store.delete("first").await.unwrap_err().code, ErrorCode::Invalid);
+    assert_eq!(store.delete(&["first".into()]).await.unwrap_err().code, ErrorCode::Invalid);
     assert_eq!(runs.stranded().await.unwrap(), []);
 }
 

@@ -24,7 +24,7 @@ async fn read_as_child(path: &Path) {
     fails_with(store.create("new", beginning()).await, path, "read-only");
     fails_with(store.claim("paused").await, path, "read-only");
     fails_with(Runs::new(store.clone()).cancel("paused").await, path, "read-only");
-    fails_with(store.delete("paused").await, path, "read-only");
+    fails_with(store.delete(&["paused".into()]).await, path, "read-only");
 }
 
 /// Has a child find this in the store, with the files read-only, the folder, or both.

@@ -50,7 +50,7 @@ async fn a_deleted_run_leaves_no_text() {
 
         let mut left: BTreeSet<_> = (0..RUNS).collect();
         for run in (0..RUNS).map(|nth| (nth * 7 + seed) % RUNS) {
-            store.delete(&text_of(run, 1)).await.unwrap();
+            store.delete(&[text_of(run, 1).into()]).await.unwrap();
             left.remove(&run);
             assert_eq!(texts_in(&path), left, "seed {seed}");
         }

@@ -203,7 +203,7 @@ impl Store for SharedMemory {
         self.memory.open_pauses(run, limit).await
     }
 
-    async fn delete(&self, _run: &str) -> Result<(), Error> {
+    async fn delete(&self, _runs: &[RunId]) -> Result<(), Error> {
         Err(Error::invalid("each simulated run has a new store, so none is deleted"))
     }
 

@@ -110,8 +110,8 @@ impl Store for World {
         at_once(self.kept().open_pauses(run, limit))
     }
 
-    async fn delete(&self, run: &str) -> Result<(), Error> {
-        at_once(self.kept().delete(run))
+    async fn delete(&self, runs: &[RunId]) -> Result<(), Error> {
+        at_once(self.kept().delete(runs))
     }
 
     fn shared(&self) -> Option<&dyn SharedStore> {

@@ -108,7 +108,7 @@ impl Trial {
                     (Arc::new(SqliteStore::open(folder.path().join("runs.db")).unwrap()), folder)
                 });
                 for run in at_once(store.list(&RunQuery::default())).unwrap() {
-                    at_once(store.delete(&run.run_id)).unwrap();
+                    at_once(store.delete(&[run.run_id])).unwrap();
                 }
                 store.clone()
             }

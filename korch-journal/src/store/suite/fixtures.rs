@@ -3,10 +3,12 @@
 use korch_core::{Content, Error, ErrorCode, Reply, Usage};
 use serde_json::json;
 
+use crate::digest::Digest;
 use crate::path::StepKey;
 use crate::pause::{Decision, Pause, PauseKind};
 use crate::record::{
-    EffectEntry, MessagePart, ModelEntry, Origin, Record, Repeat, RunEntry, StepEntry, Stop,
+    EffectEntry, InThread, MessagePart, ModelEntry, Origin, Purpose, Record, Repeat, RunEntry,
+    StepEntry, Stop,
 };
 use crate::status::Status;
 use crate::store::{RunQuery, Store};
@@ -22,6 +24,31 @@ pub const AWKWARD: &str = "nul \0 quote ' \" percent % _ \\u0000 \r\n é 🦀";
 #[track_caller]
 pub fn refused<T>(result: Result<T, Error>, code: ErrorCode) {
     assert_eq!(result.err().map(|error| error.code), Some(code));
+}
+
+/// The one result that is no error. The others must have this code.
+#[track_caller]
+pub fn winner<T>(results: Vec<Result<T, Error>>, code: ErrorCode) -> T {
+    let mut won = Vec::new();
+    for result in results {
+        match result {
+            Ok(value) => won.push(value),
+            Err(error) => assert_eq!(error.code, code, "{error}"),
+        }
+    }
+    assert_eq!(won.len(), 1);
+    won.remove(0)
+}
+
+/// Awkward text that is too long for a row of an index, even when compressed.
+pub fn long_text() -> String {
+    (0..1000).map(|number| Digest::of(&number).to_string()).chain([AWKWARD.into()]).collect()
+}
+
+/// Makes a run that nobody holds.
+pub async fn add(store: &dyn Store, run: &str, records: Vec<Record>) -> Checked {
+    store.create(run, records).await?.release().await;
+    Ok(())
 }
 
 pub async fn listed(store: &dyn Store, query: RunQuery) -> Result<Vec<String>, Error> {
@@ -43,6 +70,13 @@ pub fn beginning(objective: &str, after: Option<&str>) -> Vec<Record> {
     let objective = Content::from(objective).into();
     let origin = Origin { objective, after: after.map(Into::into), ..Origin::default() };
     vec![Record::of_run(RunEntry::Created(origin.into())), opened()]
+}
+
+/// The first record of a message to a thread.
+pub fn turn(thread: &str, after: Option<&str>) -> Vec<Record> {
+    let thread = Some(InThread { id: thread.into(), purpose: Purpose::Message }.into());
+    let origin = Origin { thread, after: after.map(Into::into), ..Origin::default() };
+    vec![Record::of_run(RunEntry::Created(origin.into()))]
 }
 
 pub fn job() -> Vec<Record> {
@@ -96,21 +130,9 @@ pub fn spent(usage: Usage) -> Record {
 pub fn pause(id: &str) -> Pause {
     Pause {
         id: id.into(),
-        kind: PauseKind::Approval,
-        agent: "agent".into(),
         tool: Some("pay".into()),
         args: Some(json!({"z": 0.1, "a": u64::MAX, "text": AWKWARD})),
-        result: None,
-        question: None,
-        reason: None,
-        advice: None,
-        earlier: Vec::new(),
-        denied: Vec::new(),
-        fingerprint: None,
-        schema: None,
-        live: false,
-        path: "agent".into(),
-        step: 2,
+        ..Pause::new(PauseKind::Approval, "agent", StepKey("agent".into(), 2))
     }
 }
 

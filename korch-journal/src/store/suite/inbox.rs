@@ -147,10 +147,10 @@ pub async fn a_delivery_wakes_every_watch_of_its_run(
             wakes(one, &of_b, "b", inbox_len).await?;
         }
         // The latest deliveries go with their run, and the next must still be noticed.
-        other.delete("b").await?;
+        other.delete(&["b".into()]).await?;
         other.deliver("a", cancelled()).await?;
         wakes(one, &watches[0], "a", 4).await?;
-        other.delete("a").await?;
+        other.delete(&["a".into()]).await?;
     }
     Ok(())
 }

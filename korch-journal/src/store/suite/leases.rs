@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use korch_core::{Error, ErrorCode};
+use korch_core::ErrorCode;
 
 use super::fixtures::*;
 use crate::status::Status;
@@ -36,20 +36,6 @@ pub async fn a_dropped_one_frees_its_run(one: &dyn Store, other: &dyn Store) -> 
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     other.claim("r").await.map(drop)
-}
-
-/// The one result that is no error. The others must have this code.
-#[track_caller]
-fn winner<T>(results: Vec<Result<T, Error>>, code: ErrorCode) -> T {
-    let mut won = Vec::new();
-    for result in results {
-        match result {
-            Ok(value) => won.push(value),
-            Err(error) => assert_eq!(error.code, code, "{error}"),
-        }
-    }
-    assert_eq!(won.len(), 1);
-    won.remove(0)
 }
 
 pub async fn races_have_one_winner(one: &dyn Store, other: &dyn Store) -> Checked {

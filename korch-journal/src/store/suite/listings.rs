@@ -19,6 +19,7 @@ pub async fn summaries_follow_the_records(one: &dyn Store, other: &dyn Store) ->
         record.at += delay;
         expected.apply(&record);
         lease.append(vec![record]).await?;
+        expected = expected.driven(true);
         assert_eq!(other.summary("r").await?, expected);
         assert_eq!(one.list(&RunQuery::default()).await?, [expected.clone()]);
     }
@@ -80,6 +81,7 @@ pub async fn a_fork_starts_with_no_usage(one: &dyn Store, other: &dyn Store) -> 
 }
 
 pub async fn filter_and_page(one: &dyn Store, other: &dyn Store) -> Checked {
+    add(one, "queued", turn("t", None)).await?;
     for status in [Status::Paused, Status::Completed, Status::Failed, Status::Cancelled] {
         let lease = one.create(status.as_str(), beginning("Sort the POST", None)).await?;
         match status {
@@ -99,7 +101,7 @@ pub async fn filter_and_page(one: &dyn Store, other: &dyn Store) -> Checked {
     assert_eq!(listed(other, interrupted.clone()).await?, ["stopped", "interrupted"]);
     assert_eq!(listed(other, interrupted.limit(1)).await?, ["stopped"]);
     assert_eq!(listed(other, all().limit(2)).await?, ["running", "stopped"]);
-    assert_eq!(listed(other, all().before("failed")).await?, ["completed", "paused"]);
+    assert_eq!(listed(other, all().before("failed")).await?, ["completed", "paused", "queued"]);
     assert_eq!(listed(other, all().search("the post").limit(2)).await?, ["cancelled", "failed"]);
     assert_eq!(listed(other, all().search("RUNN")).await?, ["running"]);
     for text in ["%", "_", "\\", "'", "\"", "é 🦀"] {
@@ -107,7 +109,7 @@ pub async fn filter_and_page(one: &dyn Store, other: &dyn Store) -> Checked {
     }
     assert_eq!(other.list(&all().search("É")).await?, []);
     assert_eq!(other.list(&all().limit(0)).await?, []);
-    assert_eq!(other.list(&all().search("").limit(ALL)).await?.len(), 7);
+    assert_eq!(other.list(&all().search("").limit(ALL)).await?.len(), 8);
     Ok(())
 }
 

@@ -15,10 +15,12 @@
 
 mod fixtures;
 mod inbox;
+mod labels;
 mod leases;
 mod listings;
 mod pauses;
 mod records;
+mod threads;
 
 use super::interface::Store;
 
@@ -40,6 +42,7 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         records::unknown_runs_are_refused,
         records::runs_written_at_once_stay_apart,
         records::deleting_leaves_nothing_and_spares_what_is_needed,
+        records::many_runs_are_deleted_all_or_none,
         records::reclaiming_keeps_the_other_runs,
         leases::one_is_held_at_a_time,
         leases::a_dropped_one_frees_its_run,
@@ -59,5 +62,11 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         listings::a_fork_starts_with_no_usage,
         listings::filter_and_page,
         listings::a_decision_makes_its_run_due,
+        labels::are_found_as_they_stand_now,
+        labels::combine_with_every_other_condition,
+        threads::only_the_latest_run_is_followed,
+        threads::racing_senders_make_one_chain,
+        threads::are_listed_in_pages,
+        threads::a_summary_says_whether_its_run_is_held,
     );
 }

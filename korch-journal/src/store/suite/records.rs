@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use korch_core::{Error, ErrorCode};
 
 use super::fixtures::*;
-use crate::store::{Appended, RunQuery, Store};
+use crate::store::{Appended, Refusal, RunQuery, Store};
 
 pub async fn come_back_as_written(one: &dyn Store, other: &dyn Store) -> Checked {
     let run = "it's 100% é";
@@ -48,7 +48,7 @@ pub async fn unknown_runs_are_refused(store: &dyn Store, _: &dyn Store) -> Check
     refused(store.summary("r").await, missing);
     refused(store.pause("r", "p").await, missing);
     refused(store.open_pauses(Some("r"), ALL).await, missing);
-    refused(store.delete("r").await, missing);
+    refused(store.delete(&["r".into()]).await, missing);
     refused(store.list(&RunQuery::default().before("r")).await, missing);
     refused(store.create("next", beginning("more", Some("r"))).await, missing);
     assert_eq!(store.list(&RunQuery::default()).await?, []);
@@ -79,13 +79,13 @@ pub async fn deleting_leaves_nothing_and_spares_what_is_needed(
 ) -> Checked {
     let lease = one.create("r", job_with([paused("p"), paused("q")])).await?;
     one.deliver("r", decided("q")).await?;
-    refused(other.delete("r").await, ErrorCode::RunBusy);
+    refused(other.delete(&["r".into()]).await, ErrorCode::RunBusy);
     lease.release().await;
     one.create("next", beginning("more", Some("r"))).await?.release().await;
-    refused(other.delete("r").await, ErrorCode::Invalid);
-    other.delete("next").await?;
+    refused(other.delete(&["r".into()]).await, ErrorCode::Invalid);
+    other.delete(&["next".into()]).await?;
     assert_eq!(one.read("r", 0, ALL).await?.len(), 5);
-    other.delete("r").await?;
+    other.delete(&["r".into()]).await?;
     refused(one.read("r", 0, ALL).await, ErrorCode::RunNotFound);
     assert_eq!(one.list(&RunQuery::default()).await?, []);
 
@@ -99,13 +99,35 @@ pub async fn deleting_leaves_nothing_and_spares_what_is_needed(
     Ok(())
 }
 
+pub async fn many_runs_are_deleted_all_or_none(one: &dyn Store, other: &dyn Store) -> Checked {
+    let delete = async |runs: &[&str]| {
+        other.delete(&runs.iter().map(|run| (*run).into()).collect::<Vec<_>>()).await
+    };
+    let held = one.create("held", job()).await?;
+    for (run, after) in [("a", None), ("b", Some("a")), ("c", Some("b"))] {
+        add(one, run, turn("t", after)).await?;
+    }
+    add(one, "aside", beginning("more", Some("a"))).await?;
+    delete(&[]).await?;
+    refused(delete(&["aside", "c", "b", "a", "held"]).await, ErrorCode::RunBusy);
+    refused(delete(&["aside", "c", "gone"]).await, ErrorCode::RunNotFound);
+    assert_eq!(delete(&["c", "b", "a"]).await, Err(Refusal::FollowedBy("aside").of("a")));
+    assert_eq!(listed(one, RunQuery::default()).await?, ["aside", "c", "b", "a", "held"]);
+    assert_eq!(listed(one, RunQuery::default().thread("t")).await?, ["c", "b", "a"]);
+
+    held.release().await;
+    delete(&["aside", "c", "c", "b", "held"]).await?;
+    assert_eq!(listed(one, RunQuery::default()).await?, ["a"]);
+    delete(&["a"]).await
+}
+
 pub async fn reclaiming_keeps_the_other_runs(one: &dyn Store, other: &dyn Store) -> Checked {
     other.reclaim().await?;
     let large = message(&"x".repeat(1 << 20));
     one.create("gone", job_with([large.clone()])).await?.release().await;
     let written = job_with([large, paused("p")]);
     let lease = one.create("kept", written.clone()).await?;
-    other.delete("gone").await?;
+    other.delete(&["gone".into()]).await?;
     other.reclaim().await?;
     assert!(other.read("kept", 0, ALL).await? == written, "the records are not those written");
     assert_eq!(waiting(other, None, ALL).await?, ["kept p"]);
