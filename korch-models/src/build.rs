@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use korch_core::ModelGateway;
 
+use crate::credentials::CredentialSource;
 use crate::http::HttpModel;
 use crate::script::Script;
-use crate::wire::{Anthropic, Chat, Gemini, Ollama, Responses};
+use crate::wire::{Anthropic, Chat, Gemini, Ollama, Responses, Wire};
+use crate::wrap::PerKey;
 use crate::{
     CircuitBreaker, ConfigError, ConfigErrorKind, Fallback, ModelConfig, Provider, RateLimit, Retry,
 };
@@ -95,20 +97,30 @@ impl ModelConfig {
         self.check()?;
         Ok(match self.provider {
             Provider::Scripted => self.wrap(Script::new(self)),
-            _ if self.speaks_responses() => self.wrap(HttpModel::<Responses>::new(self)?),
-            Provider::Anthropic => self.wrap(HttpModel::<Anthropic>::new(self)?),
-            Provider::Vertex if self.is_claude() => self.wrap(HttpModel::<Anthropic>::new(self)?),
+            _ if self.speaks_responses() => self.over_http::<Responses>()?,
+            Provider::Anthropic => self.over_http::<Anthropic>()?,
+            Provider::Vertex if self.is_claude() => self.over_http::<Anthropic>()?,
             #[cfg(feature = "bedrock")]
-            Provider::Bedrock => self.wrap(HttpModel::<crate::wire::Bedrock>::new(self)?),
+            Provider::Bedrock => self.over_http::<crate::wire::Bedrock>()?,
             #[cfg(not(feature = "bedrock"))]
             Provider::Bedrock => {
                 let why = "is `bedrock`, which needs korch's cargo feature of that name";
                 return Err(ConfigError::invalid("provider", why));
             }
-            Provider::Gemini | Provider::Vertex => self.wrap(HttpModel::<Gemini>::new(self)?),
-            Provider::Ollama => self.wrap(HttpModel::<Ollama>::new(self)?),
-            _ => self.wrap(HttpModel::<Chat>::new(self)?),
+            Provider::Gemini | Provider::Vertex => self.over_http::<Gemini>()?,
+            Provider::Ollama => self.over_http::<Ollama>()?,
+            _ => self.over_http::<Chat>()?,
         })
+    }
+
+    fn over_http<W: Wire>(&self) -> Result<Arc<dyn ModelGateway>, ConfigError> {
+        let model = HttpModel::<W>::new(self)?;
+        let Some(CredentialSource::ByContext(lookup)) = &self.credentials else {
+            return Ok(self.wrap(model));
+        };
+        let (config, info) = (self.clone(), model.info());
+        let for_key = move |credential| config.wrap(model.with_credential(credential));
+        Ok(Arc::new(PerKey::new(lookup.clone(), info, for_key)))
     }
 
     fn wrap(&self, gateway: impl ModelGateway) -> Arc<dyn ModelGateway> {

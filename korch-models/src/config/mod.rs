@@ -9,9 +9,10 @@ use std::time::Duration;
 use korch_core::{HumanDuration, Price};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::credentials::{CredentialCommand, CredentialSource};
+use crate::credentials::{CredentialCommand, CredentialLookup, CredentialSource};
 use crate::provider_tool::ProviderTool;
 use crate::script::Line;
 use crate::{ConfigError, ConfigErrorKind, Credential, Provider};
@@ -114,6 +115,21 @@ impl ModelConfig {
         E: fmt::Display,
     {
         Self { credentials: Some(CredentialSource::function(fetch)), ..self }
+    }
+
+    /// Gets each request's key from its run's [`Context`](korch_core::Context), such as a tenant.
+    /// The function is asked for each request, and gives a key as text or a [`Credential`].
+    ///
+    /// Each key has its own rate limit and circuit breaker. A request fails if its run's context
+    /// does not fit `T` or the function fails; it then goes to no other key, and to no fallback.
+    pub fn credentials_for<T, F, C, E>(self, find: impl Fn(T) -> F + Send + Sync + 'static) -> Self
+    where
+        T: DeserializeOwned,
+        F: Future<Output = Result<C, E>> + Send + 'static,
+        C: Into<Credential>,
+        E: fmt::Display,
+    {
+        Self { credentials: Some(CredentialSource::ByContext(CredentialLookup::new(find))), ..self }
     }
 
     /// As [`credentials`](Self::credentials), from a program that prints a token, or JSON with a

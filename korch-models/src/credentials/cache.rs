@@ -1,12 +1,11 @@
 use std::time::{Duration, SystemTime};
 
-use korch_core::{HumanDuration, Secret};
+use korch_core::Secret;
 use tokio::time::{Instant, timeout};
 
-use super::{Credential, CredentialSource};
+use super::{Credential, CredentialSource, FETCH_TIMEOUT, too_late};
 use crate::fault::Fault;
 
-const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a credential is used that does not say when it expires.
 const USUAL_LIFETIME: Duration = Duration::from_secs(300);
 /// How long before its expiry a credential is replaced.
@@ -60,9 +59,8 @@ impl CredentialCache {
     }
 
     async fn fetch(&self) -> Result<Credential, Fault> {
-        let late = || format!("no credentials came within {}", HumanDuration(FETCH_TIMEOUT));
         let fetched = timeout(FETCH_TIMEOUT, self.source.fetch()).await;
-        let fresh = fetched.map_err(|_| Fault::passing(late()))?;
+        let fresh = fetched.map_err(|_| Fault::passing(too_late()))?;
         let fresh =
             fresh.map_err(|why| Fault::lasting(format!("no credentials: {why}")).outage())?;
         let mut secrets = self.secrets.lock();

@@ -1,18 +1,22 @@
-//! Credentials that expire, from a function or a command.
+//! Credentials from a function or a command: ones that expire, and each tenant's own.
 
 mod cache;
 mod command;
+mod lookup;
 
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use korch_core::Secret;
+use korch_core::{HumanDuration, Secret};
 use serde::Deserialize;
 
 pub(crate) use self::cache::CredentialCache;
 pub(crate) use self::command::CredentialCommand;
+pub(crate) use self::lookup::CredentialLookup;
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What proves to a provider who is asking. Its `Debug` form shows no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +26,7 @@ pub struct Credential {
     expires_at: Option<SystemTime>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Proof {
     Token(Secret),
     Aws { key_id: String, secret_key: Secret, session_token: Option<Secret> },
@@ -64,6 +68,24 @@ impl Credential {
     }
 }
 
+/// As [`Credential::token`].
+impl From<String> for Credential {
+    fn from(token: String) -> Self {
+        Self::token(token)
+    }
+}
+
+/// As [`Credential::token`].
+impl From<&str> for Credential {
+    fn from(token: &str) -> Self {
+        Self::token(token)
+    }
+}
+
+fn too_late() -> String {
+    format!("no credentials came within {}", HumanDuration(FETCH_TIMEOUT))
+}
+
 type Fetching = Pin<Box<dyn Future<Output = Result<Credential, String>> + Send>>;
 
 /// Where a model's credentials come from.
@@ -73,6 +95,7 @@ pub(crate) enum CredentialSource {
     Fixed(Credential),
     Command(CredentialCommand),
     Function(Arc<dyn Fn() -> Fetching + Send + Sync>),
+    ByContext(CredentialLookup),
 }
 
 impl CredentialSource {
@@ -92,6 +115,7 @@ impl CredentialSource {
             Self::Fixed(credential) => Ok(credential.clone()),
             Self::Command(command) => command.run().await,
             Self::Function(fetch) => fetch().await,
+            Self::ByContext(_) => Err("they depend on a run's context".into()),
         }
     }
 }
@@ -108,6 +132,7 @@ impl PartialEq for CredentialSource {
             (Self::Fixed(one), Self::Fixed(other)) => one == other,
             (Self::Command(one), Self::Command(other)) => one == other,
             (Self::Function(one), Self::Function(other)) => Arc::ptr_eq(one, other),
+            (Self::ByContext(one), Self::ByContext(other)) => one == other,
             _ => false,
         }
     }

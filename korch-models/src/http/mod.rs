@@ -14,6 +14,7 @@ mod private;
 mod transport;
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use korch_core::{
     Delta, Finish, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
@@ -27,7 +28,7 @@ use self::transport::Transport;
 use crate::fault::Fault;
 use crate::pricing::Pricing;
 use crate::wire::{Draft, Quirks, Tools, Turn, Unparsed, Wire, fingerprint};
-use crate::{ConfigError, ModelConfig, Provider};
+use crate::{ConfigError, Credential, ModelConfig, Provider};
 
 const MAX_ERROR_MESSAGE_BYTES: usize = 2000;
 /// How often a model is asked again after replies that its server did not parse.
@@ -39,10 +40,10 @@ const MAX_GROQ_TOOLS: usize = 128;
 
 /// A model behind an HTTP endpoint that speaks `W`.
 pub(crate) struct HttpModel<W> {
-    config: ModelConfig,
+    config: Arc<ModelConfig>,
     transport: Transport,
-    settings: Settings,
-    pricing: Pricing,
+    settings: Arc<Settings>,
+    pricing: Arc<Pricing>,
     /// Shared by all conversations, so that each refusal is met once.
     quirks: Mutex<Quirks>,
     /// Marks the reasoning that may come back here.
@@ -54,14 +55,28 @@ impl<W: Wire> HttpModel<W> {
     pub fn new(config: &ModelConfig) -> Result<Self, ConfigError> {
         let transport = Transport::new::<W>(config)?;
         Ok(Self {
-            settings: Settings::new::<W>(config)?,
-            pricing: Pricing::new(config),
+            settings: Settings::new::<W>(config)?.into(),
+            pricing: Pricing::new(config).into(),
             quirks: Quirks::known(config).into(),
             origin: format!("{}@{:016x}", config.name, fingerprint(&transport.endpoint.shown)),
-            config: config.clone(),
+            config: config.clone().into(),
             transport,
             wire: PhantomData,
         })
+    }
+
+    /// The same model under another key. It learns for itself what is refused, as that may differ
+    /// from account to account.
+    pub fn with_credential(&self, credential: Credential) -> Self {
+        Self {
+            config: self.config.clone(),
+            transport: self.transport.with_credential(credential),
+            settings: self.settings.clone(),
+            pricing: self.pricing.clone(),
+            quirks: Quirks::known(&self.config).into(),
+            origin: self.origin.clone(),
+            wire: PhantomData,
+        }
     }
 
     /// Asks, and asks again if the model's server could not parse the reply.

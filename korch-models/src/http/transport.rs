@@ -1,5 +1,6 @@
 //! One HTTP request, from its credentials to its last event.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,7 +11,7 @@ use tokio::time::timeout;
 use super::client::LazyClient;
 use super::endpoint::Endpoint;
 use super::events::Events;
-use crate::credentials::CredentialCache;
+use crate::credentials::{CredentialCache, CredentialSource};
 use crate::fault::{Blame, Fault};
 use crate::wire::{Draft, Reader, Wire};
 use crate::{ConfigError, Credential, ModelConfig};
@@ -23,9 +24,9 @@ const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 type Header = Option<(&'static str, String)>;
 
 pub(super) struct Transport {
-    pub endpoint: Endpoint,
+    pub endpoint: Arc<Endpoint>,
     credentials: Option<CredentialCache>,
-    client: LazyClient,
+    client: Arc<LazyClient>,
     idle: Duration,
 }
 
@@ -33,11 +34,21 @@ impl Transport {
     pub fn new<W: Wire>(config: &ModelConfig) -> Result<Self, ConfigError> {
         let config = super::environment::fill_in(config, |name| std::env::var(name).ok())?;
         Ok(Self {
-            endpoint: Endpoint::new::<W>(&config)?,
+            endpoint: Endpoint::new::<W>(&config)?.into(),
             idle: config.idle_timeout.map_or(IDLE_TIMEOUT, Duration::from),
             credentials: config.credentials.map(CredentialCache::new),
-            client: LazyClient::default(),
+            client: Arc::default(),
         })
+    }
+
+    /// Shares the HTTP client, whose connections hold nothing of a key.
+    pub fn with_credential(&self, credential: Credential) -> Self {
+        Self {
+            endpoint: self.endpoint.clone(),
+            credentials: Some(CredentialCache::new(CredentialSource::Fixed(credential))),
+            client: self.client.clone(),
+            idle: self.idle,
+        }
     }
 
     /// Those of the config, and of the credentials that were fetched since.

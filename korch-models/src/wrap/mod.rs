@@ -2,6 +2,8 @@
 
 mod circuit_breaker;
 mod fallback;
+mod masked;
+mod per_key;
 mod rate_limit;
 mod retry;
 
@@ -9,6 +11,7 @@ use std::time::Duration;
 
 pub use circuit_breaker::CircuitBreaker;
 pub use fallback::Fallback;
+pub(crate) use per_key::PerKey;
 pub use rate_limit::RateLimit;
 pub use retry::Retry;
 

@@ -16,6 +16,7 @@ mod providers;
 mod refusals;
 mod sdk;
 mod server;
+mod tenants;
 mod wires;
 mod wrappers;
 
