@@ -57,7 +57,7 @@ impl McpClient {
     /// This never fails: a server that cannot start, answer or list in time is logged and yields
     /// nothing. A tool that the config names and the server lacks is logged too.
     pub async fn discover(&self, config: &McpServerConfig) -> Vec<Connector> {
-        match Link::open(self, config, false).await.map(McpConnection) {
+        match Link::open(self, config, false).await.map(McpConnection::new) {
             Ok(connection) => {
                 if let Err(error) = connection.check_names() {
                     tracing::warn!("{error}");
@@ -110,7 +110,7 @@ impl McpClient {
         config: &McpServerConfig,
         follow: bool,
     ) -> Result<McpConnection, McpError> {
-        let connection = McpConnection(Link::open(self, config, follow).await?);
+        let connection = McpConnection::new(Link::open(self, config, follow).await?);
         if let Err(error) = connection.check_names() {
             connection.close().await;
             return Err(error);

@@ -2,11 +2,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use korch_core::{CallContext, Connector, Content, Json, ToolOutput, ToolSpec, Toolset};
+use futures::future::OptionFuture;
+use korch_core::{CallContext, Connector, Content, Context, Json, ToolOutput, ToolSpec, Toolset};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::config::RESOURCE_TOOL;
 use crate::link::{Link, Live};
+use crate::pool::Pool;
 use crate::{McpError, McpErrorKind, PromptMessage, PromptTemplate, Resource};
 
 /// How many of a server's tools an error names.
@@ -14,14 +17,35 @@ const NAMES_SHOWN: usize = 40;
 
 /// A live MCP server: a [`Toolset`] that follows changes to its list, and the way to its resources
 /// and prompts. Clones and connectors share one connection, which ends with the last of them.
+/// With [`headers_for`](crate::McpServerConfig::headers_for), they share one for each credential.
 #[derive(Clone)]
-pub struct McpConnection(pub(crate) Arc<Link>);
+pub struct McpConnection {
+    /// Lists the tools, and carries the calls unless there is a pool.
+    link: Arc<Link>,
+    pool: Option<Arc<Pool>>,
+    /// Whom resources and prompts are asked for.
+    context: Context,
+}
 
 impl McpConnection {
+    pub(crate) fn new(link: Arc<Link>) -> Self {
+        let pool = link.server.config.has_tenants().then(|| Pool::new(link.server.clone()));
+        Self { link, pool, context: Context::default() }
+    }
+
+    /// The same server, whose resources and prompts are asked for with the headers that
+    /// [`headers_for`](crate::McpServerConfig::headers_for) gives this context. A tool's call always
+    /// goes by the context of its own run.
+    #[must_use]
+    pub fn for_context(&self, context: Context) -> Self {
+        Self { context, ..self.clone() }
+    }
+
     /// Ends the connection for good, and waits until the server's processes are gone: a few seconds
     /// at most. Later calls fail. Without this they end in the background.
     pub async fn close(&self) {
-        self.0.close().await;
+        let pool = OptionFuture::from(self.pool.as_deref().map(Pool::close));
+        tokio::join!(self.link.close(), pool);
     }
 
     /// The server's resources, and then its templates for more.
@@ -62,16 +86,34 @@ impl McpConnection {
     where
         F: Future<Output = Result<T, McpError>>,
     {
-        let limit = self.0.server.config.time_to_call();
-        tokio::time::timeout(limit, self.0.send(request)).await.unwrap_or_else(|_| {
+        let limit = self.link.server.config.time_to_call();
+        tokio::time::timeout(limit, self.send(&self.context, request)).await.unwrap_or_else(|_| {
             let late = format_args!("no answer within {limit:?} (`call_timeout`)");
-            Err(self.0.server.explain(McpError::new(McpErrorKind::Timeout, late)))
+            Err(self.link.server.explain(McpError::new(McpErrorKind::Timeout, late)))
         })
+    }
+
+    async fn send<T, F>(
+        &self,
+        context: &Context,
+        request: impl Fn(Arc<Live>) -> F,
+    ) -> Result<T, McpError>
+    where
+        F: Future<Output = Result<T, McpError>>,
+    {
+        let (began, lease) =
+            (Instant::now(), self.pool.as_ref().map(|pool| Box::pin(pool.lease(context))));
+        let lease = OptionFuture::from(lease).await.transpose();
+        let lease = lease.map_err(|error| self.link.server.explain(error))?;
+        if lease.is_some() {
+            self.link.keep_following();
+        }
+        lease.as_ref().map_or(&self.link, |lease| &lease.link).send(began, request).await
     }
 
     /// A name in the config that fits no tool may be a slip that leaves a tool unguarded.
     pub(crate) fn check_names(&self) -> Result<(), McpError> {
-        let server = &self.0.server;
+        let server = &self.link.server;
         let tools = server.tools.lock();
         let missing = server.config.unknown_names(&tools).into_iter();
         let missing: Vec<_> =
@@ -87,14 +129,14 @@ impl McpConnection {
     }
 
     fn tool(&self, spec: &ToolSpec) -> Connector {
-        let target = Arc::new((self.0.clone(), spec.name.clone()));
-        Connector::from_spec(self.0.server.config.mounted(spec), move |cx, args| {
+        let target = Arc::new((self.clone(), spec.name.clone()));
+        Connector::from_spec(self.link.server.config.mounted(spec), move |cx, args| {
             let target = target.clone();
             async move {
-                let ((link, name), args, cx) = (&*target, &args, &cx);
+                let ((server, name), args, cx) = (&*target, &args, &cx);
                 let call =
                     |live: Arc<Live>| async move { live.session.call_tool(name, args, cx).await };
-                link.send(call).await.map_err(McpError::into_tool_error)
+                server.send(cx.run_context(), call).await.map_err(McpError::into_tool_error)
             }
         })
     }
@@ -105,9 +147,9 @@ impl McpConnection {
         let schema = json!({"type": "object", "properties": {"uri": {"type": ["string", "null"]}}});
         let mut spec = ToolSpec::new(RESOURCE_TOOL, purpose, schema);
         spec.hints.read_only = Some(true);
-        let link = self.0.clone();
-        Connector::from_spec(link.server.config.mounted(&spec), move |cx, args: Value| {
-            let link = link.clone();
+        let server = self.clone();
+        Connector::from_spec(self.link.server.config.mounted(&spec), move |cx, args: Value| {
+            let server = server.clone();
             async move {
                 let (uri, cx) = (args["uri"].as_str().filter(|uri| !uri.is_empty()), &cx);
                 let read = |live: Arc<Live>| async move {
@@ -116,13 +158,13 @@ impl McpConnection {
                         None => Json(live.session.list_resources().await?).into(),
                     })
                 };
-                link.send(read).await.map_err(McpError::into_tool_error)
+                server.send(cx.run_context(), read).await.map_err(McpError::into_tool_error)
             }
         })
     }
 
     fn configured(&self, tool: Connector) -> Connector {
-        let server = &self.0.server;
+        let server = &self.link.server;
         let provider = server.provider.lock().clone();
         let tool = tool.timeout(server.config.time_to_call()).provided_by(provider);
         let tool = server.pacer.iter().cloned().fold(tool, Connector::paced_by);
@@ -132,12 +174,12 @@ impl McpConnection {
 
 impl Toolset for McpConnection {
     fn name(&self) -> &str {
-        self.0.server.config.name()
+        self.link.server.config.name()
     }
 
     fn connectors(&self) -> Vec<Connector> {
-        let config = &self.0.server.config;
-        let listed = self.0.server.tools.lock();
+        let config = &self.link.server.config;
+        let listed = self.link.server.tools.lock();
         let taken = || listed.iter().filter(|spec| config.takes(&spec.name));
         let adds_reader = config.mounts_resources()
             && !config.excludes(RESOURCE_TOOL)
@@ -148,7 +190,7 @@ impl Toolset for McpConnection {
     }
 
     fn changes(&self) -> u64 {
-        self.0.server.changes.load(Ordering::Acquire)
+        self.link.server.changes.load(Ordering::Acquire)
     }
 }
 

@@ -15,6 +15,7 @@ mod http;
 mod limits;
 mod link;
 mod meta;
+mod pool;
 mod rpc;
 #[cfg(feature = "server")]
 pub mod server;

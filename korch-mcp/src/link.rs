@@ -1,4 +1,4 @@
-//! The one connection behind all of a server's connectors, made again when it is lost.
+//! A connection to a server, made again when it is lost.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -39,7 +39,7 @@ pub(crate) struct Server {
     pub(crate) tools: Mutex<Vec<ToolSpec>>,
     pub(crate) provider: Mutex<Arc<ToolProvider>>,
     pub(crate) changes: AtomicU64,
-    client: McpClient,
+    pub(crate) client: McpClient,
     masks: Secrets,
     follow: bool,
     stopped: CancellationToken,
@@ -71,30 +71,47 @@ impl Link {
             return Err(disabled.of_server(config.name()));
         }
         config.check_expanded()?;
+        let link = Self::new(client, config.clone(), follow);
+        link.live().await.map_err(|error| link.server.explain(error))?;
+        Ok(Arc::new(link))
+    }
+
+    /// It connects at its first request.
+    pub(crate) fn new(client: &McpClient, config: McpServerConfig, follow: bool) -> Self {
         let (secrets, stopped) = (config.secrets(), CancellationToken::new());
         let server = Arc::new(Server {
-            config: config.clone(),
             masks: secrets.iter().cloned().collect(),
             secrets,
             pacer: config.calls_a_minute().map(|calls| Arc::new(Pacer::per_minute(calls))),
             tools: Mutex::default(),
             provider: Mutex::new(ToolProvider::new(config.name(), config.identity()).into()),
             changes: AtomicU64::new(0),
+            config,
             client: client.clone(),
             follow,
             stopped: stopped.clone(),
         });
-        let link = Self { server, attempt: Mutex::default(), _stop: stopped.drop_guard() };
-        link.live().await.map_err(|error| link.server.explain(error))?;
-        Ok(Arc::new(link))
+        Self { server, attempt: Mutex::default(), _stop: stopped.drop_guard() }
     }
 
-    /// Does one request. It is tried again, once, only if it is known not to have been sent.
-    pub(crate) async fn send<T, F>(&self, request: impl Fn(Arc<Live>) -> F) -> Result<T, McpError>
+    /// Begins to connect again if the link is lost and has a list of tools to follow.
+    pub(crate) fn keep_following(&self) {
+        if self.server.follow {
+            self.live().now_or_never();
+        }
+    }
+
+    /// Does one request of a call that began then. It is tried again, once, only if it is known not
+    /// to have been sent.
+    pub(crate) async fn send<T, F>(
+        &self,
+        began: Instant,
+        request: impl Fn(Arc<Live>) -> F,
+    ) -> Result<T, McpError>
     where
         F: Future<Output = Result<T, McpError>>,
     {
-        let (began, mut may_retry) = (Instant::now(), true);
+        let mut may_retry = true;
         loop {
             let unsent = |error: McpError| error.with_kind(McpErrorKind::NotSent);
             let live = self.live_in_time(began).await;
@@ -159,7 +176,7 @@ impl Link {
     }
 }
 
-fn closed() -> McpError {
+pub(crate) fn closed() -> McpError {
     McpError::new(McpErrorKind::NotSent, "the connection has been closed")
 }
 
@@ -174,7 +191,8 @@ impl Server {
 
     async fn start(self: &Arc<Self>) -> Result<Arc<Live>, McpError> {
         let began = Instant::now();
-        let session = self.client.open_session(&self.config).await?;
+        let config = self.config.for_discovery().await?;
+        let session = self.client.open_session(&config).await?;
         let mut live = Live { session, lists: None, refused: false.into(), closed: false.into() };
         let listing = async {
             if self.follow {

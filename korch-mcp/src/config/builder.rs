@@ -10,7 +10,7 @@ use korch_core::{HumanDuration, ToolError};
 use rmcp::ServiceExt;
 use rmcp::service::ServiceRole;
 
-use super::{McpServerConfig, McpTransport, OAuthConfig, Setting};
+use super::{McpServerConfig, McpTransport, OAuthConfig, Setting, owned};
 use crate::{McpError, ToolHints};
 
 impl McpServerConfig {
@@ -113,10 +113,7 @@ impl McpServerConfig {
         N: Into<String>,
         V: Into<String>,
     {
-        self.header_provider = Some(Arc::new(move || {
-            let owned = |all: H| all.into_iter().map(|(n, v)| (n.into(), v.into())).collect();
-            provider().map_ok(owned).boxed()
-        }));
+        self.header_provider = Some(Arc::new(move || provider().map_ok(|all| owned(all)).boxed()));
         self
     }
 

@@ -37,7 +37,10 @@ impl McpConfigFile {
         let name = server.name();
         if name.trim().is_empty() || name.contains(char::is_control) {
             return Err(McpError::config(format_args!("{name:?} is not a name for a server")));
-        } else if server.in_process.is_some() || server.header_provider.is_some() {
+        } else if server.in_process.is_some()
+            || server.header_provider.is_some()
+            || server.has_tenants()
+        {
             return Err(self.mistake("a function cannot be written to a file"));
         }
         let entry = serde_json::to_value(server).map_err(|error| self.mistake(error))?;

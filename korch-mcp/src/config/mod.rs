@@ -8,6 +8,7 @@ mod identity;
 mod listing;
 mod oauth;
 mod secrets;
+mod tenants;
 mod tools;
 mod variables;
 mod yaml;
@@ -31,11 +32,13 @@ pub(crate) use edit::replace_file;
 pub use file::{LoadedServers, McpConfigFile};
 pub use listing::ServerListing;
 pub use oauth::{OAuthConfig, OAuthGrant};
+pub(crate) use tenants::Credential;
 pub(crate) use tools::RESOURCE_TOOL;
 pub(crate) use variables::as_text;
 pub use variables::{Setting, VariableError, Variables};
 
 use self::foreign::Import;
+use self::tenants::Tenants;
 use crate::{McpError, ToolHints};
 
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -129,6 +132,11 @@ pub struct McpServerConfig {
     #[serde(skip)]
     pub(crate) header_provider: Option<Arc<HeaderProvider>>,
     #[serde(skip)]
+    tenants: Tenants,
+    /// The secrets that `headers_for` gave, if this is the config of one credential's connection.
+    #[serde(skip)]
+    pub(crate) looked_up: Vec<Secret>,
+    #[serde(skip)]
     in_process: Option<Arc<StartServer>>,
 }
 
@@ -153,6 +161,12 @@ pub(crate) enum Target<'a> {
     Command(&'a str),
     Url(#[cfg_attr(not(feature = "http"), expect(dead_code))] &'a str),
     InProcess(&'a StartServer),
+}
+
+fn owned<N: Into<String>, V: Into<String>>(
+    headers: impl IntoIterator<Item = (N, V)>,
+) -> Vec<(String, String)> {
+    headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }
 
 fn value_of<T: Copy>(setting: &Option<Setting<T>>) -> Option<T> {
@@ -266,6 +280,7 @@ impl McpServerConfig {
     fn find_mistake(&self) -> Result<(), McpError> {
         self.problem.as_ref().map_or(Ok(()), |problem| Err(McpError::config(problem)))?;
         let is_url = matches!(self.target()?, Target::Url(_));
+        self.check_tenants(is_url)?;
         let (kind, other) = if is_url { ("url", "command") } else { ("command", "url") };
         let strays = if is_url {
             let stdio = self.transport == Some(McpTransport::Stdio);

@@ -39,7 +39,7 @@ impl McpServerConfig {
         let proofs = oauth.flatten().filter(|proof| !proof.starts_with("${"));
         (named.flat_map(|(name, value)| Secret::in_setting(name, value)))
             .chain(proofs.map(|proof| Secret::from(&**proof)))
-            .chain(self.expanded_secrets.iter().cloned())
+            .chain(self.expanded_secrets.iter().chain(&self.looked_up).cloned())
             .collect()
     }
 }

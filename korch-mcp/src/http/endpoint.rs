@@ -52,7 +52,9 @@ impl Endpoint {
         let headers = config.headers.iter().map(|(name, value)| header(name, value));
         let headers = headers.collect::<Result<HeaderMap, _>>()?;
         let masks = Arc::new(Masks::of(config));
-        let has_credentials = headers.contains_key(AUTHORIZATION) || !url.username().is_empty();
+        let has_credentials = !config.looked_up.is_empty()
+            || headers.contains_key(AUTHORIZATION)
+            || !url.username().is_empty();
         let oauth = (!has_credentials).then(|| OAuth::new(config, address, logins, masks.clone()));
         // Shorter than a call's timeout, which could not tell that nothing was sent.
         let time_to_connect = config.time_to_start().min(config.time_to_send() / 2);

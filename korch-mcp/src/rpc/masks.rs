@@ -22,7 +22,7 @@ impl Masks {
     pub(crate) fn of(config: &McpServerConfig) -> Self {
         let configured = config.secrets();
         let all = configured.iter().cloned().collect();
-        Self(RwLock::new(Known { configured, learned: VecDeque::new(), all }))
+        Self(RwLock::new(Known { configured, learned: config.looked_up.clone().into(), all }))
     }
 
     #[cfg_attr(not(feature = "http"), expect(dead_code))]

@@ -12,6 +12,7 @@ mod mock;
 mod oauth;
 mod revisions;
 mod stdio;
+mod tenants;
 mod tools;
 mod transports;
 mod web;
