@@ -71,8 +71,8 @@ pub mod prelude {
     pub use crate::mcp::{FakeSession, McpClient, McpServerConfig};
     pub use crate::{
         Agent, AgentSpec, CallContext, Connector, Cx, Decision, ErrorCode, Event, EventKind,
-        FnAgent, Input, Json, Limits, MemoryStore, OnError, Pause, PauseKind, Recording, Rule, Run,
-        Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder, ToolError, ToolOutput,
-        Verdict, WorkerAgent, async_trait,
+        FakeCall, FnAgent, Input, Json, Limits, MemoryStore, OnError, Pause, PauseKind, Recording,
+        Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder, ToolError,
+        ToolOutput, Verdict, WorkerAgent, async_trait,
     };
 }

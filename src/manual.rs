@@ -20,6 +20,7 @@ pages! {
     swarm_file: "swarm-file.md",
     #[cfg(feature = "temporal")]
     temporal: "temporal.md",
+    tenants: "tenants.md",
     testing: "testing.md",
     tools: "tools.md",
     tutorial: "tutorial.md",

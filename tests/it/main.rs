@@ -24,4 +24,6 @@ mod rules;
 mod services;
 mod shapes;
 mod support;
+mod tenants;
 mod tools;
+mod unit_testing;

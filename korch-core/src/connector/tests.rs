@@ -1,4 +1,3 @@
-
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 

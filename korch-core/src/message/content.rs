@@ -1,12 +1,9 @@
-use std::any::type_name;
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
 use crate::secrets::Secrets;
 
 /// Text, and the images that go with it.
@@ -78,18 +75,6 @@ impl Content {
             let text = &self.text[from..to];
             from = to;
             Some(ContentPart::Text(text))
-        })
-    }
-
-    /// The text as JSON of this type, such as one that was made from [`Json`](crate::Json).
-    ///
-    /// # Errors
-    /// `INVALID` if it is not that.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_json::from_str(&self.text).map_err(|why| {
-            let kind = type_name::<T>();
-            Error::invalid(format!("the input is not JSON of the type `{kind}`: {why}"))
-                .with_source(why)
         })
     }
 

@@ -84,6 +84,17 @@ pub struct Prompt {
 }
 
 impl Prompt {
+    /// A prompt of these parts.
+    pub fn new(
+        instructions: impl Into<String>,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Self {
+        Self {
+            instructions: instructions.into(),
+            messages: Arc::new(messages.into_iter().collect()),
+        }
+    }
+
     /// The conversation.
     pub fn messages(&self) -> &[Message] {
         &self.messages
@@ -146,9 +157,37 @@ pub struct OutputView {
     is_ignored: Arc<AtomicBool>,
 }
 
+impl RequestView {
+    /// A request with no tools, as for a test of a hook with a [`FakeCall`](korch_core::FakeCall).
+    pub fn new(
+        context: impl Into<CallContext>,
+        instructions: impl Into<String>,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Self {
+        let prompt = Prompt::new(instructions, messages);
+        Self { context: context.into(), prompt, tools: ToolList::default() }
+    }
+}
+
+impl CallView {
+    /// A call, as for a test of a hook with a [`FakeCall`](korch_core::FakeCall).
+    pub fn new(context: impl Into<CallContext>, tool: impl Into<String>, args: Value) -> Self {
+        Self { context: context.into(), tool: tool.into(), args }
+    }
+}
+
+impl ResultView {
+    /// The result of a call that did not fail, as for a test of a hook.
+    pub fn new(call: CallView, content: impl Into<Content>) -> Self {
+        let CallView { context, tool, args } = call;
+        Self { context, tool, args, content: content.into(), error: None }
+    }
+}
+
 impl OutputView {
-    pub(crate) fn new(context: CallContext, output: Value) -> Self {
-        Self { context, output, is_ignored: Arc::default() }
+    /// An output, as for a test of a hook with a [`FakeCall`](korch_core::FakeCall).
+    pub fn new(context: impl Into<CallContext>, output: Value) -> Self {
+        Self { context: context.into(), output, is_ignored: Arc::default() }
     }
 }
 

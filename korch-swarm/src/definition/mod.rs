@@ -1,5 +1,6 @@
 //! What a swarm is, apart from its agents' code: specs, edges, tools, rules, hooks and limits.
 
+mod context_fn;
 mod error;
 mod gate;
 mod hook;
@@ -14,12 +15,12 @@ mod tool;
 mod toolbox;
 mod wiring;
 
+pub(crate) use context_fn::{ContextFn, ContextType};
 pub use error::{BuildError, Place, Unmatched};
 pub(crate) use gate::{Gate, Permission};
 pub use hook::{CallView, Hook, HookResult, OutputView, Prompt, RequestView, ResultView, Verdict};
 pub(crate) use hook::{ClosureHook, Screened, View, screen, screens_outputs};
 pub use limits::Limits;
-pub(crate) use pattern::Pattern;
 pub use permissions::{Permissions, Rule};
 pub(crate) use registered::Registered;
 pub(crate) use rule_check::{check_conditions, near_miss};

@@ -5,6 +5,8 @@ use korch_core::Schema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::context_fn::ContextFns;
+
 /// What an agent's failure does to the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +29,7 @@ pub struct AgentSpec {
     pub(crate) instructions: String,
     pub(crate) model: Option<String>,
     pub(crate) tools: Vec<String>,
+    pub(crate) context_fns: Option<Box<ContextFns>>,
     pub(crate) tool_search: bool,
     pub(crate) parallel_tools: bool,
     pub(crate) max_steps: u32,
@@ -53,6 +56,7 @@ impl AgentSpec {
             instructions: String::new(),
             model: None,
             tools: Vec::new(),
+            context_fns: None,
             tool_search: false,
             parallel_tools: false,
             max_steps: Self::DEFAULT_MAX_STEPS,
@@ -69,23 +73,34 @@ impl AgentSpec {
     node_setters!();
     model_setters!();
 
+    pub(crate) fn has_model_from(&self) -> bool {
+        self.context_fns.as_ref().is_some_and(|it| it.model.is_some())
+    }
+
+    pub(crate) fn has_tools_from(&self) -> bool {
+        self.context_fns.as_ref().is_some_and(|it| !it.tools.is_empty())
+    }
+
     pub(crate) fn system_prompt(
         &self,
         instructions: Option<&str>,
         output: Option<&Schema>,
     ) -> String {
         let role = (!self.role.is_empty()).then(|| format!("Your role: {}", self.role));
-        let instructions = Some(instructions.unwrap_or(&self.instructions).to_owned());
         let format = output.map(|schema| {
             format!(
                 "Give your final answer as JSON alone, fitting this JSON Schema:\n{}",
                 schema.as_value()
             )
         });
-        let parts =
-            [role, instructions, format].into_iter().flatten().filter(|part| !part.is_empty());
-        parts.collect::<Vec<_>>().join("\n\n")
+        let instructions = instructions.unwrap_or(&self.instructions);
+        paragraphs([&role.unwrap_or_default(), instructions, &format.unwrap_or_default()])
     }
+}
+
+/// Those of the parts that are not empty, with a blank line between.
+pub(super) fn paragraphs<const N: usize>(parts: [&str; N]) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
 /// The setters that every kind of agent has. The argument is the field that holds its spec.
@@ -143,6 +158,39 @@ macro_rules! model_setters {
         /// Mounts tools by name or glob. `ask_human` is built in.
         pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self$(.$spec)?.tools.extend(names.into_iter().map(Into::into));
+            self
+        }
+
+        /// Adds instructions for each run, after the fixed ones, from its [context](crate::Launch::context).
+        ///
+        /// The function is called when the agent begins its work, and again in a resume or a replay.
+        pub fn instructions_from<T: serde::de::DeserializeOwned + 'static, S: Into<String>>(
+            mut self,
+            instructions: impl Fn(&T) -> S + Send + Sync + 'static,
+        ) -> Self {
+            let function = $crate::definition::ContextFn::new(move |it: &T| instructions(it).into());
+            self$(.$spec)?.context_fns.get_or_insert_default().instructions = Some(function);
+            self
+        }
+
+        /// As [`model`](Self::model) and in its place, with the name from each run's context.
+        pub fn model_from<T: serde::de::DeserializeOwned + 'static, S: Into<String>>(
+            mut self,
+            name: impl Fn(&T) -> S + Send + Sync + 'static,
+        ) -> Self {
+            let function = $crate::definition::ContextFn::new(move |it: &T| name(it).into());
+            self$(.$spec)?.context_fns.get_or_insert_default().model = Some(function);
+            self
+        }
+
+        /// As [`tools`](Self::tools) and beside those, with names or globs from each run's context.
+        pub fn tools_from<T: serde::de::DeserializeOwned + 'static, I: IntoIterator<Item: Into<String>>>(
+            mut self,
+            names: impl Fn(&T) -> I + Send + Sync + 'static,
+        ) -> Self {
+            let mounts = move |it: &T| names(it).into_iter().map(Into::into).collect();
+            let function = $crate::definition::ContextFn::new(mounts);
+            self$(.$spec)?.context_fns.get_or_insert_default().tools.push(function);
             self
         }
 

@@ -1,17 +1,18 @@
 //! A swarm that has been checked, as its steps read it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use korch_core::{ModelGateway, ModelInfo, Schema, ToolList};
+use korch_core::{Context, Error, ModelGateway, ModelInfo, Schema, ToolList};
 use korch_journal::{Digest, ModelConfig, Shape};
 
+use super::context_fn::{ContextFn, ContextFns};
 use super::gate::Gate;
 use super::hook::Hook;
 use super::limits::Limits;
 use super::registered::{PerCatalog, Registered};
-use super::spec::AgentSpec;
+use super::spec::{AgentSpec, paragraphs};
 use super::toolbox::{Listed, Toolbox, Tools};
 use super::wiring::{Condition, List};
 use crate::graph::Graph;
@@ -23,6 +24,8 @@ pub(crate) struct SwarmDefinition {
     pub conditions: Vec<Option<Condition>>,
     pub shape: Arc<Shape>,
     pub answer: Option<usize>,
+    /// The models that have names; `None` in a replay that was given none.
+    pub models: Option<BTreeMap<String, Arc<Model>>>,
     pub registered: Registered,
     pub gate: Gate,
     pub hooks: Vec<Arc<dyn Hook>>,
@@ -49,16 +52,92 @@ pub(crate) struct Model {
 pub(crate) struct Offer {
     pub tools: Arc<Tools>,
     pub config: Arc<RequestConfig>,
+    /// `None` if this is the agent's offer in every run.
+    pub choices: Option<Arc<Choices>>,
+}
+
+/// What an agent's functions have made of one run's context.
+pub(crate) struct Choices {
+    instructions: Option<String>,
+    model: Option<Arc<Model>>,
+    toolbox: Arc<Toolbox>,
+}
+
+impl AgentDefinition {
+    pub fn model<'a>(&'a self, choices: Option<&'a Choices>) -> Option<&'a Model> {
+        choices.map_or(&self.model, |it| &it.model).as_deref()
+    }
 }
 
 impl SwarmDefinition {
-    pub fn offer(&self, agent: usize) -> Arc<Offer> {
+    /// Calls the agent's functions, if it has any.
+    pub fn choose(&self, agent: usize, context: &Context) -> Result<Option<Arc<Choices>>, Error> {
         let agent = &self.agents[agent];
-        agent.offer.get(&self.registered.registry, |_| {
-            let tools = agent.toolbox.tools(&self.registered, &self.gate);
-            let config = RequestConfig::new(agent, &tools, None, agent.spec.output.as_ref(), &[]);
-            Offer { tools, config }
-        })
+        let Some(functions) = &agent.spec.context_fns else { return Ok(None) };
+        match self.choices(agent, functions, context) {
+            Ok(choices) => Ok(Some(choices.into())),
+            Err(why) => Err(Error::agent(format!("agent `{}`: {why}", agent.id))),
+        }
+    }
+
+    fn choices(
+        &self,
+        agent: &AgentDefinition,
+        functions: &ContextFns,
+        context: &Context,
+    ) -> Result<Choices, String> {
+        let instructions = match &functions.instructions {
+            Some(function) => {
+                let more = function.call("instructions_from", context)?;
+                Some(paragraphs([agent.spec.instructions.as_str(), &more]))
+            }
+            None => None,
+        };
+        let model = match &functions.model {
+            Some(function) => self.chosen_model(function, context)?,
+            None => agent.model.clone(),
+        };
+        let toolbox = agent.toolbox.extended(functions.mounts(context)?);
+        let toolbox = toolbox.map_err(|why| format!("from `tools_from`, {why}"))?;
+        Ok(Choices { instructions, model, toolbox })
+    }
+
+    fn chosen_model(
+        &self,
+        function: &ContextFn<String>,
+        context: &Context,
+    ) -> Result<Option<Arc<Model>>, String> {
+        let name = function.call("model_from", context)?;
+        let Some(models) = &self.models else { return Ok(None) };
+        let unknown =
+            || format!("`model_from` names the model `{name}`, which the swarm does not have");
+        models.get(&name).cloned().map(Some).ok_or_else(unknown)
+    }
+
+    pub fn offer(&self, agent: usize, choices: Option<Arc<Choices>>) -> Arc<Offer> {
+        let agent = &self.agents[agent];
+        let make = |choices: Option<Arc<Choices>>| {
+            let toolbox = choices.as_ref().map_or(&agent.toolbox, |it| &it.toolbox);
+            let tools = toolbox.tools(&self.registered, &self.gate);
+            let output = agent.spec.output.as_ref();
+            let config = RequestConfig::new(agent, choices.as_deref(), &tools, None, output, &[]);
+            Offer { tools, config, choices }
+        };
+        match choices {
+            Some(_) => make(choices).into(),
+            None => agent.offer.get(&self.registered.registry, |_| make(None)),
+        }
+    }
+
+    /// All the tools that the agents can have in any run.
+    pub fn possible_tools(&self) -> Vec<Arc<Tools>> {
+        let widest = |agent: &AgentDefinition| {
+            let any = agent.spec.has_tools_from().then(|| "*".to_owned());
+            agent.toolbox.extended(any.into_iter().collect()).ok()
+        };
+        let toolboxes: HashMap<_, _> =
+            self.agents.iter().filter_map(widest).map(|it| (Arc::as_ptr(&it), it)).collect();
+        toolboxes.into_values().map(|it| it.tools(&self.registered, &self.gate)).collect()
     }
 }
 
@@ -75,6 +154,7 @@ pub(crate) struct RequestConfig {
 impl RequestConfig {
     pub fn new(
         agent: &AgentDefinition,
+        choices: Option<&Choices>,
         tools: &Tools,
         instructions: Option<&str>,
         output: Option<&Schema>,
@@ -86,16 +166,16 @@ impl RequestConfig {
             let found = found.iter().filter_map(|name| tools.get(name)).map(|tool| &tool.spec);
             Listed::new(tools.offered.list.iter().chain(found).cloned().collect())
         };
-        let mounts: BTreeSet<_> = agent.spec.tools.iter().chain(&tools.built_in_names).collect();
+        let instructions = instructions.or_else(|| choices?.instructions.as_deref());
         let recorded = ModelConfig {
             agent: agent.id.clone(),
-            model: agent.model.as_ref().map(|model| model.info.name.clone()).unwrap_or_default(),
+            model: agent.model(choices).map(|model| model.info.name.clone()).unwrap_or_default(),
             instructions: tools
                 .secrets
                 .mask(&agent.spec.system_prompt(instructions, output))
                 .into(),
             tool_instructions: tools.instructions.clone(),
-            mounts: mounts.into_iter().cloned().collect(),
+            mounts: tools.mounts.clone(),
             tools: listed.digest,
             output: output.map(|schema| tools.secrets.mask_schema(schema)),
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use korch_core::{Catalog, ErrorCode, Secrets, ToolError, ToolList, ToolSpec};
 use korch_journal::Digest;
+use parking_lot::Mutex;
 
 use super::gate::Gate;
 use super::pattern::Pattern;
@@ -13,12 +14,25 @@ use super::registered::{PerCatalog, Registered};
 use super::spec::AgentSpec;
 use super::tool::{ASK_HUMAN, Tool};
 
+/// How many sets of mounts from contexts a toolbox keeps prepared.
+const MAX_EXTENSIONS: usize = 256;
+
 /// An agent's mounts, and the tools that the runtime adds for it.
 pub(crate) struct Toolbox {
-    pub mounts: Vec<Pattern>,
+    mounts: Vec<Pattern>,
+    /// How many of the mounts are the agent's own. The rest are from a context.
+    own_mounts: usize,
     pub built_in: Vec<Tool>,
     is_searched: bool,
     tools: PerCatalog<Tools>,
+    extensions: Mutex<Extensions>,
+}
+
+/// Toolboxes with more mounts, each with the time of its last use.
+#[derive(Default)]
+struct Extensions {
+    known: HashMap<BTreeSet<String>, (u64, Arc<Toolbox>)>,
+    clock: u64,
 }
 
 impl Toolbox {
@@ -41,9 +55,55 @@ impl Toolbox {
                 "two tools are named `{name}`: a registered one and korch's own; rename the first, or give it a prefix"
             ));
         }
-        let mounts =
-            spec.tools.iter().map(|mount| Pattern::new(mount)).collect::<Result<_, _>>()?;
-        Ok(Self { mounts, built_in, is_searched: spec.tool_search, tools: PerCatalog::default() })
+        Ok(Self {
+            mounts: patterns(&spec.tools)?,
+            own_mounts: spec.tools.len(),
+            built_in,
+            is_searched: spec.tool_search,
+            tools: PerCatalog::default(),
+            extensions: Mutex::default(),
+        })
+    }
+
+    /// The same with more mounts. Runs that ask for the same ones share it.
+    pub fn extended(self: &Arc<Self>, more: BTreeSet<String>) -> Result<Arc<Self>, String> {
+        if more.is_empty() {
+            return Ok(self.clone());
+        }
+        let Extensions { known, clock } = &mut *self.extensions.lock();
+        *clock += 1;
+        if let Some((used, toolbox)) = known.get_mut(&more) {
+            *used = *clock;
+            return Ok(toolbox.clone());
+        }
+        let toolbox = Arc::new(Self {
+            mounts: [self.mounts.clone(), patterns(&more)?].concat(),
+            built_in: self.built_in.clone(),
+            tools: PerCatalog::default(),
+            extensions: Mutex::default(),
+            ..**self
+        });
+        if known.len() >= MAX_EXTENSIONS {
+            let oldest = known.values().map(|(used, _)| *used).min();
+            known.retain(|_, (used, _)| Some(*used) != oldest);
+        }
+        known.insert(more, (*clock, toolbox.clone()));
+        Ok(toolbox)
+    }
+
+    /// The agent's own mounts that match no tool.
+    pub fn unmatched(&self, catalog: &Catalog) -> Vec<String> {
+        self.unmatched_among(&self.mounts[..self.own_mounts], catalog)
+    }
+
+    fn unmatched_among(&self, mounts: &[Pattern], catalog: &Catalog) -> Vec<String> {
+        let is_matched = |mount: &Pattern| {
+            catalog.get(&mount.text).is_some()
+                || self.built_in_names().chain([ASK_HUMAN]).any(|name| mount.matches(name))
+                || (mount.is_glob()
+                    && catalog.connectors().iter().any(|tool| mount.matches(tool.name())))
+        };
+        mounts.iter().filter(|mount| !is_matched(mount)).map(|mount| mount.text.clone()).collect()
     }
 
     pub fn built_in_names(&self) -> impl Iterator<Item = &str> {
@@ -67,7 +127,11 @@ impl Toolbox {
             let searchable = hidden.iter().map(spec).collect();
             let instructions = secrets.mask(&provider_instructions(&mounted)).into_owned();
             let usable: Vec<_> = mounted.into_iter().chain(built_in).collect();
+            let mounts = self.mounts.iter().map(|mount| mount.text.as_str());
+            let mounts: BTreeSet<_> = mounts.chain(self.built_in_names()).collect();
             Tools {
+                mounts: mounts.into_iter().map(Into::into).collect(),
+                unmatched: self.unmatched_among(&self.mounts[self.own_mounts..], catalog),
                 catalog: catalog.clone(),
                 built_in_names: self.built_in_names().map(Into::into).collect(),
                 positions: usable.iter().map(|tool| tool.spec.name.clone()).zip(0..).collect(),
@@ -96,6 +160,10 @@ impl Toolbox {
     }
 }
 
+fn patterns<'a>(mounts: impl IntoIterator<Item = &'a String>) -> Result<Vec<Pattern>, String> {
+    mounts.into_iter().map(|mount| Pattern::new(mount)).collect()
+}
+
 /// What the providers of these tools say of their use, each once.
 fn provider_instructions(tools: &[Tool]) -> String {
     let mut seen = BTreeSet::new();
@@ -113,9 +181,13 @@ pub(crate) struct Tools {
     pub secrets: Secrets,
     pub usable: Vec<Tool>,
     pub searchable: Vec<Arc<ToolSpec>>,
+    /// The mounts from a context that match no tool.
+    pub unmatched: Vec<String>,
+    /// The mounts and the runtime's own tools, as the journal has them.
+    pub(super) mounts: Vec<String>,
     pub(super) offered: Listed,
     pub(super) instructions: String,
-    pub(super) built_in_names: Vec<String>,
+    built_in_names: Vec<String>,
     positions: HashMap<String, usize>,
 }
 
@@ -158,5 +230,24 @@ impl Listed {
     pub fn new(list: ToolList) -> Self {
         let json = serde_json::to_string(&list).unwrap_or_default();
         Self { list, digest: Digest::of_bytes(json.as_bytes()), bytes: json.len() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_mounts_share_a_toolbox_and_the_least_used_gives_way() {
+        let toolbox = Toolbox::new(&AgentSpec::new("a"), &Catalog::default(), &|_| None);
+        let toolbox = Arc::new(toolbox.unwrap());
+        let with = |mount: &str| toolbox.extended([mount.to_owned()].into()).unwrap();
+        let (busy, idle) = (with("busy"), with("idle"));
+        for tenant in 0..2 * MAX_EXTENSIONS {
+            with(&tenant.to_string());
+            assert!(Arc::ptr_eq(&busy, &with("busy")));
+        }
+        assert_eq!(toolbox.extensions.lock().known.len(), MAX_EXTENSIONS);
+        assert!(!Arc::ptr_eq(&idle, &with("idle")));
     }
 }

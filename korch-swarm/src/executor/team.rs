@@ -2,14 +2,16 @@ use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
-use korch_core::{Error, RunValues, Secrets};
+use korch_core::{Content, Context, Error, RunValues, Secrets};
 use korch_journal::store::Runs;
 use korch_journal::{Digest, Path};
 use serde_json::{Value, json};
 
 use super::progress::{Progress, TaskKey};
 use crate::agents::Agent;
-use crate::definition::{AgentDefinition, Limits, Permissions, SwarmDefinition, Unmatched};
+use crate::definition::{
+    AgentDefinition, ContextType, Limits, Model, Permissions, SwarmDefinition, Unmatched,
+};
 use crate::graph::{Graph, Part, Task};
 use crate::steps::PauseHandler;
 
@@ -36,7 +38,11 @@ pub(crate) struct RunSettings {
     pub warnings: Vec<String>,
     /// The types of the values that a run must be given, with their names.
     pub required: Vec<(TypeId, &'static str)>,
+    pub context_types: Vec<ContextType>,
+    pub check_input: Option<InputCheck>,
 }
+
+type InputCheck = fn(&Content) -> Result<(), Error>;
 
 impl Team {
     /// The graph that a [`Progress`] of its runs is started on.
@@ -74,6 +80,22 @@ impl Team {
         }
     }
 
+    /// Checks that a run's context fits each type that the swarm, or one within it, reads it as.
+    ///
+    /// # Errors
+    /// `INVALID`, naming the type.
+    pub fn check_context(&self, context: &Context) -> Result<(), Error> {
+        self.settings.context_types.iter().try_for_each(|kind| (kind.check)(context))
+    }
+
+    /// Checks that an objective fits the swarm's [input](crate::SwarmBuilder::input), if it has one.
+    ///
+    /// # Errors
+    /// `INVALID`, naming the type.
+    pub fn check_objective(&self, objective: &Content) -> Result<(), Error> {
+        self.settings.check_input.map_or(Ok(()), |check| check(objective))
+    }
+
     /// The path of an agent's round.
     ///
     /// # Errors
@@ -104,26 +126,42 @@ impl Team {
     /// machine to machine and are left out; what closures do cannot be seen.
     pub fn version(&self) -> Digest {
         let SwarmDefinition { agents, shape, answer, limits, .. } = &self.definition;
-        let agents: Vec<_> = agents.iter().zip(&self.members).map(describe).collect();
+        let agents: Vec<_> = agents
+            .iter()
+            .zip(&self.members)
+            .map(|(agent, member)| self.describe(agent, member))
+            .collect();
         Digest::of(&(shape, agents, answer, &self.permissions, limits))
     }
 
     pub(super) fn agent_of(&self, task: &Task) -> &AgentDefinition {
         &self.definition.agents[task.agent]
     }
-}
 
-fn describe((AgentDefinition { spec, model, .. }, member): (&AgentDefinition, &Member)) -> Value {
-    json!([
-        [&spec.role, &spec.instructions],
-        [spec.tool_search, spec.parallel_tools],
-        spec.tools,
-        spec.max_steps,
-        spec.output,
-        spec.on_error,
-        model.as_ref().map(|model| [&model.info.provider, &model.info.name]),
-        member.nested.as_deref().map(Team::version),
-    ])
+    fn describe(
+        &self,
+        AgentDefinition { spec, model, .. }: &AgentDefinition,
+        member: &Member,
+    ) -> Vec<Value> {
+        let identity = |model: &Model| json!([&model.info.provider, &model.info.name]);
+        let mut parts = vec![
+            json!([&spec.role, &spec.instructions]),
+            json!([spec.tool_search, spec.parallel_tools]),
+            json!(spec.tools),
+            json!(spec.max_steps),
+            json!(spec.output),
+            json!(spec.on_error),
+            json!(model.as_deref().map(identity)),
+            json!(member.nested.as_deref().map(Team::version)),
+        ];
+        if let Some(functions) = &spec.context_fns {
+            let eligible =
+                self.definition.models.iter().flatten().filter(|_| spec.has_model_from());
+            let eligible: Value = eligible.map(|(name, model)| (name, identity(model))).collect();
+            parts.push(json!([functions.instructions.is_some(), functions.tools.len(), eligible]));
+        }
+        parts
+    }
 }
 
 impl fmt::Debug for Team {

@@ -1,18 +1,19 @@
 //! Where a step takes place: one agent at work on one input, and one of its conversations.
 
+use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use korch_core::{Error, ErrorCode, Schema, Secrets};
 use korch_journal::state::StepState;
-use korch_journal::{Ending, Event, EventKind, Journal, Path};
+use korch_journal::{AgentEntry, Ending, Event, EventKind, Journal, Path, Record};
 use serde_json::Value;
 
 use super::activity::Activity;
 use super::input::{Briefing, Input};
 use super::run::RunContext;
-use crate::definition::{AgentDefinition, Offer, SwarmDefinition, Tools};
+use crate::definition::{AgentDefinition, Model, Offer, SwarmDefinition, Tools};
 
 /// How deep delegations and nested swarms may lie within each other.
 const MAX_DEPTH: u32 = 5;
@@ -160,9 +161,19 @@ pub(super) struct Scope {
 }
 
 impl Scope {
+    /// If one of the agent's functions of the context fails, so does the activation's next step.
     pub fn new(activation: Arc<Activation>, path: Path, agent: usize) -> Arc<Self> {
-        let offer = activation.swarm.definition().offer(agent);
-        Arc::new(Self { activation, path, agent, offer })
+        let swarm = activation.swarm.definition();
+        let choices = swarm.choose(agent, &activation.run.context).unwrap_or_else(|error| {
+            activation.fail(error);
+            None
+        });
+        let offer = swarm.offer(agent, choices);
+        let scope = Self { activation, path, agent, offer };
+        for mount in &scope.tools().unmatched {
+            scope.warn(format_args!("`tools_from` mounts `{mount}`, which matches no tool"));
+        }
+        scope.into()
     }
 
     pub fn run(&self) -> &RunContext {
@@ -181,12 +192,23 @@ impl Scope {
         &self.swarm().agents[self.agent]
     }
 
+    pub fn model(&self) -> Option<&Model> {
+        self.agent().model(self.offer.choices.as_deref())
+    }
+
     pub fn tools(&self) -> &Tools {
         &self.offer.tools
     }
 
     pub fn secrets(&self) -> &Secrets {
         &self.tools().secrets
+    }
+
+    /// Adds a warning about the agent to the run's report.
+    pub fn warn(&self, warning: impl fmt::Display) {
+        let warning = format!("agent `{}`: {warning}", self.agent().id);
+        let entry = AgentEntry::Warning(self.secrets().mask(&warning).into());
+        self.journal().push(Record::of_agent(self.path.clone(), entry));
     }
 
     /// Tells the listener of something that is not journaled.
@@ -202,6 +224,7 @@ impl Scope {
     /// The same conversation with the tools as they are now, if they have changed.
     pub fn refreshed(&self) -> Option<Arc<Self>> {
         let is_current = self.swarm().registered.registry.is_current(&self.tools().catalog);
-        (!is_current).then(|| self.with_agent(self.agent))
+        let offer = || self.swarm().offer(self.agent, self.offer.choices.clone());
+        (!is_current).then(|| Self { offer: offer(), ..self.clone() }.into())
     }
 }

@@ -36,7 +36,7 @@ impl Cx {
 
     /// How many tokens a request may have, if that is known.
     fn usable_window(&self) -> Option<u64> {
-        let window = self.scope.agent().model.as_ref()?.info.context_window?;
+        let window = self.scope.model()?.info.context_window?;
         Some(window.saturating_mul(FULL_PERCENT) / 100)
     }
 

@@ -8,9 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use korch_core::{Content, Error, Message, Reply};
 use korch_journal::state::StepState;
-use korch_journal::{
-    AgentEntry, Definition, Digest, MessagePart, Path, Record, StepEntry, Transcript,
-};
+use korch_journal::{Definition, Digest, MessagePart, Path, StepEntry, Transcript};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::activation::{Activation, Scope};
@@ -161,6 +160,14 @@ impl Cx {
         self.scope.run().values.get()
     }
 
+    /// The run's [context](crate::Launch::context) as a value of this type.
+    ///
+    /// # Errors
+    /// `INVALID` if the run has none, or one that does not fit the type.
+    pub fn context<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.scope.run().context.parse()
+    }
+
     /// The conversation so far.
     pub fn messages(&self) -> &[Message] {
         self.transcript.messages()
@@ -179,9 +186,7 @@ impl Cx {
 
     /// Adds a warning about this agent to the run's report.
     pub fn warn(&self, warning: impl fmt::Display) {
-        let warning = format!("agent `{}`: {warning}", self.agent());
-        let entry = AgentEntry::Warning(self.scope.secrets().mask(&warning).into());
-        self.scope.journal().push(Record::of_agent(self.scope.path.clone(), entry));
+        self.scope.warn(warning);
     }
 
     /// Adds a message for the model. If an activation thinks before it has told anything, its
@@ -287,6 +292,7 @@ impl Cx {
         let make = || {
             RequestConfig::new(
                 scope.agent(),
+                scope.offer.choices.as_deref(),
                 scope.tools(),
                 instructions.as_deref(),
                 output,

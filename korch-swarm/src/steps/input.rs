@@ -1,8 +1,10 @@
+use std::any::type_name;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use korch_core::Content;
+use korch_core::{Content, Error};
 use korch_journal::{Digest, Ending, MessagePart, SharedContent};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// Text of this size that many conversations may be told is recorded once, by its digest.
@@ -90,6 +92,14 @@ pub(super) fn as_text(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
 }
 
+pub(crate) fn parse_input<T: DeserializeOwned>(objective: &Content) -> Result<T, Error> {
+    serde_json::from_str(&objective.text).map_err(|why| {
+        let kind = type_name::<T>();
+        Error::invalid(format!("the input is not JSON of the type `{kind}`: {why}"))
+            .with_source(why)
+    })
+}
+
 impl Input {
     pub(crate) fn new(objective: Briefing, given: Vec<Given>, is_returning: bool) -> Self {
         Self { objective, given, is_returning }
@@ -98,6 +108,14 @@ impl Input {
     /// The run's objective; for a delegate, its task.
     pub fn objective(&self) -> &Content {
         &self.objective.content
+    }
+
+    /// The [objective](Self::objective) as a value of this type, as in `swarm.run(Json(order))`.
+    ///
+    /// # Errors
+    /// `INVALID` if it is not JSON of that type.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        parse_input(self.objective())
     }
 
     /// The outputs on the fired edges, each with its agent's id, in declared order.

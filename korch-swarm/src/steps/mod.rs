@@ -32,7 +32,7 @@ pub(crate) use activation::{Activation, Subtasks};
 pub(crate) use activity::Activity;
 pub use cx::{Branch, Cx};
 pub use input::Input;
-pub(crate) use input::{Briefing, Given};
+pub(crate) use input::{Briefing, Given, parse_input};
 pub(crate) use log::{Live, StepLog};
 pub(crate) use replay::Replay;
 pub(crate) use request::mark_failed;

@@ -103,7 +103,7 @@ impl Step {
     fn model(&self) -> Result<&Model, Error> {
         let agent = self.scope.agent();
         let none = || format!("agent `{}` has no model: give the swarm a gateway", agent.id);
-        agent.model.as_deref().ok_or_else(|| Error::agent(none()))
+        self.scope.model().ok_or_else(|| Error::agent(none()))
     }
 
     fn span(&self, Model { info, .. }: &Model) -> Span {

@@ -1,14 +1,14 @@
 //! Checks what a builder describes, and makes the team.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use korch_core::{Catalog, ModelGateway, Registry, Schema, Secret, ToolSpec};
+use korch_core::{ModelGateway, Registry, Schema, Secret, ToolSpec};
 
 use super::builder::{SwarmBuilder, Unregistered};
 use crate::definition::{
-    ASK_HUMAN, AgentDefinition, AgentSpec, BuildError, Gate, Limits, Model, Pattern, Place,
+    ASK_HUMAN, AgentDefinition, AgentSpec, BuildError, ContextType, Gate, Limits, Model, Place,
     Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions, near_miss,
     screens_outputs,
 };
@@ -46,12 +46,17 @@ impl SwarmBuilder {
         let model = |gateway: &Arc<dyn ModelGateway>| {
             Arc::new(Model { info: gateway.info(), gateway: gateway.clone() })
         };
-        let mut models: HashMap<_, _> =
-            self.models.iter().map(|(name, it)| (Some(name), model(it))).collect();
-        models.extend(self.gateway.iter().map(|gateway| (None, model(gateway))));
+        let models: BTreeMap<_, _> =
+            self.models.iter().map(|(name, it)| (name.clone(), model(it))).collect();
+        let default_model = self.gateway.as_ref().map(model);
         let mut secrets: BTreeSet<Secret> =
             self.secrets.iter().cloned().chain(catalog.secrets()).collect();
-        secrets.extend(models.values().flat_map(|model| model.info.secrets.iter().cloned()));
+        secrets.extend(
+            models
+                .values()
+                .chain(&default_model)
+                .flat_map(|model| model.info.secrets.iter().cloned()),
+        );
 
         let mut agents = Vec::new();
         let mut members = Vec::new();
@@ -59,28 +64,31 @@ impl SwarmBuilder {
         // Agents with the same tools share one list, and the work of preparing it.
         let mut toolboxes: HashMap<_, Arc<Toolbox>> = HashMap::default();
         for (position, ((spec, agent), list)) in self.agents.iter().zip(lists).enumerate() {
-            let model = models.get(&spec.model.as_ref()).cloned();
-            self.check_agent(position, spec, model.as_deref(), purpose)?;
-            let tools = (&spec.tools, &spec.handoffs, &spec.delegates, spec.tool_search);
-            let toolbox = match toolboxes.get(&tools) {
-                Some(known) => known.clone(),
-                None => {
-                    let place = Place::Agent(position, "tools");
-                    let colleague = |id: &str| positions.get(id).map(|at| (*at, specs[*at]));
-                    let toolbox =
-                        Toolbox::new(spec, &catalog, &colleague).map_err(|why| place.has(why))?;
-                    let lost = toolbox
-                        .mounts
-                        .iter()
-                        .filter(|mount| !is_mountable(mount, &catalog, &toolbox));
-                    unmatched.extend(lost.map(|mount| Unmatched {
-                        pattern: mount.text.clone(),
-                        agent: Some(spec.id.clone()),
-                        place,
-                    }));
-                    toolboxes.entry(tools).or_insert(toolbox.into()).clone()
-                }
+            let model = match &spec.model {
+                _ if spec.has_model_from() => None,
+                Some(name) => models.get(name).cloned(),
+                None => default_model.clone(),
             };
+            check_agent(position, spec)?;
+            if purpose == Purpose::Run {
+                self.check_models(position, spec, model.as_deref(), &models)?;
+            }
+            settings.context_types.extend(spec.context_fns.iter().flat_map(|it| it.needs()));
+            let tools = (&spec.tools, &spec.handoffs, &spec.delegates, spec.tool_search);
+            let toolbox =
+                match toolboxes.get(&tools) {
+                    Some(known) => known.clone(),
+                    None => {
+                        let place = Place::Agent(position, "tools");
+                        let colleague = |id: &str| positions.get(id).map(|at| (*at, specs[*at]));
+                        let toolbox = Toolbox::new(spec, &catalog, &colleague)
+                            .map_err(|why| place.has(why))?;
+                        unmatched.extend(toolbox.unmatched(&catalog).into_iter().map(|pattern| {
+                            Unmatched { pattern, agent: Some(spec.id.clone()), place }
+                        }));
+                        toolboxes.entry(tools).or_insert(toolbox.into()).clone()
+                    }
+                };
             let nested = self.nest(spec, &secrets, purpose).map_err(|error| {
                 Place::Agent(position, "id").has(format!("in the swarm `{}`: {error}", spec.id))
             })?;
@@ -101,13 +109,16 @@ impl SwarmBuilder {
             secrets.extend(nested.definition.registered.known_secrets.iter().cloned());
             settings.warnings.extend(nested.unmatched.iter().map(Unmatched::to_string));
             settings.required.extend(&nested.settings.required);
+            settings.context_types.extend(&nested.settings.context_types);
         }
+        ContextType::dedup(&mut settings.context_types);
 
         let hooks = if purpose == Purpose::Run { self.hooks.clone() } else { Vec::new() };
         let definition = SwarmDefinition {
             conditions: self.edges.iter().map(|edge| edge.condition.clone()).collect(),
             registered: Registered::new(registry, secrets.into_iter().collect()),
             screens_outputs: hooks.iter().any(|hook| screens_outputs(&**hook)),
+            models: (purpose == Purpose::Run || !models.is_empty()).then_some(models),
             limits: self.limits,
             shape: shape.into(),
             agents,
@@ -132,39 +143,42 @@ impl SwarmBuilder {
         Ok(registry)
     }
 
-    fn check_agent(
+    /// Checks that an agent has its model, and a price for each that it may use if one is needed.
+    fn check_models(
         &self,
         position: usize,
         spec: &AgentSpec,
         model: Option<&Model>,
-        purpose: Purpose,
+        named: &BTreeMap<String, Arc<Model>>,
     ) -> Result<(), BuildError> {
-        let mistake = |key, why: &str| {
-            Err(Place::Agent(position, key).has(format!("agent `{}` {why}", spec.id)))
-        };
-        if spec.max_steps == 0 {
-            return mistake("max_steps", "needs a `max_steps` of at least 1");
-        }
-        if let Some(Err(why)) = spec.output.as_ref().map(Schema::compile) {
-            return mistake("output", &format!("has an `output` that cannot be used: {why}"));
-        }
-        match (model, &spec.model) {
-            _ if purpose == Purpose::Replay => Ok(()),
-            (None, Some(name)) => mistake(
-                "model",
-                &format!("names the model `{name}`, which the swarm does not have"),
-            ),
-            (None, None) if spec.answers_by_model => {
-                mistake("model", "has no model: give the swarm a default one, or name one")
-            }
-            (Some(model), _) if self.limits.max_cost_usd.is_some() && !model.info.priced => {
-                let why = format!(
-                    "`max_cost_usd` needs a `price` on every model in use, and that of agent `{}` has none: give it one, or turn on the feature `prices`",
-                    spec.id
+        let mistake = |why: &str| agent_mistake(position, spec, "model", why);
+        let id = &spec.id;
+        let unpriced = match (model, &spec.model) {
+            _ if spec.has_model_from() && named.is_empty() => {
+                return mistake(
+                    "has a `model_from`, but no model has a name: add some with `.model(name, gateway)`",
                 );
-                Err(Place::Limit("max_cost_usd").has(why))
             }
-            _ => Ok(()),
+            _ if spec.has_model_from() => {
+                let unpriced = named.iter().find(|(_, model)| !model.info.priced);
+                unpriced.map(|(name, _)| format!("`{name}`, which agent `{id}` may choose,"))
+            }
+            (None, Some(name)) => {
+                return mistake(&format!(
+                    "names the model `{name}`, which the swarm does not have"
+                ));
+            }
+            (None, None) if spec.answers_by_model => {
+                return mistake("has no model: give the swarm a default one, or name one");
+            }
+            (Some(model), _) if !model.info.priced => Some(format!("that of agent `{id}`")),
+            _ => None,
+        };
+        match unpriced.filter(|_| self.limits.max_cost_usd.is_some()) {
+            Some(model) => Err(Place::Limit("max_cost_usd").has(format!(
+                "`max_cost_usd` needs a `price` on every model in use, and {model} has none: give it one, or turn on the feature `prices`"
+            ))),
+            None => Ok(()),
         }
     }
 
@@ -235,10 +249,24 @@ fn check_limits(limits: &Limits) -> Result<(), BuildError> {
     }
 }
 
-fn is_mountable(mount: &Pattern, catalog: &Catalog, toolbox: &Toolbox) -> bool {
-    catalog.get(&mount.text).is_some()
-        || toolbox.built_in_names().chain([ASK_HUMAN]).any(|name| mount.matches(name))
-        || (mount.is_glob() && catalog.connectors().iter().any(|tool| mount.matches(tool.name())))
+fn check_agent(position: usize, spec: &AgentSpec) -> Result<(), BuildError> {
+    if spec.max_steps == 0 {
+        return agent_mistake(position, spec, "max_steps", "needs a `max_steps` of at least 1");
+    }
+    if let Some(Err(why)) = spec.output.as_ref().map(Schema::compile) {
+        let why = format!("has an `output` that cannot be used: {why}");
+        return agent_mistake(position, spec, "output", &why);
+    }
+    Ok(())
+}
+
+fn agent_mistake(
+    position: usize,
+    spec: &AgentSpec,
+    key: &'static str,
+    why: &str,
+) -> Result<(), BuildError> {
+    Err(Place::Agent(position, key).has(format!("agent `{}` {why}", spec.id)))
 }
 
 /// The tools that a swarm's rules speak of: its own, and those of the swarms within it.

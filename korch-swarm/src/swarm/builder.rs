@@ -7,15 +7,16 @@ use futures::FutureExt;
 use korch_core::{CallContext, Connector, Content, ModelGateway, Registry, Secret, Toolset};
 use korch_journal::store::Runs;
 use korch_journal::{Decision, Pause};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::agents::Agent;
 use crate::definition::{
-    AgentSpec, CallView, ClosureHook, Condition, Edge, Hook, HookResult, Limits, OutputView,
-    Permissions, Prompt, RequestView, ResultView, Rule,
+    AgentSpec, CallView, ClosureHook, Condition, ContextType, Edge, Hook, HookResult, Limits,
+    OutputView, Permissions, Prompt, RequestView, ResultView, Rule,
 };
 use crate::executor::RunSettings;
-use crate::steps::pause_handler;
+use crate::steps::{parse_input, pause_handler};
 
 type NameTest = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
@@ -216,6 +217,18 @@ impl SwarmBuilder {
     /// [`with`](crate::Launch::with). Such values are not stored, so a resume can easily lack one.
     pub fn requires<T: Send + Sync + 'static>(self) -> Self {
         self.with(|swarm| swarm.settings.required.push((TypeId::of::<T>(), type_name::<T>())))
+    }
+
+    /// Refuses a run whose [context](crate::Launch::context) does not fit this type, as for one that
+    /// tools or hooks read. The types that agents' functions of the context take are checked anyway.
+    pub fn requires_context<T: DeserializeOwned + 'static>(self) -> Self {
+        self.with(|swarm| swarm.settings.context_types.push(ContextType::of::<T>()))
+    }
+
+    /// Refuses to start a run whose objective is not JSON of this type. Give it as
+    /// [`Json(value)`](korch_core::Json), and read it with [`Input::parse`](crate::Input::parse).
+    pub fn input<T: DeserializeOwned>(self) -> Self {
+        self.with(|swarm| swarm.settings.check_input = Some(|it| parse_input::<T>(it).map(drop)))
     }
 }
 

@@ -1,7 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use korch_core::{Content, Error, ErrorCode, Registry, RunId, Secrets, ToolList};
 use korch_journal::store::Runs;
 use korch_journal::{Recording, Report, Shape};
@@ -62,13 +61,10 @@ impl Swarm {
         &self.team.definition.registered.registry
     }
 
-    /// The registered tools that some agent mounts and no rule denies, as they are now.
+    /// The registered tools that some agent mounts and no rule denies, as they are now. An agent
+    /// with [`tools_from`](crate::WorkerAgent::tools_from) can mount any.
     pub fn mounted_tools(&self) -> ToolList {
-        let swarm = &self.team.definition;
-        let toolboxes: HashMap<_, _> =
-            swarm.agents.iter().map(|it| (Arc::as_ptr(&it.toolbox), &it.toolbox)).collect();
-        let usable: Vec<_> =
-            toolboxes.into_values().map(|it| it.tools(&swarm.registered, &swarm.gate)).collect();
+        let usable = self.team.definition.possible_tools();
         let catalog = self.registry().catalog();
         let is_mounted = |name| usable.iter().any(|tools| tools.get(name).is_some());
         catalog

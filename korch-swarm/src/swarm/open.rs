@@ -250,6 +250,7 @@ async fn begin(
     let images = objective.images.iter().map(|image| image.base64().len()).sum();
     Error::check_size("the Base64 of the objective's images", images, MAX_IMAGE_BYTES)?;
     objective.mask(&team.definition.registered.secrets());
+    team.check_objective(&objective)?;
     let (after, inherited) = match after {
         Some(earlier) => Some(earlier.inheritance(team).await?).unzip(),
         None => (None, None),
@@ -296,6 +297,7 @@ pub(super) fn check_resumable(team: &Team, state: &RunState) -> Result<(), Error
     if state.status() == Status::Cancelled {
         return Err(Refusal::Cancelled.of(&state.summary().run_id));
     }
+    team.check_context(&state.origin().context)?;
     state.check_resumable(&team.definition.shape)
 }
 
