@@ -37,6 +37,8 @@ async fn postgres_of_format_1_opens_whole_for_many_processes_at_once() {
         names,
         lines(&before, "select name || ' ' || status from korch_runs order by id desc").await
     );
+    let of_file = RunQuery::default().label("file", "/srv/swarm.yaml");
+    assert_eq!(runs.list(&of_file).await.unwrap(), listed);
     for summary in listed {
         let run = &summary.run_id;
         let of_run = format!("from korch_records join korch_runs on run = id where name = '{run}'");
@@ -99,6 +101,26 @@ async fn postgres_of_format_1_gets_the_tables_of_a_new_database() {
         union all select indexdef from pg_indexes where schemaname = 'public'
         union all select pg_get_functiondef(oid) from pg_proc where proname like 'korch%' order by 1";
     assert_eq!(lines(&old, sql).await, lines(&new, sql).await);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_of_format_1_gives_a_new_table_the_owner_and_grants_of_the_others() {
+    let database = of_format_1().await;
+    let sql = "alter table korch_records owner to secure;
+        grant select, insert, delete on korch_records to certified;
+        grant select on korch_records to public";
+    database.execute(sql).await;
+    database.store().await;
+    let access = async |table: &str| {
+        let sql = format!(
+            "select relowner::regrole || ' ' || unnest(relacl)::text from pg_class
+            where relname = '{table}' order by 1"
+        );
+        lines(&database, &sql).await
+    };
+    assert_eq!(access("korch_keys").await.len(), 3);
+    assert_eq!(access("korch_keys").await, access("korch_records").await);
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use korch_journal::{Definition, Digest, Record, RunEntry, Status};
 use korch_postgres::PostgresStore;
 
 use crate::support::{
-    ALL, Database, beginning, cancelled, decided, message, paused, step, stopped,
+    ALL, Database, beginning, cancelled, decided, message, paused, step, stopped, turn,
 };
 
 fn handover(ticket: &str) -> Handover {
@@ -63,6 +63,25 @@ async fn postgres_fences_each_part_and_keeps_a_definition_once() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn postgres_hands_over_a_queued_run_that_another_process_has_opened() {
+    let database = Database::new().await;
+    let (sender, store) = (database.store().await, database.store().await);
+    sender.create("r", turn("t", None)).await.unwrap().release().await;
+    let lease = store.claim("r").await.unwrap();
+    lease.append(vec![Record::of_run(RunEntry::Opened(None))]).await.unwrap();
+    shared(&store).hand_over("r", &handover("1")).await.unwrap();
+    lease.release().await;
+
+    let summary = sender.summary("r").await.unwrap();
+    assert_eq!((summary.status, summary.is_held), (Status::Running, true));
+    assert_eq!(sender.delete(&["r".into()]).await.unwrap_err().code, ErrorCode::RunBusy);
+    assert_eq!(shared(&sender).unannounced("q").await.unwrap(), [("job 1".to_owned(), 0)]);
+    part(&sender, "a", 1).await.append(step()).await.unwrap();
+    sender.create("next", turn("t", Some("r"))).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn postgres_voids_the_ticket_of_a_cancelled_run_but_not_its_leases() {
     let store = handed_over().await;
     let lease = part(&store, "a", 1).await;
@@ -74,6 +93,11 @@ async fn postgres_voids_the_ticket_of_a_cancelled_run_but_not_its_leases() {
     assert_eq!(store.read("r", 0, ALL).await.unwrap().len(), 4);
     assert_eq!(status(&store).await, Status::Cancelled);
     assert_eq!(store.open_pauses(None, ALL).await.unwrap(), []);
+
+    // Whoever goes on from the run claims it first, so that nothing is added behind their back.
+    assert!(!store.summary("r").await.unwrap().is_held);
+    let _claim = store.claim("r").await.unwrap();
+    assert_eq!(lease.append(step()).await.unwrap_err().code, ErrorCode::RunBusy);
 
     let _lease = store.create("early", beginning()).await.unwrap();
     store.deliver("early", cancelled()).await.unwrap();

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use korch_journal::Status;
-use korch_journal::store::{Runs, Store, suite};
+use korch_journal::store::{Refusal, Runs, Store, suite};
 use korch_postgres::PostgresStore;
 
 use crate::support::{
-    ALL, Database, beginning, cancelled, drain, fails_saying, message, step, stopped,
+    ALL, Database, beginning, cancelled, drain, fails_saying, message, step, stopped, turn,
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -51,6 +51,32 @@ async fn postgres_watches_any_number_of_runs_on_one_session() {
     watches[7].changed().await;
     assert!(futures::FutureExt::now_or_never(watches[8].changed()).is_none());
     assert_eq!(database.end_sessions("query in ('listen korch', 'select')").await, 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_lets_a_message_or_the_deletion_of_its_thread_win_but_not_both() {
+    let database = Database::new().await;
+    let (store, other) = (database.store().await, database.store().await);
+    for round in 0..20 {
+        store.create("a", turn("t", None)).await.unwrap().release().await;
+        let send = async {
+            tokio::time::sleep(Duration::from_millis(round % 4)).await;
+            store.create("b", turn("t", Some("a"))).await
+        };
+        let thread = ["a".into()];
+        match tokio::join!(send, other.delete(&thread)) {
+            (Ok(lease), deleted) => {
+                assert_eq!(deleted, Err(Refusal::FollowedBy("b").of("a")));
+                lease.release().await;
+                other.delete(&["b".into(), "a".into()]).await.unwrap();
+            }
+            (Err(error), deleted) => {
+                assert_eq!((error, deleted), (Refusal::Overtaken.of("b"), Ok(())));
+            }
+        }
+        assert_eq!(database.number("select count(*) from korch_keys").await, 0);
+    }
 }
 
 #[tokio::test]

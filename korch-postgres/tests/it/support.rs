@@ -3,7 +3,8 @@ use std::time::Duration;
 use korch_core::{Content, Error, ErrorCode};
 use korch_journal::store::Watch;
 use korch_journal::{
-    Decision, MessagePart, Pause, Record, RunEntry, Status, StepEntry, StepKey, Stop,
+    Decision, InThread, MessagePart, Origin, Pause, Purpose, Record, RunEntry, Status, StepEntry,
+    StepKey, Stop,
 };
 use korch_postgres::PostgresStore;
 use serde_json::json;
@@ -93,6 +94,13 @@ pub fn fails_saying<T>(result: Result<T, Error>, words: &str) {
 
 pub fn beginning() -> Vec<Record> {
     [RunEntry::Created(Default::default()), RunEntry::Opened(None)].map(Record::of_run).into()
+}
+
+/// The first record of a message to a thread.
+pub fn turn(thread: &str, after: Option<&str>) -> Vec<Record> {
+    let thread = Some(InThread { id: thread.into(), purpose: Purpose::Message }.into());
+    let origin = Origin { thread, after: after.map(Into::into), ..Origin::default() };
+    vec![Record::of_run(RunEntry::Created(origin.into()))]
 }
 
 pub fn message(path: &str, text: &str) -> Record {

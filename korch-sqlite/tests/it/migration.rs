@@ -46,6 +46,8 @@ async fn a_store_opens_whole() {
         ["cancelled cancelled", "paused paused", "follow_up completed", "first completed"]
     );
     assert_eq!(listed[3].labels["team"], "accounts");
+    let labelled = runs.list(&RunQuery::default().label("team", "accounts")).await.unwrap();
+    assert_eq!(labelled.last(), Some(&listed[3]));
     assert_eq!((listed[2].usage.input_tokens, listed[2].usage.output_tokens), (210, 16));
     for run in ["follow_up", "cancelled"] {
         let exported = Recording::from_file(format_1_fixture(&format!("{run}.jsonl"))).unwrap();

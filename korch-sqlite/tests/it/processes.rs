@@ -1,6 +1,6 @@
 use korch_core::ErrorCode;
 use korch_journal::Status;
-use korch_journal::store::{RunQuery, Runs, Store};
+use korch_journal::store::{Refusal, RunQuery, Runs, Store};
 use korch_sqlite::SqliteStore;
 
 use crate::support::*;
@@ -19,6 +19,31 @@ async fn many_make_and_use_one_file_at_once() {
         let completed = RunQuery::default().status(Status::Completed);
         assert_eq!(SqliteStore::open(&path).unwrap().list(&completed).await.unwrap().len(), 8);
     }
+}
+
+#[tokio::test]
+async fn many_send_to_one_thread_and_make_one_chain() {
+    let thread = || RunQuery::default().thread("t");
+    if let Some(path) = as_child() {
+        let store = SqliteStore::open(path).unwrap();
+        await_go();
+        for message in 0..10 {
+            let run = format!("{} {message}", std::process::id());
+            loop {
+                let latest = store.list(&thread().limit(1)).await.unwrap().pop();
+                let first = created(turn("t", latest.map(|latest| latest.run_id)));
+                let Err(error) = store.create(&run, vec![first]).await else { break };
+                assert_eq!(error, Refusal::Overtaken.of(&run));
+            }
+        }
+        return;
+    }
+    let (_folder, path) = place();
+    race(&path, 6);
+    let runs = SqliteStore::open(&path).unwrap().list(&thread().limit(99)).await.unwrap();
+    assert_eq!(runs.len(), 60);
+    assert!(runs.windows(2).all(|pair| pair[0].after.as_ref() == Some(&pair[1].run_id)));
+    assert!(runs.iter().all(|run| run.status == Status::Queued && !run.is_held));
 }
 
 #[tokio::test]

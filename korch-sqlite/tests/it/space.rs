@@ -6,7 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::future::join_all;
-use korch_journal::store::{Runs, Store};
+use korch_core::{Content, Context, RunId};
+use korch_journal::store::{IndexKey, RunQuery, Runs, Store};
+use korch_journal::{Origin, Record};
 use korch_sqlite::SqliteStore;
 use rusqlite::Connection;
 
@@ -16,9 +18,13 @@ fn text_of(run: usize, times: usize) -> String {
     format!("<text of {run}>").repeat(times)
 }
 
+fn contents(store: &Path) -> Vec<u8> {
+    ["", "-wal"].map(|suffix| fs::read(beside(store, suffix)).unwrap()).concat()
+}
+
 /// The runs whose text is anywhere in the store or its log.
 fn texts_in(store: &Path) -> BTreeSet<usize> {
-    let bytes = ["", "-wal"].map(|suffix| fs::read(beside(store, suffix)).unwrap()).concat();
+    let bytes = contents(store);
     let text = String::from_utf8_lossy(&bytes);
     text.split("<text of ").filter_map(|rest| rest.split_once('>')?.0.parse().ok()).collect()
 }
@@ -37,7 +43,7 @@ async fn a_deleted_run_leaves_no_text() {
         let write = async |run: usize| {
             let labels = [("note".into(), text_of(run, 1 + (run + seed) % 9))];
             let lease = store.create(&format!("<text of {run}>"), beginning()).await.unwrap();
-            let label = korch_journal::Record::labels(&labels.into(), &Default::default());
+            let label = Record::labels(&labels.into(), &Default::default());
             lease.append(vec![label]).await.unwrap();
             for step in 0..25 {
                 let times =
@@ -53,6 +59,54 @@ async fn a_deleted_run_leaves_no_text() {
             store.delete(&[text_of(run, 1).into()]).await.unwrap();
             left.remove(&run);
             assert_eq!(texts_in(&path), left, "seed {seed}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_user_leaves_no_id_label_context_text_or_key() {
+    const USERS: usize = 16;
+    const TURNS: usize = 40;
+    // The file of an upgraded store has been rebuilt.
+    for (_folder, path) in [place(), format_1_store()] {
+        let store = SqliteStore::open(&path).unwrap();
+        let label =
+            |name: &str, value| Record::labels(&[(name.into(), value)].into(), &Default::default());
+        // Side by side, with ids in no order and rows that grow, so that pages are split and joined.
+        let chat = async |user: usize| {
+            let mut latest = None;
+            for nth in 0..TURNS {
+                let text = |sizes: usize| text_of(user, 1 + (user * 31 + nth * nth) % sizes);
+                let run = format!("{}{}", (nth * 37 + user * 11) % 101, text(3));
+                let origin = Origin {
+                    objective: Content::from(text(29)).into(),
+                    context: Context::new([text(97)]).unwrap(),
+                    ..turn(&text_of(user, 2), latest.replace(RunId::from(run.as_str())))
+                };
+                let first = vec![created(origin), label("user", text_of(user, 1))];
+                let lease = store.create(&run, first).await.unwrap();
+                lease.append(vec![label("note", text(5)), message(&text(151))]).await.unwrap();
+                store.deliver(&run, label("note", text(43))).await.unwrap();
+                lease.release().await;
+            }
+        };
+        join_all((0..USERS).map(chat)).await;
+
+        let mut left: BTreeSet<_> = (0..USERS).collect();
+        for user in (0..USERS).map(|nth| nth * 7 % USERS) {
+            let theirs = RunQuery::default().label("user", text_of(user, 1));
+            let keys = IndexKey::of_query(&theirs.clone().thread(text_of(user, 2)));
+            let keys_left = || {
+                let bytes = contents(&path);
+                keys.iter().filter(|key| bytes.windows(16).any(|it| it == key.0)).count()
+            };
+            let runs = store.list(&theirs).await.unwrap();
+            let runs: Vec<_> = runs.into_iter().map(|run| run.run_id).collect();
+            assert_eq!((runs.len(), keys_left()), (TURNS, 2));
+
+            store.delete(&runs).await.unwrap();
+            left.remove(&user);
+            assert_eq!((texts_in(&path), keys_left()), (left.clone(), 0));
         }
     }
 }

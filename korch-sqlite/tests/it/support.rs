@@ -3,10 +3,11 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use korch_core::{Content, Error, ErrorCode};
+use korch_core::{Content, Error, ErrorCode, RunId};
 use korch_journal::store::{RunQuery, Runs, Store};
 use korch_journal::{
-    EffectEntry, MessagePart, Origin, Record, Repeat, RunEntry, Status, StepEntry, StepKey, Stop,
+    EffectEntry, InThread, MessagePart, Origin, Purpose, Record, Repeat, RunEntry, Status,
+    StepEntry, StepKey, Stop,
 };
 use korch_sqlite::SqliteStore;
 use tempfile::TempDir;
@@ -52,6 +53,16 @@ pub fn fails_with<T>(result: Result<T, Error>, path: &Path, cause: &str) {
 pub fn beginning() -> Vec<Record> {
     let origin = Origin { objective: Content::from("Work").into(), ..Origin::default() };
     [RunEntry::Created(origin.into()), RunEntry::Opened(None)].map(Record::of_run).into()
+}
+
+/// The origin of a message to a thread.
+pub fn turn(thread: &str, after: Option<RunId>) -> Origin {
+    let thread = Some(InThread { id: thread.into(), purpose: Purpose::Message }.into());
+    Origin { thread, after, ..Origin::default() }
+}
+
+pub fn created(origin: Origin) -> Record {
+    Record::of_run(RunEntry::Created(origin.into()))
 }
 
 fn step(entry: StepEntry) -> Record {
