@@ -62,16 +62,17 @@ impl Space<'_> {
     fn erase_rows_of(&self, run: i64, rows: u32) -> Result<u32> {
         let connection = self.connection;
         let [first, last] = record_keys(run, 0);
+        // The `+` keeps SQLite from planning a statement again whenever its limit is bound.
         let pauses = "DELETE FROM pause WHERE raised IN
-                      (SELECT raised FROM pause WHERE run = ? LIMIT ?)";
+                      (SELECT raised FROM pause WHERE run = ? LIMIT +?)";
         let inbox = "DELETE FROM inbox WHERE sequence IN
-                     (SELECT sequence FROM inbox WHERE run = ? LIMIT ?)";
+                     (SELECT sequence FROM inbox WHERE run = ? LIMIT +?)";
         let records = "DELETE FROM record WHERE key IN
-                       (SELECT key FROM record WHERE key BETWEEN ? AND ? LIMIT ?)";
+                       (SELECT key FROM record WHERE key BETWEEN ? AND ? LIMIT +?)";
         let erased = connection.run(pauses, (run, rows))?
             + connection.run(inbox, (run, rows))?
             + connection.run(records, (first, last, rows))?;
-        if erased == 0 {
+        if erased < rows as usize {
             connection.run("DELETE FROM deleted_run WHERE number = ?", [run])?;
         }
         Ok(erased as u32)
