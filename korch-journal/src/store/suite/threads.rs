@@ -89,7 +89,10 @@ pub async fn a_summary_says_whether_its_run_is_held(one: &dyn Store, other: &dyn
             let summary = store.summary("r").await?;
             assert_eq!((summary.status, summary.is_held), (status, is_held));
             for query in [RunQuery::default(), of_thread("t")] {
-                assert_eq!(store.list(&query.status(status)).await?, [summary.clone()]);
+                assert_eq!(
+                    store.list(&query.status(status)).await?,
+                    std::slice::from_ref(&summary)
+                );
             }
         }
         if is_held {
