@@ -23,6 +23,7 @@ pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};
 pub use korch_journal::{
     Decision, EarlierCall, Event, EventKind, Events, Pause, PauseKind, Recording, Report, Status,
+    StoredThread, Subscription, Turn,
 };
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;
@@ -33,9 +34,10 @@ pub use korch_postgres::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
-    Agent, AgentSpec, Branch, BuildError, CallView, Cx, FnAgent, Hook, HookResult, Input, Launch,
-    Limits, OnError, OutputView, Permissions, Place, Prompt, RequestView, ResultView, Rule, Run,
-    RunHandle, Swarm, SwarmAgent, SwarmBuilder, Unmatched, Verdict, WorkerAgent, executor,
+    Agent, AgentSpec, Branch, BuildError, Busy, CallView, Cx, FnAgent, Hook, HookResult, Input,
+    Launch, Limits, OnError, OutputView, Permissions, Place, Prompt, RequestView, ResultView, Rule,
+    Run, RunHandle, Sending, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle, Unmatched,
+    Verdict, WorkerAgent, executor,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;
@@ -70,9 +72,9 @@ pub mod prelude {
     #[cfg(feature = "mcp")]
     pub use crate::mcp::{FakeSession, McpClient, McpServerConfig};
     pub use crate::{
-        Agent, AgentSpec, CallContext, Connector, Cx, Decision, ErrorCode, Event, EventKind,
+        Agent, AgentSpec, Busy, CallContext, Connector, Cx, Decision, ErrorCode, Event, EventKind,
         FakeCall, FnAgent, Input, Json, Limits, MemoryStore, OnError, Pause, PauseKind, Recording,
-        Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder, ToolError,
-        ToolOutput, Verdict, WorkerAgent, async_trait,
+        Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder, Thread,
+        ToolError, ToolOutput, Verdict, WorkerAgent, async_trait,
     };
 }

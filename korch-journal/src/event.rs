@@ -1,29 +1,24 @@
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::task::{Context, Poll};
 
-use futures::{Stream, StreamExt};
-use korch_core::{Error, Notice, Reply, ToolResult};
-use serde::Serialize;
+use korch_core::{Content, Error, Notice, Reply, RunId, ToolResult};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::mpsc;
 
 use crate::path::Path;
 use crate::pause::Pause;
+use crate::status::Status;
 
-/// A listener that is this far behind loses deltas and notices until it has caught up.
-const BACKLOG: usize = 4096;
-
-/// Something that happened in a live run. Steps that a resume reads from the journal make none.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Something that happened in a run. Steps that a resume reads from the journal make none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     /// The position of its record in the run's journal. What is not journaled has none: deltas,
     /// notices, and the start of an agent that goes on.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seq: Option<usize>,
-    /// The agent that it happened to.
+    /// The run.
+    pub run: RunId,
+    /// The agent that it happened to. It is empty for the run's stop.
     pub agent: Arc<str>,
     /// Its conversation, which tells rounds, items and delegations of one agent apart.
     pub path: Path,
@@ -35,12 +30,28 @@ pub struct Event {
 impl Event {
     /// An event with no place in the journal.
     pub fn new(agent: Arc<str>, path: Path, kind: EventKind) -> Self {
-        Self { seq: None, agent, path, kind }
+        Self { seq: None, run: RunId::default(), agent, path, kind }
+    }
+
+    /// The event that a run is at rest, with no place in the journal.
+    pub fn stopped(run: RunId, status: Status) -> Self {
+        Self { run, ..Self::new(Arc::default(), Path::default(), EventKind::RunStopped { status }) }
+    }
+
+    /// Adds the next delta of the same conversation, if it is of the same kind.
+    pub(crate) fn join(&mut self, next: &Self) -> bool {
+        use EventKind::{ReasoningDelta, TextDelta};
+        match (&mut self.kind, &next.kind) {
+            (TextDelta { text }, TextDelta { text: more })
+            | (ReasoningDelta { text }, ReasoningDelta { text: more }) => text.push_str(more),
+            _ => return false,
+        }
+        true
     }
 }
 
 /// What an [`Event`] tells. In JSON the variant's name, in snake case, is the field `type`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -104,67 +115,16 @@ pub enum EventKind {
         /// The warning.
         message: String,
     },
-}
-
-/// The sending end of a run's [`Events`].
-#[derive(Clone, Debug)]
-pub struct EventSender {
-    /// `None` ends the stream: the finished run still holds its sender.
-    sender: mpsc::UnboundedSender<Option<Event>>,
-    backlog: Arc<AtomicUsize>,
-}
-
-impl EventSender {
-    /// A sender, and the stream that it feeds.
-    pub fn channel() -> (Self, Events) {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        let backlog = Arc::new(AtomicUsize::new(0));
-        (Self { sender, backlog: backlog.clone() }, Events { receiver, backlog })
-    }
-
-    pub(crate) fn has_listener(&self) -> bool {
-        !self.sender.is_closed()
-    }
-
-    pub(crate) fn send(&self, event: Event) {
-        use EventKind::{ReasoningDelta, TextDelta, ToolNotice};
-        let dispensable =
-            matches!(event.kind, TextDelta { .. } | ReasoningDelta { .. } | ToolNotice { .. });
-        if !(dispensable && self.backlog.load(Relaxed) >= BACKLOG) {
-            self.backlog.fetch_add(1, Relaxed);
-            self.sender.send(Some(event)).ok();
-        }
-    }
-
-    pub(crate) fn end(&self) {
-        self.sender.send(None).ok();
-    }
-}
-
-/// The [`Stream`] of a run's events, which ends when the run comes to rest. Dropping it does
-/// nothing to the run, so it can be handed to a client that may hang up.
-#[derive(Debug)]
-pub struct Events {
-    receiver: mpsc::UnboundedReceiver<Option<Event>>,
-    backlog: Arc<AtomicUsize>,
-}
-
-impl Events {
-    /// The next event, or `None` once the run has come to rest. It is safe to cancel in `select!`.
-    pub async fn next_event(&mut self) -> Option<Event> {
-        self.next().await
-    }
-}
-
-impl Stream for Events {
-    type Item = Event;
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
-        let event = std::task::ready!(self.receiver.poll_recv(context)).flatten();
-        match event {
-            Some(_) => drop(self.backlog.fetch_sub(1, Relaxed)),
-            None => self.receiver.close(),
-        }
-        Poll::Ready(event)
-    }
+    /// The agent was told a message that had been sent to steer its turn.
+    Steered {
+        /// The message's id.
+        id: RunId,
+        /// What it says.
+        content: Arc<Content>,
+    },
+    /// The run has come to rest. If it is resumed, more events follow.
+    RunStopped {
+        /// Where it stands.
+        status: Status,
+    },
 }

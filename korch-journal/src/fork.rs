@@ -18,6 +18,9 @@ impl Recording {
     /// # Errors
     /// `INVALID` if there is no such step.
     pub fn fork(&self, run_id: RunId, step: usize) -> Result<Self, Error> {
+        if !self.has_started() {
+            return Err(Error::invalid(format!("run {} has not started", self.run_id())));
+        }
         let before = &self.records()[..self.end_of_step(step)?];
         let mut then = RunState::new(self.run_id());
         for record in before {
@@ -26,7 +29,12 @@ impl Recording {
         // A step that was under way starts afresh, so no approval given for it carries over.
         let under_way = steps_under_way(&then);
         let copied = before.iter().filter(|record| match &record.entry {
-            Entry::Run(RunEntry::Created(_) | RunEntry::Stopped(_) | RunEntry::Cancelled) => false,
+            Entry::Run(
+                RunEntry::Created(_)
+                | RunEntry::Stopped(_)
+                | RunEntry::Cancelled
+                | RunEntry::Followed,
+            ) => false,
             Entry::Step(key, _) => !under_way.contains(key),
             Entry::Run(_) | Entry::Agent(..) => true,
         });
@@ -34,6 +42,7 @@ impl Recording {
         let origin = Origin {
             nonce: Digest::random(),
             forked_from: Some((self.run_id().clone(), step)),
+            thread: None,
             ..Origin::clone(self.origin())
         };
         let mut fork = Self::begin(run_id, origin.into());
@@ -56,7 +65,7 @@ impl Recording {
     /// How many records there are up to the end of a step. Step 0 ends before any agent starts.
     fn end_of_step(&self, step: usize) -> Result<usize, Error> {
         if step == 0 {
-            let is_preamble = |record: &&Record| record.path().is_none() || record.is_inherited();
+            let is_preamble = |record: &&Record| record.path().is_none();
             return Ok(self.records().iter().take_while(is_preamble).count());
         }
         let ends = self.changes().enumerate().filter(|(_, (_, change))| change.step.is_some());
@@ -68,7 +77,7 @@ impl Recording {
     }
 
     /// The side effects that this run, or its own original, made and that the fork has not got.
-    fn side_effects_after(&self, fork: &RunState) -> Vec<EarlierCall> {
+    pub(crate) fn side_effects_after(&self, fork: &RunState) -> Vec<EarlierCall> {
         let original = self.state();
         let mut side_effects = Vec::new();
         for (path, conversation) in original.conversations() {

@@ -1,65 +1,95 @@
-//! What a follow-up inherits from the runs before it.
+//! What a chain of runs leaves, and when a run should store that so that no reader goes further back.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::path::Path;
-use crate::pause::EarlierCall;
-use crate::record::{AgentEntry, Entry, Record, RunEntry};
+use korch_core::Message;
+
+use crate::record::{Entry, Inheritance, Record, RunEntry};
 use crate::recording::Recording;
 use crate::state::RunState;
 use crate::transcript::Transcript;
 
-/// The conversations and the doubts that a chain of runs leaves.
-#[derive(Default)]
-pub(crate) struct History {
-    transcripts: BTreeMap<Path, Transcript>,
-    doubts: Arc<[EarlierCall]>,
+/// About what it costs to read a record or a message, beside its text, in bytes.
+const RECORD_BYTES: usize = 256;
+const MESSAGE_BYTES: usize = 64;
+/// A chain that costs less than this to read gets no checkpoint for its length alone.
+const MIN_OVERHEAD_BYTES: usize = 32 << 10;
+
+/// The [`Inheritance`] of a run, with what it costs to work that out from the store.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    inheritance: Arc<Inheritance>,
+    /// What the records since the latest checkpoint weigh, beside their messages.
+    overhead: usize,
+    /// The bytes of messages that summaries and hooks have removed since then.
+    dropped: usize,
 }
 
 impl History {
-    /// Goes on with the next run of the chain.
-    pub fn push(&mut self, run: &Recording) {
+    /// What the run inherits.
+    pub fn inheritance(&self) -> &Arc<Inheritance> {
+        &self.inheritance
+    }
+
+    /// The history after the run that began with this one. What the recording itself says that it
+    /// began with comes first.
+    #[must_use]
+    pub fn after(mut self, run: Recording) -> Self {
         let mut state = RunState::new(run.run_id());
-        for record in self.doubts_record().iter().chain(run.records()) {
-            state.apply(record);
+        if run.has_inheritance() {
+            self = Self::default();
+        } else {
+            state.apply(&inherited(std::mem::take(&mut self.inheritance)));
         }
-        let paths = state.conversations().map(|(path, _)| path);
-        for agent in paths.filter(|path| !path.is_run() && path.as_str() == path.root_agent()) {
-            let transcript = self.transcripts.entry(agent.clone()).or_default();
-            transcript.extend(&state, &Path::default(), agent.as_str(), u32::MAX);
-            transcript.close();
+        self.overhead += run.records().len() * RECORD_BYTES;
+        for record in run.into_records() {
+            state.apply(&record);
         }
-        let forked = state.forked_with().filter(|call| !state.has_settled(call)).cloned();
-        let doubts = state.in_doubt(false).into_iter().chain(forked);
-        let dated = |call: EarlierCall| EarlierCall {
-            run: call.run.clone().or_else(|| Some(run.run_id().clone())),
-            ..call
+        let dropped = |it: &Inheritance| it.transcripts().map(Transcript::dropped).sum::<usize>();
+        let dropped_before = state.inheritance().map_or(0, |it| dropped(it));
+        self.inheritance = state.into_inheritance().into();
+        self.dropped += dropped(&self.inheritance).saturating_sub(dropped_before);
+        self
+    }
+
+    /// The record that gives it to a new run: a checkpoint, once reading the chain costs more than
+    /// reading that. So checkpoints at most double a store, and a turn reads little beside its request.
+    pub(crate) fn begin_run(&mut self) -> Record {
+        let is_due = |size: usize| {
+            self.dropped.saturating_mul(4) > size || self.overhead > size.max(MIN_OVERHEAD_BYTES)
         };
-        self.doubts = doubts.map(dated).collect();
+        if is_due(self.bytes()) && is_due(self.bytes() + self.image_bytes()) {
+            self.overhead = 0;
+            self.dropped = 0;
+            return Record::of_run(RunEntry::Checkpoint(self.inheritance.clone()));
+        }
+        self.record()
     }
 
-    pub fn into_records(self) -> Vec<Record> {
-        let doubts = self.doubts_record();
-        let spoken = self.transcripts.into_iter().filter(|(_, it)| !it.messages().is_empty());
-        let conversations = spoken.map(|(agent, transcript)| Record {
-            at: 0,
-            entry: Entry::Agent(agent, AgentEntry::Inherited(transcript.messages().clone())),
-        });
-        doubts.into_iter().chain(conversations).collect()
+    /// The record that gives it to a run, and is not stored.
+    pub fn record(&self) -> Record {
+        inherited(self.inheritance.clone())
     }
 
-    fn doubts_record(&self) -> Option<Record> {
-        let entry = Entry::Run(RunEntry::DoubtsInherited(self.doubts.clone()));
-        (!self.doubts.is_empty()).then_some(Record { at: 0, entry })
+    /// About how large it is, but for its images.
+    pub(crate) fn bytes(&self) -> usize {
+        let size = |it: &Transcript| it.bytes() + it.messages().len() * MESSAGE_BYTES;
+        let calls = self.inheritance.earlier_calls.len() * RECORD_BYTES;
+        self.inheritance.transcripts().map(size).sum::<usize>() + calls
+    }
+
+    pub(crate) fn image_bytes(&self) -> usize {
+        let with_images = self.inheritance.transcripts().filter(|it| it.has_images());
+        let images =
+            with_images.flat_map(|it| it.messages().iter()).flat_map(|message| match message {
+                Message::User(content) => &content.images[..],
+                Message::Tool(result) => &result.content.images,
+                Message::Assistant(_) => &[],
+            });
+        images.map(|image| image.base64().len()).sum()
     }
 }
 
-impl Recording {
-    /// What a follow-up of this run [inherits](Self::inherit).
-    pub fn inheritance(&self) -> Vec<Record> {
-        let mut history = History::default();
-        history.push(self);
-        history.into_records()
-    }
+fn inherited(inheritance: Arc<Inheritance>) -> Record {
+    Record { at: 0, entry: Entry::Run(RunEntry::Inherited(inheritance)) }
 }

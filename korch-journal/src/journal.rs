@@ -8,7 +8,9 @@ use korch_core::{Error, ErrorCode, RunId, Secrets};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use crate::event::{Event, EventSender};
+use crate::channel::EventSender;
+use crate::event::Event;
+use crate::feed::Publisher;
 use crate::pause::Decision;
 use crate::record::{Record, RunEntry};
 use crate::recording::Recording;
@@ -25,6 +27,7 @@ pub struct Journal {
     memory: Mutex<Memory>,
     link: Option<Box<Link>>,
     events: Option<EventSender>,
+    is_excerpt: bool,
     /// Woken when a pause closes, the run is cancelled, or a write fails.
     delivered: Notify,
 }
@@ -42,6 +45,8 @@ struct Memory {
 struct Link {
     runs: Runs,
     watch: Watch,
+    /// Reaches this process's subscribers, if this is the whole run's one writer.
+    publisher: Option<Publisher>,
     lease: Mutex<Option<Arc<dyn Lease>>>,
     writer: tokio::sync::Mutex<Writer>,
     failure: OnceLock<Error>,
@@ -70,7 +75,7 @@ impl Journal {
         let records = recording.into_records();
         let position = records.iter().filter(|record| !record.is_inherited()).count();
         let memory = Mutex::new(Memory { state, records, position, unstored: Vec::new() });
-        Self { id, memory, link: None, events, delivered: Notify::new() }
+        Self { id, memory, link: None, events, is_excerpt: false, delivered: Notify::new() }
     }
 
     /// A journal that begins with some of a run's records, and has no store. Their number says
@@ -78,6 +83,7 @@ impl Journal {
     pub fn of_excerpt(excerpt: Recording) -> Self {
         let mut journal = Self::new(excerpt, None);
         journal.memory.get_mut().position = 0;
+        journal.is_excerpt = true;
         journal
     }
 
@@ -87,7 +93,10 @@ impl Journal {
     pub fn stored(self, runs: Runs, lease: Option<Arc<dyn Lease>>, inbox_read: usize) -> Self {
         let watch = runs.store().watch(&self.id);
         let writer = Writer { inbox_read, ..Writer::default() }.into();
-        let link = Link { runs, watch, lease: lease.into(), writer, failure: OnceLock::new() };
+        let is_driver = lease.is_some() && !self.is_excerpt;
+        let publisher = is_driver.then(|| watch.feed().publisher(self.position()));
+        let link =
+            Link { runs, watch, publisher, lease: lease.into(), writer, failure: OnceLock::new() };
         Self { link: Some(Box::new(link)), ..self }
     }
 
@@ -136,10 +145,26 @@ impl Journal {
         self.events.as_ref().is_some_and(EventSender::has_listener)
     }
 
-    /// Sends an event that is not journaled. It is built only if somebody listens.
+    /// Whether an event that is not journaled can reach anybody: a listener, or a later subscriber.
+    pub fn has_audience(&self) -> bool {
+        self.has_listener() || self.publisher().is_some()
+    }
+
+    fn publisher(&self) -> Option<&Publisher> {
+        self.link.as_ref()?.publisher.as_ref()
+    }
+
+    /// Sends an event that is not journaled. It is built only if it has an audience.
     pub fn emit(&self, event: impl FnOnce() -> Event) {
-        if let Some(events) = self.events.as_ref().filter(|events| events.has_listener()) {
-            events.send(event());
+        if !self.has_audience() {
+            return;
+        }
+        let event = Event { run: self.id.clone(), ..event() };
+        if let Some(publisher) = self.publisher() {
+            publisher.publish(&event);
+        }
+        if let Some(events) = &self.events {
+            events.send(event);
         }
     }
 
@@ -163,11 +188,14 @@ impl Journal {
     }
 
     fn place(&self, memory: &mut Memory, record: Record, event: Option<Box<Event>>) {
-        if let Some(event) = event {
-            self.emit(|| Event { seq: Some(memory.position), ..*event });
+        if let Some((events, event)) = self.events.as_ref().zip(event) {
+            events.send(Event { seq: Some(memory.position), ..*event });
+        }
+        memory.position += 1;
+        if let Some(publisher) = self.publisher() {
+            publisher.advance(memory.position, record.ends_reply());
         }
         memory.records.push(record);
-        memory.position += 1;
     }
 
     /// Returns once every record so far is in the store, and all that the inbox got before them is
@@ -351,11 +379,17 @@ impl Journal {
         {
             self.fail(closed());
         }
+        if let Some(publisher) = &link.publisher {
+            publisher.close();
+        }
         link.lease.lock().take()
     }
 
-    /// Ends the stream of events.
+    /// Ends the stream of events, and wakes those in this process who wait for the run.
     pub fn end_events(&self) {
+        if let Some(link) = &self.link {
+            link.watch.wake_all();
+        }
         if let Some(events) = &self.events {
             events.end();
         }

@@ -5,9 +5,12 @@
 //!
 //! Programs depend on the `korch` crate, which has all of this as `korch::journal`.
 
+mod backlog;
+mod channel;
 mod digest;
 mod event;
 mod export;
+mod feed;
 mod fork;
 pub mod format1;
 mod history;
@@ -21,24 +24,31 @@ mod shape;
 pub mod state;
 mod status;
 pub mod store;
+mod subscription;
+mod thread;
 mod transcript;
 
+pub use channel::{EventSender, Events};
 pub use digest::Digest;
-pub use event::{Event, EventKind, EventSender, Events};
+pub use event::{Event, EventKind};
+pub use history::History;
 pub use journal::Journal;
 pub use path::{Path, StepKey};
 pub use pause::{Decision, EarlierCall, Pause, PauseKind};
 pub use record::{
-    AgentEntry, CallEffects, CallSource, Definition, Edit, EffectEntry, Ending, Entry, Fork,
-    InThread, MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry, Purpose, Record, Repeat,
-    RunEntry, StepEntry, Stop, ToolEntry, ToolOutcome, WaitEntry, WaitFor, now,
+    AgentEntry, CallEffects, CallSource, Definition, EffectEntry, Ending, Entry, Fork, InThread,
+    Inheritance, InheritedConversation, MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry,
+    Purpose, Record, Repeat, RunEntry, Steer, StepEntry, Stop, Succession, ToolEntry, ToolOutcome,
+    WaitEntry, WaitFor, now,
 };
 pub use recording::Recording;
 pub use report::Report;
 pub use shape::{AgentShape, EdgeShape, Shape};
 pub use state::{Change, RunState, SharedContent, Step, StepKind};
 pub use status::Status;
-pub use transcript::Transcript;
+pub use subscription::Subscription;
+pub use thread::{StoredThread, Turn};
+pub use transcript::{Edit, Transcript};
 
 /// The version of the format of records, in stores and in exports alike.
 pub const FORMAT: u32 = 2;

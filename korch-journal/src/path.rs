@@ -109,6 +109,21 @@ impl Path {
         }
     }
 
+    /// Whether this and all that it lies in are first rounds.
+    pub(crate) fn is_first_round(&self) -> bool {
+        !self.0.contains('#')
+    }
+
+    /// The same for each round of this conversation.
+    pub(crate) fn without_rounds(&self) -> String {
+        self.0.split('/').map(without_round).collect::<Vec<_>>().join("/")
+    }
+
+    /// The same place under another top-level agent.
+    pub(crate) fn with_root_agent(&self, agent: &str) -> Self {
+        Self(eco_format!("{agent}{}", &self.0[self.root_agent().len()..]))
+    }
+
     /// The path of an item of this round.
     pub fn item(&self, item: usize) -> Self {
         Self(eco_format!("{self}[{item}]"))

@@ -8,7 +8,6 @@ use crate::record::{AgentEntry, Entry, Origin, Record, RunEntry};
 use crate::report::Report;
 use crate::shape::Shape;
 use crate::state::{Change, RunState, Step};
-use crate::transcript::Transcript;
 
 /// A run's whole journal. It can be read, written as JSON Lines, and replayed.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +65,24 @@ impl Recording {
     /// Adds what the run inherits from the one that it follows.
     pub fn inherit(&mut self, inherited: impl IntoIterator<Item = Record>) {
         self.records.splice(1..1, inherited);
+    }
+
+    /// Whether it says what the run inherits.
+    pub fn has_inheritance(&self) -> bool {
+        self.run_entries().any(|it| matches!(it, RunEntry::Inherited(_) | RunEntry::Checkpoint(_)))
+    }
+
+    /// Whether the run has left its thread's queue, if it was in one.
+    pub fn has_started(&self) -> bool {
+        self.origin.thread.is_none()
+            || self.run_entries().any(|it| matches!(it, RunEntry::Opened(_)))
+    }
+
+    fn run_entries(&self) -> impl Iterator<Item = &RunEntry> {
+        self.records.iter().filter_map(|record| match &record.entry {
+            Entry::Run(entry) => Some(entry),
+            _ => None,
+        })
     }
 
     /// The same records, with these secrets masked in what people have answered.
@@ -128,9 +145,7 @@ impl Recording {
     /// An agent's conversation over all its rounds, as its model last saw it. For an item or a
     /// delegation, give its [`Path`], such as `each[3]`.
     pub fn transcript(&self, agent: &str) -> Vec<Message> {
-        let mut transcript = Transcript::default();
-        transcript.extend(&self.state(), &Path::default(), agent, u32::MAX);
-        transcript.messages().to_vec()
+        self.state().transcript(&Path::default(), agent, u32::MAX).messages().to_vec()
     }
 }
 

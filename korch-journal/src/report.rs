@@ -18,6 +18,12 @@ use crate::status::Status;
 pub struct Report {
     /// The run's id.
     pub run_id: RunId,
+    /// The thread that it is a turn of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
+    /// The turn that this run's message steered, so that it had none of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_by: Option<RunId>,
     /// Where it stands.
     pub status: Status,
     /// The final agent's output, or the outputs of several under their ids. Only a completed run
@@ -68,6 +74,7 @@ impl RunState {
         let labelled = |id: &Arc<str>| Some((id.to_string(), self.latest_output(id)?.clone()));
         let completion = self.stop().filter(|_| status == Status::Completed);
         let answer = completion.and_then(|stop| match &*stop.answer {
+            [] => None,
             [one] => self.latest_output(one).cloned(),
             several => Some(Value::Object(several.iter().filter_map(labelled).collect())),
         });
@@ -88,6 +95,8 @@ impl RunState {
 
         Report {
             run_id: self.summary().run_id.clone(),
+            thread: self.summary().thread.as_deref().map(Into::into),
+            taken_by: self.taken_by().cloned(),
             status,
             answer,
             outputs: agents.filter_map(|agent| labelled(&agent.id)).collect(),

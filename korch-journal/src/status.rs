@@ -49,6 +49,11 @@ impl Status {
         }
     }
 
+    /// Whether it has come to an end, so that another run can follow it.
+    pub fn has_ended(self) -> bool {
+        self.is_final() || self == Self::Failed
+    }
+
     /// Whether nothing more will ever happen to the run.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Completed | Self::Cancelled)

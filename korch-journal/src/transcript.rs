@@ -6,10 +6,7 @@ use foldhash::fast::FixedState;
 use korch_core::{
     ErrorCode, Lineage, Message, ModelRequest, Reply, ToolCall, ToolList, ToolResult,
 };
-
-use crate::path::Path;
-use crate::record::{CallSource, Edit};
-use crate::state::{ConversationState, ModelPhase, RunState, StepState, ToolPhase};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A result no heavier than this is not worth replacing with a note.
 const MIN_PRUNED_BYTES: usize = 300;
@@ -19,6 +16,23 @@ const IMAGE_BYTES: usize = 4000;
 /// Text takes about 4 bytes a token. A count that makes it more than this is not of the whole
 /// prompt: some servers leave out what they had cached, or dropped.
 const MAX_BYTES_A_TOKEN: u64 = 16;
+
+/// A change to the messages of a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    /// The long tool results before this position gave way to short notes.
+    ResultsPruned(usize),
+    /// A range was replaced: by a hook, a summary or a note of korch's.
+    Replaced {
+        /// The first position replaced.
+        from: usize,
+        /// The first position kept after it.
+        to: usize,
+        /// What stands there now.
+        messages: Vec<Message>,
+    },
+}
 
 /// The messages of one conversation. It only grows, but for compaction and hooks, and it is always
 /// one that a provider accepts: calls have distinct ids, and each is followed by its result.
@@ -30,8 +44,48 @@ pub struct Transcript {
     open: Option<usize>,
     call_ids: HashSet<u64>,
     bytes: usize,
+    /// The bytes that edits have removed.
+    dropped: usize,
+    has_images: bool,
     /// The provider's count of tokens at the latest reply, and `bytes` then.
     counted: Option<(u64, usize)>,
+}
+
+/// A clone shares the messages until either grows.
+impl Clone for Transcript {
+    fn clone(&self) -> Self {
+        let messages = self.messages.clone();
+        Self { messages, lineage: Lineage::default(), call_ids: self.call_ids.clone(), ..*self }
+    }
+}
+
+impl PartialEq for Transcript {
+    fn eq(&self, other: &Self) -> bool {
+        self.messages == other.messages
+    }
+}
+
+impl FromIterator<Message> for Transcript {
+    fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
+        let mut transcript = Self::default();
+        for message in messages {
+            transcript.push(message);
+        }
+        transcript.close();
+        transcript
+    }
+}
+
+impl Serialize for Transcript {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.messages.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Transcript {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(Self::from_iter)
+    }
 }
 
 fn fingerprint(call_id: &str) -> u64 {
@@ -65,6 +119,20 @@ impl Transcript {
     /// The messages, which a clone shares.
     pub fn messages(&self) -> &Arc<Vec<Message>> {
         &self.messages
+    }
+
+    /// Whether it has no message.
+    pub fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub(crate) fn dropped(&self) -> usize {
+        self.dropped
+    }
+
+    /// Whether it has an image, or has had one.
+    pub(crate) fn has_images(&self) -> bool {
+        self.has_images
     }
 
     /// The [weight](Self::weight) of all messages.
@@ -110,12 +178,16 @@ impl Transcript {
     /// Adds a message. A blank reply is left out, since no provider takes it back.
     pub fn push(&mut self, message: Message) {
         match &message {
-            Message::Tool(_) => {
+            Message::Tool(result) => {
+                self.has_images |= !result.content.images.is_empty();
                 if self.open_reply().is_some_and(|(reply, given)| given + 1 >= reply.calls.len()) {
                     self.open = None;
                 }
             }
-            Message::User(_) => self.close(),
+            Message::User(content) => {
+                self.has_images |= !content.images.is_empty();
+                self.close();
+            }
             Message::Assistant(reply) if reply.is_blank() => return,
             Message::Assistant(reply) => {
                 self.close();
@@ -169,59 +241,11 @@ impl Transcript {
             }
             Edit::ResultsPruned(before) => kept.iter_mut().take(*before).for_each(prune),
         }
-        self.bytes = kept.iter().map(Self::weight).sum();
+        let bytes = kept.iter().map(Self::weight).sum();
+        self.dropped += self.bytes.saturating_sub(bytes);
+        self.bytes = bytes;
         self.counted = None;
         self.lineage = Lineage::default();
-    }
-
-    /// Goes on with what a conversation brings from the run before.
-    pub fn inherit(&mut self, conversation: &ConversationState) {
-        self.close();
-        for message in conversation.inherited.iter().flat_map(|messages| messages.iter()) {
-            self.push(message.clone());
-        }
-    }
-
-    /// Goes on with an agent's rounds, from its first up to this one or to its last. `scope` is
-    /// the path that its swarm works under.
-    pub fn extend(&mut self, state: &RunState, scope: &Path, agent: &str, rounds: u32) {
-        let paths = (1..=rounds).map(|round| scope.round(agent, round));
-        for conversation in paths.map_while(|path| state.conversation(path.as_str())) {
-            self.inherit(conversation);
-            for (_, step) in conversation.steps() {
-                self.take_step(state, step);
-            }
-        }
-    }
-
-    fn take_step(&mut self, state: &RunState, step: &StepState) {
-        match step {
-            StepState::UserMessage(parts) => self.push(Message::User(state.message(parts).join())),
-            StepState::Model(model) => {
-                for edit in model.edits() {
-                    self.edit(edit);
-                }
-                if let ModelPhase::Replied(reply) | ModelPhase::Interrupted(reply) = &model.phase {
-                    self.push(Message::Assistant(reply.clone()));
-                }
-            }
-            StepState::Tool(tool) => {
-                if let (CallSource::Reply(..), ToolPhase::Done(outcome)) = (&tool.call, &tool.phase)
-                {
-                    self.push(Message::Tool(outcome.result.clone()));
-                }
-            }
-            StepState::Output(output) => {
-                if let Some(edit) = &output.edit {
-                    self.edit(edit);
-                }
-            }
-            // What the agent's own code does is not part of the conversation.
-            StepState::Effect(_)
-            | StepState::Wait(_)
-            | StepState::Branch(_)
-            | StepState::NestedSwarm => {}
-        }
     }
 
     /// Whether each call of these messages is followed by its result, and no other result is there.

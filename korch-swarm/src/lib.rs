@@ -19,4 +19,6 @@ pub use definition::{
     Place, Prompt, RequestView, ResultView, Rule, Unmatched, Verdict,
 };
 pub use steps::{Branch, Cx, Input};
-pub use swarm::{Launch, Run, RunHandle, Swarm, SwarmAgent, SwarmBuilder};
+pub use swarm::{
+    Busy, Launch, Run, RunHandle, Sending, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle,
+};

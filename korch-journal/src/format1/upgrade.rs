@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use korch_core::{Content, ErrorCode, Hints};
+use korch_core::{Content, ErrorCode, Hints, Message};
 
 use super::layout::{Kind, Layout};
 use super::record::{self as old, Settled};
@@ -9,9 +9,11 @@ use crate::digest::Digest;
 use crate::path::{Path, StepKey};
 use crate::pause::{Pause, PauseKind};
 use crate::record::{
-    AgentEntry, CallSource, Definition, Edit, EffectEntry, Entry, MessagePart, ModelEntry,
-    OutputEntry, Record, Repeat, RunEntry, StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    AgentEntry, CallSource, Definition, EffectEntry, Entry, Inheritance, InheritedConversation,
+    MessagePart, ModelEntry, OutputEntry, Record, Repeat, RunEntry, StepEntry, ToolEntry,
+    ToolOutcome, WaitEntry, WaitFor,
 };
+use crate::transcript::Edit;
 
 /// A record of the present format that stands for one of format 1, or for a part of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +70,19 @@ impl Upgrade {
         self.records.push(Upgraded { record, is_delivered, source: self.source });
     }
 
+    /// Format 1 had a record for each conversation.
+    fn inherit(&mut self, path: Path, messages: &[Message]) {
+        if !self.records.last().is_some_and(|last| last.record.is_inherited()) {
+            self.push(Entry::Run(RunEntry::Inherited(Arc::default())));
+        }
+        let last = self.records.last_mut().map(|last| &mut last.record.entry);
+        if let Some(Entry::Run(RunEntry::Inherited(inheritance))) = last {
+            let messages = messages.iter().cloned().collect();
+            let Inheritance { conversations, .. } = Arc::make_mut(inheritance);
+            conversations.insert(path, InheritedConversation { messages, holder: None });
+        }
+    }
+
     fn take(&mut self, layout: &Layout, key: StepKey, entry: old::Entry) {
         let path = key.0.clone();
         let entry = match entry {
@@ -90,7 +105,7 @@ impl Upgrade {
             old::Entry::Stopped(stop) => Entry::Run(RunEntry::Stopped(stop)),
             old::Entry::Cancelled => Entry::Run(RunEntry::Cancelled),
             old::Entry::Warning(text) => Entry::Agent(path, AgentEntry::Warning(text)),
-            old::Entry::Inherited(messages) => Entry::Agent(path, AgentEntry::Inherited(messages)),
+            old::Entry::Inherited(messages) => return self.inherit(path, &messages),
             old::Entry::Began(agent) => {
                 if let Some((caller, step)) = path.as_str().rsplit_once('/')
                     && let Ok(step) = step.parse()

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use korch_core::{Error, Message};
+use korch_core::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -8,8 +8,6 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentEntry {
-    /// The messages that the agent brings from the run before.
-    Inherited(Arc<Vec<Message>>),
     /// This agent began the conversation, or began again after failing.
     Started(Arc<str>),
     /// Something for the report's warnings.

@@ -71,10 +71,7 @@ impl Record {
     /// Whether it comes from the run that this one follows. An export holds such records, but a
     /// store does not, so they have no position.
     pub fn is_inherited(&self) -> bool {
-        matches!(
-            self.entry,
-            Entry::Run(RunEntry::DoubtsInherited(_)) | Entry::Agent(_, AgentEntry::Inherited(_))
-        )
+        matches!(self.entry, Entry::Run(RunEntry::Inherited(_)))
     }
 
     /// Masks a decision again, as it is read: whoever made it may not have known the secrets.

@@ -3,14 +3,16 @@
 //! These types only say what happened. What follows from it is for the reducer to say.
 
 mod agent;
+mod inheritance;
 mod line;
 mod run;
 mod step;
 
 pub use agent::{AgentEntry, Ending};
+pub use inheritance::{Inheritance, InheritedConversation, Succession};
 pub use line::{Entry, Record, now};
-pub use run::{Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Stop};
+pub use run::{Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Steer, Stop};
 pub use step::{
-    CallEffects, CallSource, Edit, EffectEntry, MessagePart, ModelEntry, OutputEntry, Repeat,
-    StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    CallEffects, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry, Repeat, StepEntry,
+    ToolEntry, ToolOutcome, WaitEntry, WaitFor,
 };

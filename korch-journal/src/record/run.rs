@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use korch_core::{Content, Context, Error, RunId, Schema, ToolList};
+use korch_core::{Content, Context, Error, Message, RunId, Schema, ToolList};
 use serde::{Deserialize, Serialize};
 
+use super::inheritance::{Inheritance, Succession};
 use crate::digest::Digest;
 use crate::pause::EarlierCall;
 use crate::shape::Shape;
@@ -15,8 +16,16 @@ use crate::status::Status;
 pub enum RunEntry {
     /// The run was made. This is always the first record.
     Created(Arc<Origin>),
-    /// The run that this one follows left these calls in doubt.
-    DoubtsInherited(Arc<[EarlierCall]>),
+    /// What the run has from those before it. A store does not hold this, but works it out.
+    Inherited(Arc<Inheritance>),
+    /// The same, stored, so that nothing reads the earlier runs for it.
+    Checkpoint(Arc<Inheritance>),
+    /// What one agent would have inherited is another's.
+    Succession(Arc<Succession>),
+    /// Messages from elsewhere, for the runs that follow.
+    Imported(Arc<[Message]>),
+    /// A message came that is to join the run.
+    Steered(Arc<Steer>),
     /// The records before this one were copied from another run, which has paid for them.
     Forked(Arc<Fork>),
     /// A process began to drive the run; with the swarm's agents and edges, unless they are as before.
@@ -31,6 +40,17 @@ pub enum RunEntry {
     Stopped(Arc<Stop>),
     /// The run was ended for good.
     Cancelled,
+    /// The run had failed, and another goes on from there. So it cannot be resumed.
+    Followed,
+}
+
+/// A message that joins a turn before its next model call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Steer {
+    /// Its id, which is that of the run that holds its place in the thread.
+    pub id: RunId,
+    /// What it says.
+    pub content: Arc<Content>,
 }
 
 /// Where a run comes from.

@@ -1,12 +1,13 @@
 use std::ops::Not;
 use std::sync::Arc;
 
-use korch_core::{Content, Error, Message, PauseId, Reply, ToolCall, ToolResult, Usage};
+use korch_core::{Content, Error, PauseId, Reply, RunId, ToolCall, ToolResult, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::digest::Digest;
 use crate::pause::{Decision, Pause};
+use crate::transcript::Edit;
 
 /// What happened to one step. Its first entry says what kind of step it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub enum MessagePart {
     Shared(Digest),
     /// Content of its own.
     Inline(Arc<Content>),
+    /// The [steering message](crate::Steer) of this id.
+    Steering(RunId),
 }
 
 /// What happened to a model call.
@@ -83,23 +86,6 @@ pub enum ModelEntry {
     Interrupted(Arc<Reply>),
     /// The call failed. If that failed its agent, a resume makes it again.
     Failed(Arc<Error>),
-}
-
-/// A change to the messages of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Edit {
-    /// The long tool results before this position gave way to short notes.
-    ResultsPruned(usize),
-    /// A range was replaced: by a hook, a summary or a note of korch's.
-    Replaced {
-        /// The first position replaced.
-        from: usize,
-        /// The first position kept after it.
-        to: usize,
-        /// What stands there now.
-        messages: Vec<Message>,
-    },
 }
 
 /// What happened to a tool call.

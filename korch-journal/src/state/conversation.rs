@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use korch_core::{Error, Message, ToolCall};
+use korch_core::{Error, ToolCall};
 use serde_json::Value;
 
 use super::step::{ModelPhase, ModelStep, StepState, ToolStep};
@@ -14,8 +14,6 @@ pub struct ConversationState {
     pub agent: Arc<str>,
     /// How far its agent has come.
     pub phase: AgentPhase,
-    /// The messages that it brings from the run before.
-    pub inherited: Option<Arc<Vec<Message>>>,
     /// By number. Steps come almost in order, so this is cheaper than a map.
     steps: Vec<(u32, StepState)>,
     /// Each agent that it was handed over to, with the last step before that.

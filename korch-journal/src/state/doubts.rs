@@ -54,6 +54,18 @@ impl Doubts {
         self.open.values().flatten()
     }
 
+    /// Has these calls of other runs in place of all that it had.
+    pub fn inherit(&mut self, calls: &[EarlierCall]) {
+        *self = Self::default();
+        for call in calls {
+            // One with a result is in no doubt: a fork's original or a rewound turn made it.
+            match call.result {
+                Some(_) => self.add_forked(call),
+                None => self.raise(call.clone()),
+            }
+        }
+    }
+
     pub fn raise(&mut self, call: EarlierCall) {
         if call.path.is_in_item() {
             let text = call_text(&call.tool, call.args.as_ref(), &call.path);

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use korch_core::{PauseId, Usage};
 
 use super::summary::usage_of;
+use crate::path::Path;
 use crate::pause::Pause;
-use crate::record::{EffectEntry, Entry, Record, Repeat, RunEntry, StepEntry, ToolEntry};
+use crate::record::{
+    AgentEntry, EffectEntry, Entry, ModelEntry, Record, Repeat, RunEntry, StepEntry, ToolEntry,
+};
 
 /// What a write has to survive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,13 +23,40 @@ pub enum Durability {
 impl Durability {
     /// What a write of these records has to survive.
     pub fn of(records: &[Record]) -> Self {
-        if records.iter().any(guards_a_side_effect) { Self::Disk } else { Self::Process }
+        if records.iter().any(guards_a_side_effect) || leaves_queued(records) {
+            Self::Disk
+        } else {
+            Self::Process
+        }
+    }
+}
+
+/// A message that waits has been acknowledged, and no later write of its own will come soon.
+fn leaves_queued(records: &[Record]) -> bool {
+    let is_created = |record: &Record| matches!(record.entry, Entry::Run(RunEntry::Created(_)));
+    let is_opened = |record: &Record| matches!(record.entry, Entry::Run(RunEntry::Opened(_)));
+    records.first().is_some_and(is_created) && !records.iter().any(is_opened)
+}
+
+impl Record {
+    /// The conversation whose deltas so far it makes void, or stands for.
+    pub(crate) fn ends_reply(&self) -> Option<&Path> {
+        use ModelEntry::{Failed, Interrupted, Replied};
+        match &self.entry {
+            Entry::Step(key, StepEntry::Model(Replied { .. } | Interrupted(_) | Failed(_))) => {
+                Some(&key.0)
+            }
+            Entry::Agent(path, AgentEntry::Ended(_) | AgentEntry::Failed(_)) => Some(path),
+            _ => None,
+        }
     }
 }
 
 fn guards_a_side_effect(record: &Record) -> bool {
     match &record.entry {
-        Entry::Run(entry) => matches!(entry, RunEntry::Stopped(_) | RunEntry::Cancelled),
+        Entry::Run(entry) => {
+            matches!(entry, RunEntry::Stopped(_) | RunEntry::Cancelled | RunEntry::Followed)
+        }
         Entry::Agent(..) => false,
         Entry::Step(_, entry) => match entry {
             StepEntry::Paused(_) | StepEntry::Decided { .. } => true,

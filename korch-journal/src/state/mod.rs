@@ -5,10 +5,13 @@ mod clock;
 mod conversation;
 mod doubts;
 mod index;
+mod passing;
 mod reduce;
 mod run;
+mod steering;
 mod step;
 mod summary;
+mod transcripts;
 
 pub use change::{Change, SharedContent, Step, StepKind};
 pub use clock::Clock;

@@ -5,21 +5,22 @@ use std::sync::{Arc, LazyLock};
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
-use korch_core::{Content, Error, PauseId, RunId, ToolList};
+use korch_core::{Content, Error, Message, PauseId, RunId, ToolList};
 use serde_json::Value;
 
 use super::change::SharedContent;
 use super::clock::Clock;
 use super::conversation::{AgentPhase, ConversationState};
 use super::doubts::Doubts;
+use super::steering::SteerState;
 use super::step::{EffectPhase, StepState, ToolPhase};
 use super::summary::RunSummary;
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
 use crate::pause::{Decision, EarlierCall, Pause};
 use crate::record::{
-    Definition, EffectEntry, Ending, MessagePart, ModelConfig, Origin, Record, Repeat, StepEntry,
-    Stop, ToolEntry,
+    Definition, EffectEntry, Ending, Inheritance, MessagePart, ModelConfig, Origin, Record, Repeat,
+    StepEntry, Stop, ToolEntry,
 };
 use crate::shape::Shape;
 use crate::status::Status;
@@ -30,6 +31,7 @@ pub struct RunState {
     pub(super) summary: RunSummary,
     pub(super) clock: Clock,
     pub(super) origin: Option<Arc<Origin>>,
+    pub(super) inheritance: Option<Arc<Inheritance>>,
     pub(super) shape: Option<Arc<Shape>>,
     pub(super) stop: Option<Arc<Stop>>,
     pub(super) definitions: HashMap<Digest, Definition>,
@@ -51,6 +53,8 @@ pub(super) struct Incidents {
     pub resolved: Vec<PauseId>,
     pub warnings: Vec<(Path, Arc<str>)>,
     pub doubts: Doubts,
+    pub steers: IndexMap<RunId, SteerState, RandomState>,
+    pub imported: Option<Arc<[Message]>>,
 }
 
 /// A pause, and what became of it.
@@ -81,6 +85,7 @@ impl RunState {
             summary: RunSummary::new(run_id),
             clock: Clock::default(),
             origin: None,
+            inheritance: None,
             shape: None,
             stop: None,
             definitions: HashMap::default(),
@@ -91,7 +96,7 @@ impl RunState {
         }
     }
 
-    fn incidents(&self) -> &Incidents {
+    pub(super) fn incidents(&self) -> &Incidents {
         static NONE: LazyLock<Incidents> = LazyLock::new(Incidents::default);
         self.incidents.as_deref().unwrap_or(&NONE)
     }
@@ -115,6 +120,16 @@ impl RunState {
     pub fn origin(&self) -> &Arc<Origin> {
         static NONE: LazyLock<Arc<Origin>> = LazyLock::new(Arc::default);
         self.origin.as_ref().unwrap_or_else(|| &NONE)
+    }
+
+    /// What it has from the runs before it.
+    pub fn inheritance(&self) -> Option<&Arc<Inheritance>> {
+        self.inheritance.as_ref()
+    }
+
+    /// The messages that it brings into its thread from elsewhere.
+    pub fn imported(&self) -> &[Message] {
+        self.incidents().imported.as_deref().unwrap_or_default()
     }
 
     /// The swarm's agents and edges when the run was last driven.
@@ -250,6 +265,7 @@ impl RunState {
             MessagePart::Objective => Some(&self.origin().objective),
             MessagePart::Shared(digest) => self.content(*digest),
             MessagePart::Inline(content) => Some(content),
+            MessagePart::Steering(id) => self.steer(id).map(|steer| &steer.content),
         });
         SharedContent(pieces.cloned().collect())
     }

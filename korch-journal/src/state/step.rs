@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::digest::Digest;
 use crate::pause::Pause;
-use crate::record::{CallSource, Edit, MessagePart, Repeat, ToolOutcome, WaitFor};
+use crate::record::{CallSource, MessagePart, Repeat, ToolOutcome, WaitFor};
+use crate::transcript::Edit;
 
 /// What a step is, and how far it has come. A clone shares whatever is large in it.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +75,7 @@ pub struct ModelStep {
 pub(super) struct Preparation {
     pub edits: Vec<Arc<Edit>>,
     pub is_screened: bool,
+    pub is_withheld: bool,
     pub instructions: Option<Digest>,
     pub approval: Option<Arc<Pause>>,
 }
@@ -87,6 +89,11 @@ impl ModelStep {
     /// Whether the hooks have let the request through.
     pub fn is_screened(&self) -> bool {
         self.preparation.as_ref().is_some_and(|preparation| preparation.is_screened)
+    }
+
+    /// Whether its reply's text was kept from listeners, as an output that hooks had yet to see.
+    pub fn is_withheld(&self) -> bool {
+        self.preparation.as_ref().is_some_and(|preparation| preparation.is_withheld)
     }
 
     /// The instructions that the hooks gave this one request.

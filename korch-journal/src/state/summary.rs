@@ -42,9 +42,12 @@ pub struct RunSummary {
     /// Whom it is for.
     #[serde(default, skip_serializing_if = "Context::is_none")]
     pub context: Context,
-    /// Whether it is still queued, or was cancelled then. If not, all before it in its thread has ended.
+    /// Whether it is still queued, or ended there. If not, all before it in its thread has ended.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_unstarted: bool,
+    /// Whether it failed, and another run has gone on from there.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_followed: bool,
     /// Whether a process or an engine holds it now. See [`driven`](Self::driven).
     #[serde(skip)]
     pub is_held: bool,
@@ -66,6 +69,7 @@ impl RunSummary {
             thread: None,
             context: Context::default(),
             is_unstarted: false,
+            is_followed: false,
             is_held: false,
         }
     }
@@ -111,7 +115,17 @@ impl RunSummary {
             }
             RunEntry::Stopped(stop) => self.set_status(stop.status, at),
             RunEntry::Cancelled => self.set_status(Status::Cancelled, at),
-            RunEntry::DoubtsInherited(_) | RunEntry::Defined(..) | RunEntry::Warning(_) => {}
+            RunEntry::Followed => {
+                self.is_followed = true;
+                self.due_at = None;
+            }
+            RunEntry::Inherited(_)
+            | RunEntry::Checkpoint(_)
+            | RunEntry::Succession(_)
+            | RunEntry::Imported(_)
+            | RunEntry::Steered(_)
+            | RunEntry::Defined(..)
+            | RunEntry::Warning(_) => {}
         }
     }
 
@@ -123,6 +137,11 @@ impl RunSummary {
             self.due_at = None;
         }
         self.updated_at = at;
+    }
+
+    /// Whether nothing more will ever happen to the run.
+    pub fn is_final(&self) -> bool {
+        self.status.is_final() || self.is_followed
     }
 
     /// Whether a store has to find out if the run is held. It need not for a run at rest.

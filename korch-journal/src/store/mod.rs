@@ -1,6 +1,9 @@
 //! Where journals are kept. A [`Store`] holds records and a few indexes, and decides nothing;
 //! [`Runs`] is what a program uses to list, read, decide and delete.
 
+mod chain;
+mod deletion;
+mod history_cache;
 mod index_key;
 mod interface;
 mod lease;
@@ -11,16 +14,20 @@ mod runs;
 mod shared;
 #[cfg(feature = "store-suite")]
 pub mod suite;
+mod waiter;
 mod watch;
 
+pub(crate) use chain::end_of_cancellation;
 pub use index_key::{IndexKey, highest_in_all};
 pub use interface::{Delivered, Store};
 pub use lease::{Appended, Lease};
 pub use memory::MemoryStore;
 pub use query::RunQuery;
-pub use refusal::Refusal;
+pub use refusal::{Refusal, check_id};
+pub(crate) use runs::PAGE;
 pub use runs::Runs;
 pub use shared::{Handover, SharedStore, Topic};
+pub use waiter::Waiter;
 pub use watch::{Watch, Watchers};
 
 pub use crate::state::{Durability, IndexChange, RunSummary};

@@ -58,6 +58,20 @@ impl Refusal<'_> {
     }
 }
 
+const MAX_ID_BYTES: usize = 200;
+
+/// Checks the id that a caller has chosen for a run or a thread.
+///
+/// # Errors
+/// `INVALID` unless it has 1 to 200 bytes and no control character.
+pub fn check_id(of: &str, id: &str) -> Result<(), Error> {
+    if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
+        let why = format!("a {of}'s id has 1 to {MAX_ID_BYTES} bytes and no control character");
+        return Err(Error::invalid(why));
+    }
+    Ok(())
+}
+
 impl RunSummary {
     /// Checks that the run can take this record into its inbox. If the record
     /// [closes](IndexChange::closes) a pause, `is_open` says how that stands: `None` if the run has

@@ -4,22 +4,21 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
-use korch_core::{Error, ErrorCode, RunId, Secrets};
+use korch_core::{Error, ErrorCode, RunId, Secrets, Usage};
 
+use super::history_cache::HistoryCache;
 use super::interface::Store;
 use super::query::RunQuery;
 use crate::export::Exporter;
-use crate::history::History;
 use crate::pause::{Decision, Pause};
-use crate::record::{Record, RunEntry, StepEntry, now};
+use crate::record::{Record, RunEntry, StepEntry};
 use crate::recording::Recording;
 use crate::report::Report;
 use crate::state::{RunState, RunSummary};
 use crate::status::Status;
 
 /// How many records are held at a time where a run need not be in memory whole.
-const PAGE: usize = 256;
+pub(crate) const PAGE: usize = 256;
 /// How often to look whether a run still has its driver. A driver that dies tells nobody.
 const DRIVER_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -35,6 +34,7 @@ pub struct Runs {
     store: Arc<dyn Store>,
     secrets: Secrets,
     check: Option<Arc<Check>>,
+    histories: Arc<HistoryCache>,
 }
 
 impl<S: Store> From<S> for Runs {
@@ -45,7 +45,7 @@ impl<S: Store> From<S> for Runs {
 
 impl From<Arc<dyn Store>> for Runs {
     fn from(store: Arc<dyn Store>) -> Self {
-        Self { store, secrets: Secrets::default(), check: None }
+        Self { store, secrets: Secrets::default(), check: None, histories: Arc::default() }
     }
 }
 
@@ -72,8 +72,13 @@ impl Runs {
         Self { check: Some(Arc::new(check)), ..self }
     }
 
-    pub(crate) fn secrets(&self) -> &Secrets {
+    /// The secrets that it masks.
+    pub fn secrets(&self) -> &Secrets {
         &self.secrets
+    }
+
+    pub(super) fn histories(&self) -> &HistoryCache {
+        &self.histories
     }
 
     /// The store itself.
@@ -84,6 +89,32 @@ impl Runs {
     /// The runs that match, newest first.
     pub async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error> {
         self.store.list(query).await
+    }
+
+    /// What all the runs that match have cost, whatever the query's limit. Each model call counts
+    /// once: a fork does not count the steps that it copied.
+    pub async fn usage(&self, query: &RunQuery) -> Result<Usage, Error> {
+        let mut usage = Usage::default();
+        self.for_each_run(query, |run| usage += run.usage).await?;
+        Ok(usage)
+    }
+
+    /// Goes over every run that matches, newest first, holding few at a time.
+    pub async fn for_each_run(
+        &self,
+        query: &RunQuery,
+        mut take: impl FnMut(RunSummary),
+    ) -> Result<(), Error> {
+        let mut query = query.clone().limit(4 * PAGE);
+        loop {
+            let page = self.list(&query).await?;
+            let last = page.last().filter(|_| page.len() == query.limit);
+            query.before = last.map(|run| run.run_id.to_string());
+            page.into_iter().for_each(&mut take);
+            if query.before.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     /// The runs to resume after a restart: those that were interrupted, and those that are paused
@@ -137,22 +168,34 @@ impl Runs {
         let is_driven =
             async || Ok::<_, Error>(self.summary(run).await?.status != Status::Interrupted);
         let driven = is_driven().await?;
+        let state = self.state(run).await?;
+        Ok(state.report(driven || is_driven().await?))
+    }
+
+    /// What follows from a run's own records, without what it inherited.
+    pub async fn state(&self, run: &str) -> Result<RunState, Error> {
         let mut state = RunState::new(run);
         self.for_each_page(run, |records| {
             records.iter().for_each(|record| state.apply(record));
             Ok(())
         })
         .await?;
-        Ok(state.report(driven || is_driven().await?))
+        Ok(state)
     }
 
     /// A run's whole journal, with what it inherited.
     pub async fn recording(&self, run: &str) -> Result<Recording, Error> {
         let mut recording = self.own_records(run).await?;
-        if let Some(earlier) = recording.origin().after.clone() {
-            recording.inherit(self.inheritance(&earlier).await?);
-        }
+        recording.inherit(self.unstored_inheritance(&recording).await?);
         Ok(recording)
+    }
+
+    /// `beginning` has the run's records up to its first agent's, or all.
+    async fn unstored_inheritance(&self, beginning: &Recording) -> Result<Option<Record>, Error> {
+        if beginning.has_inheritance() || !beginning.has_started() {
+            return Ok(None);
+        }
+        self.inherited_by(beginning.run_id(), beginning.origin()).await
     }
 
     /// Writes a run as [`Recording::export`] does, without holding all of it in memory.
@@ -163,14 +206,13 @@ impl Runs {
         let unwritten = |why: std::io::Error| {
             Error::invalid(format!("the export cannot be written: {why}")).with_source(why)
         };
-        let mut inherited = match self.summary(run).await?.after {
-            Some(earlier) => self.inheritance(&earlier).await?,
-            None => Vec::new(),
-        };
+        let beginning = Recording::new(run, self.read(run, 0, PAGE).await?)?;
+        let mut inherited = self.unstored_inheritance(&beginning).await?;
+        drop(beginning);
         let mut exporter = Exporter::new(writer, run.into()).map_err(unwritten)?;
         self.for_each_page(run, |mut records| {
             let after_first = records.len().min(1);
-            records.splice(after_first..after_first, std::mem::take(&mut inherited));
+            records.splice(after_first..after_first, inherited.take());
             exporter.write(&records).map_err(unwritten)
         })
         .await
@@ -201,25 +243,8 @@ impl Runs {
         Ok(records)
     }
 
-    async fn own_records(&self, run: &str) -> Result<Recording, Error> {
+    pub(crate) async fn own_records(&self, run: &str) -> Result<Recording, Error> {
         Recording::new(run, self.read(run, 0, usize::MAX).await?)
-    }
-
-    /// What a follow-up of this run [inherits](Recording::inherit).
-    pub async fn inheritance(&self, run: &str) -> Result<Vec<Record>, Error> {
-        let mut chain = Vec::new();
-        let mut seen = HashSet::default();
-        let mut next = Some(RunId::from(run));
-        while let Some(run) = next.filter(|run| seen.insert(run.clone())) {
-            let recording = self.own_records(&run).await?;
-            next = recording.origin().after.clone();
-            chain.push(recording);
-        }
-        let mut history = History::default();
-        for recording in chain.into_iter().rev() {
-            history.push(&recording);
-        }
-        Ok(history.into_records())
     }
 
     /// Up to `limit` undecided pauses of all runs, oldest first, each with its run's id.
@@ -280,48 +305,6 @@ impl Runs {
             Err(error) if error.code == ErrorCode::RunCancelled => Ok(()),
             other => other,
         }
-    }
-
-    /// Removes a run.
-    ///
-    /// # Errors
-    /// `RUN_BUSY` while it is driven; `INVALID` while a follow-up needs its conversations.
-    pub async fn delete(&self, run: &str) -> Result<(), Error> {
-        self.store.delete(&[run.into()]).await
-    }
-
-    /// Removes the completed and cancelled runs that ended longer ago than this, and returns their
-    /// ids. A run that can still be resumed stays, and so does one that a follow-up needs.
-    pub async fn prune(&self, older_than: Duration) -> Result<Vec<RunId>, Error> {
-        let cutoff = now().saturating_sub(older_than.as_millis().try_into().unwrap_or(u64::MAX));
-        let mut expired = Vec::new();
-        let mut needed = HashSet::default();
-        // Newest first, so a follow-up comes before the run that it needs.
-        for run in self.list(&RunQuery::default().limit(usize::MAX)).await? {
-            let is_old = run.status.is_final() && run.updated_at <= cutoff;
-            if is_old && !run.is_held && !needed.contains(&run.run_id) {
-                expired.push(run.run_id);
-            } else {
-                needed.extend(run.after);
-            }
-        }
-        let mut removed = Vec::new();
-        for page in expired.chunks(PAGE) {
-            if self.store.delete(page).await.is_ok() {
-                removed.extend_from_slice(page);
-                continue;
-            }
-            // One has been taken up since, or a full disk has room for only one at a time.
-            for run in page {
-                match self.delete(run).await {
-                    Ok(()) => removed.push(run.clone()),
-                    Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
-                    Err(_) => {}
-                }
-            }
-        }
-        self.store.reclaim().await?;
-        Ok(removed)
     }
 }
 

@@ -84,7 +84,13 @@ impl Topic {
     /// The one topic that a record is on.
     pub fn of(record: &Record) -> Self {
         match &record.entry {
-            Entry::Run(RunEntry::Created(_) | RunEntry::Forked(_)) => Self::origin(),
+            Entry::Run(
+                RunEntry::Created(_)
+                | RunEntry::Checkpoint(_)
+                | RunEntry::Succession(_)
+                | RunEntry::Forked(_)
+                | RunEntry::Steered(_),
+            ) => Self::origin(),
             Entry::Run(RunEntry::Defined(digest, _)) => Self::definition(*digest),
             Entry::Run(_) => Self::steps(&Path::default()),
             Entry::Agent(path, AgentEntry::Ended(_)) if path.as_str() == path.activation() => {
@@ -110,7 +116,7 @@ impl Topic {
         Self(format!("#{digest}"))
     }
 
-    /// Where the run comes from.
+    /// Where the run comes from, and the messages that have joined it.
     pub fn origin() -> Self {
         Self("/origin".into())
     }

@@ -143,12 +143,8 @@ impl<'a> Stage<'a> {
         }
         let last_round = task.round - 1;
         let kept = self.transcripts.lock().remove(&self.path_of(task.agent, last_round));
-        kept.unwrap_or_else(|| {
-            let mut transcript = Transcript::default();
-            let agent = &self.team.agent_of(task).id;
-            transcript.extend(&self.run.journal().state(), &self.path, agent, last_round);
-            transcript
-        })
+        let agent = &self.team.agent_of(task).id;
+        kept.unwrap_or_else(|| self.run.journal().state().transcript(&self.path, agent, last_round))
     }
 
     /// The agent's outgoing edges that an output matches.

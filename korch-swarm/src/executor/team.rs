@@ -1,9 +1,9 @@
 use std::any::TypeId;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use korch_core::{Content, Context, Error, RunValues, Secrets};
-use korch_journal::store::Runs;
+use korch_journal::store::{MemoryStore, Runs};
 use korch_journal::{Digest, Path};
 use serde_json::{Value, json};
 
@@ -22,6 +22,8 @@ pub struct Team {
     pub(crate) permissions: Permissions,
     pub(crate) settings: RunSettings,
     pub(crate) unmatched: Vec<Unmatched>,
+    /// Where its threads are if it has no store.
+    pub(crate) memory: OnceLock<Runs>,
 }
 
 pub(crate) struct Member {
@@ -62,9 +64,19 @@ impl Team {
 
     /// The runs in the swarm's store, if it has one, with its secrets masked and its rules in force.
     pub fn runs(self: &Arc<Self>) -> Option<Runs> {
+        self.settings.runs.as_ref().map(|runs| self.guarding(runs))
+    }
+
+    /// The runs that its threads are kept among.
+    pub(crate) fn thread_runs(self: &Arc<Self>) -> Runs {
+        let in_memory = || self.memory.get_or_init(|| MemoryStore::new().into());
+        self.guarding(self.settings.runs.as_ref().unwrap_or_else(in_memory))
+    }
+
+    fn guarding(self: &Arc<Self>, runs: &Runs) -> Runs {
         let team = self.clone();
-        let runs = self.settings.runs.clone()?.masking(self.secrets());
-        Some(runs.checking(move |pause, decision| team.definition.gate.admit(pause, decision)))
+        let runs = runs.clone().masking(self.secrets());
+        runs.checking(move |pause, decision| team.definition.gate.admit(pause, decision))
     }
 
     /// Checks that a run has each value that the swarm requires.

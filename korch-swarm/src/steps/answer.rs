@@ -4,7 +4,7 @@ use korch_core::{Error, ErrorCode, Message, Reply};
 use korch_journal::state::StepState;
 use serde_json::Value;
 
-use super::cx::Cx;
+use super::cx::{Answers, Cx};
 use super::step::Kind;
 
 /// How often in a row a model may try to give an answer that fits.
@@ -24,12 +24,17 @@ impl Cx {
     }
 
     /// Takes a reply with no calls as the agent's output. `None` means that the model has to be
-    /// asked again: its reply was blank, or did not fit and it has been told why. If its third try
+    /// asked again: a message has come to steer the turn, or its reply was blank, or did not fit and
+    /// it has been told why. If its third try
     /// does not fit either, that [`think`](Self::think) fails.
     ///
     /// # Errors
     /// When this is not the step that was recorded here.
     pub fn accept_answer(&mut self, reply: &Reply) -> Result<Option<Value>, Error> {
+        if self.take_steers()? {
+            self.answers = Answers::default();
+            return Ok(None);
+        }
         let was_blank = self.answers.was_blank;
         self.answers.was_blank = reply.is_blank();
         if reply.is_blank() && !was_blank {

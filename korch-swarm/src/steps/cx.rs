@@ -100,20 +100,26 @@ impl Cx {
         }
     }
 
-    /// Begins an activation's conversation, or goes on with it, after what is in `transcript`.
+    /// Begins an activation's conversation, or goes on with it, after what is in `transcript`. A
+    /// first round begins with what it inherits, and with the agent that held it last.
     pub(crate) fn begin(
         activation: Arc<Activation>,
         path: Path,
         mut transcript: Transcript,
     ) -> Result<Self, Error> {
-        let run = &activation.run;
-        run.log.start_agent(&path, &activation.definition().id)?;
-        if let Some(conversation) = run.journal().state().conversation(path.as_str()) {
-            transcript.inherit(conversation);
+        let swarm = activation.swarm.definition();
+        let state = activation.run.journal().state();
+        if let Some(inherited) = state.inherited_transcript(&path) {
+            transcript = inherited.clone();
         }
+        let holder = state.inherited_holder(&path).and_then(|it| swarm.positions.get(it)).copied();
+        drop(state);
+        let agent = holder.unwrap_or(activation.agent);
+        activation.run.log.start_agent(&path, &swarm.agents[agent].id)?;
         activation.count_recorded_model_calls(&path);
-        let agent = activation.agent;
-        Ok(Self::new(Scope::new(activation, path, agent), transcript))
+        let mut cx = Self::new(Scope::new(activation, path, agent), transcript);
+        cx.overrides = holder.map(|_| Box::default());
+        Ok(cx)
     }
 
     pub(crate) fn into_transcript(self) -> Transcript {

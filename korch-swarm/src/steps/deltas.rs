@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::activation::Scope;
 
-/// Passes the pieces on to the run's listener, and keeps the text in case the run is cancelled.
+/// Passes the pieces on to the run's listeners, and keeps the text in case the run is cancelled.
 pub(super) struct Deltas<'a> {
     scope: &'a Scope,
     pieces: Mutex<Pieces>,
@@ -28,17 +28,17 @@ impl<'a> Deltas<'a> {
     pub fn take(&self, delta: Delta<'_>) {
         let pieces = &mut *self.pieces.lock();
         let secrets = self.scope.secrets();
-        let has_listener = self.scope.journal().has_listener();
+        let has_audience = self.scope.journal().has_audience();
         match delta {
             // It may become an output that a hook has yet to see.
             Delta::Text(_) if self.scope.swarm().screens_outputs => {}
             Delta::Text(piece) => {
                 pieces.text.push_str(piece);
-                if has_listener {
+                if has_audience {
                     self.emit_text(secrets.mask_piece(&mut pieces.held_text, piece));
                 }
             }
-            Delta::Reasoning(piece) if has_listener => {
+            Delta::Reasoning(piece) if has_audience => {
                 self.emit_reasoning(secrets.mask_piece(&mut pieces.held_reasoning, piece));
             }
             Delta::Restart => {

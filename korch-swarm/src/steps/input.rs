@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use korch_core::{Content, Error};
-use korch_journal::{Digest, Ending, MessagePart, SharedContent};
+use korch_journal::{Digest, Ending, MessagePart, SharedContent, Steer};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -52,6 +52,13 @@ impl Briefing {
 
     pub fn inline(content: Arc<Content>) -> Self {
         Self { parts: [MessagePart::Inline(content.clone())].into(), content, pieces: Vec::new() }
+    }
+
+    pub fn steering(Steer { id, content }: &Steer) -> Self {
+        Self {
+            parts: [MessagePart::Steering(id.clone())].into(),
+            ..Self::objective(content.clone())
+        }
     }
 
     fn of_parts(parts: Vec<(MessagePart, Arc<Content>)>) -> Self {

@@ -23,6 +23,7 @@ mod replay;
 mod request;
 mod run;
 mod search;
+mod steering;
 mod step;
 mod story;
 mod truncate;

@@ -39,6 +39,7 @@ impl Cx {
             self.brief(self.input().briefing(!self.messages().is_empty()))?;
         }
         self.transcript.close();
+        self.take_steers()?;
         self.refresh_tools();
         let step = self.next_step();
         let reply = match self.recorded_reply(&step) {

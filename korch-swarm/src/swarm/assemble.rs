@@ -128,7 +128,14 @@ impl SwarmBuilder {
             gate,
             hooks,
         };
-        Ok(Team { definition, members, permissions: self.permissions.clone(), settings, unmatched })
+        Ok(Team {
+            definition,
+            members,
+            permissions: self.permissions.clone(),
+            settings,
+            unmatched,
+            memory: Default::default(),
+        })
     }
 
     fn register(&mut self) -> Result<Registry, BuildError> {

@@ -7,15 +7,17 @@ use korch_journal::{Recording, Report, Shape};
 
 use super::assemble::Purpose;
 use super::builder::SwarmBuilder;
+use super::earlier::Earlier;
 use super::launch::Launch;
-use super::open::{Earlier, Source};
+use super::open::Source;
 use super::run::Run;
+use super::thread::Thread;
 use crate::definition::{BuildError, Unmatched};
 use crate::executor::Team;
 
 /// Agents, their edges and their tools, checked and ready to run.
 ///
-/// A swarm serves any number of runs at once and keeps nothing of them. Clones share it.
+/// A swarm serves any number of runs at once and keeps nothing of them but its threads, if it has no store. Clones share it.
 #[derive(Clone)]
 pub struct Swarm {
     team: Arc<Team>,
@@ -32,6 +34,13 @@ impl Swarm {
     /// A new run. Await it for the [`Run`], or [`start`](Launch::start) it for a handle.
     pub fn run(&self, objective: impl Into<Content>) -> Launch {
         Launch::new(self.team.clone(), Source::New).objective(objective)
+    }
+
+    /// The lasting conversation of this id, which begins with its first message. An id has up to
+    /// 200 bytes and no control character. It is the same thread for all who give it, so make a
+    /// user's or a tenant's id part of it. A swarm with no store keeps its threads in memory.
+    pub fn thread(&self, id: impl AsRef<str>) -> Thread {
+        Thread::new(self.team.clone(), id.as_ref())
     }
 
     /// Goes on with a run of the store: after a decision, a crash or a failure. Finished steps

@@ -5,13 +5,16 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use korch_core::{Error, ErrorCode};
 use korch_journal::store::Runs;
 use korch_journal::{Decision, EventSender, Events};
 use tracing::Instrument;
 
+use super::earlier::{Earlier, store_of};
 use super::launch::Launch;
-use super::open::{Caller, Earlier, Opening, Source, check_resumable, store_of};
+use super::open::{Caller, Opening, Source, check_resumable};
+use super::queue::Queue;
 use super::run::Run;
 use crate::executor::Team;
 
@@ -100,9 +103,8 @@ impl Resume {
         };
         match opening.open().await {
             Ok(active) => {
-                tokio::spawn(
-                    Run::drive(active, self.caller.executor.clone(), pending()).in_current_span(),
-                );
+                let run = Run::drive(active, self.caller.executor.clone(), pending());
+                tokio::spawn(run.then(Queue::go_on_after).in_current_span());
                 Ok(true)
             }
             Err(error) if error.code == ErrorCode::RunBusy => Ok(false),

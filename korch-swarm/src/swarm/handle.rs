@@ -20,7 +20,7 @@ use crate::executor::{ActiveRun, Executor};
 /// handle for the [`Run`].
 ///
 /// Dropping the handle stops the work unless it was [detached](Self::detach). A listener that falls
-/// behind loses text deltas and notices, and never holds the run up.
+/// behind gets its deltas joined and loses notices, and never holds the run up.
 #[must_use = "dropping the handle stops the run"]
 pub struct RunHandle {
     active: ActiveRun,

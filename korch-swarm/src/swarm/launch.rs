@@ -5,11 +5,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use korch_core::{CallContext, Content, Context, Error};
-use korch_journal::{Decision, EventSender, Pause, Status};
+use korch_journal::{Decision, EventSender, Pause};
 use serde::Serialize;
 
+use super::earlier::Earlier;
 use super::handle::RunHandle;
-use super::open::{Caller, Earlier, Opening, Source};
+use super::open::{Opening, Source};
+use super::queue::Queue;
 use super::run::Run;
 use crate::executor::{Executor, Team};
 use crate::steps::pause_handler;
@@ -17,7 +19,8 @@ use crate::steps::pause_handler;
 /// A run that is about to begin or go on. Await it for the [`Run`], or [`start`](Self::start) it.
 ///
 /// Dropping the future stops the work, and leaves a stored run to be resumed. `Err` means that
-/// nothing ran; a run that failed is a `Run`.
+/// nothing ran; a run that failed is a `Run`. The resume of a thread's turn also takes the messages
+/// that were queued behind it, before it returns.
 #[must_use = "nothing runs until this is awaited or started"]
 pub struct Launch(pub(super) Opening);
 
@@ -32,28 +35,16 @@ impl Run {
         self.launch(Source::Fork(Earlier::of(&self.active), step))
     }
 
-    /// A new run in which each agent goes on with its conversation from this completed one.
+    /// A new run in which each agent goes on with its conversation from this one, as
+    /// [`Launch::after`] has it, with or without a store.
     pub fn follow_up(&self, objective: impl Into<Content>) -> Launch {
-        // A run that completed here cannot change, so a chat need not read its past from the store.
-        let is_whole = self.executor.is_none() && self.status() == Status::Completed;
         let mut launch = self.launch(Source::New).objective(objective);
-        launch.0.after = Some(if is_whole {
-            Earlier::Held(self.active.clone())
-        } else {
-            Earlier::of(&self.active)
-        });
+        launch.0.after = Some(Earlier::of(&self.active));
         launch
     }
 
-    /// A launch that has the values, the pause handler and the executor of this run.
     fn launch(&self, source: Source) -> Launch {
-        let caller = Caller {
-            values: self.active.context.values.clone(),
-            on_pause: self.active.context.on_pause.clone(),
-            events: None,
-            executor: self.executor.clone(),
-        };
-        Launch(Opening { caller, ..Opening::new(self.active.team.clone(), source) })
+        Launch(Opening { caller: self.caller(), ..Opening::new(self.active.team.clone(), source) })
     }
 }
 
@@ -77,7 +68,9 @@ impl Launch {
         self
     }
 
-    /// Has a new run go on with the conversations of a completed one in the store, as a chat does.
+    /// Has a new run go on with the conversations, the labels and the context of a stored one that
+    /// has ended. A failed run cannot be resumed after that. After the latest turn of a
+    /// [`Thread`](crate::Thread) it is that thread's next turn; an earlier turn has its follower.
     pub fn after(mut self, run_id: impl Into<String>) -> Self {
         self.0.after = Some(Earlier::Stored(run_id.into().into()));
         self
@@ -123,7 +116,8 @@ impl Launch {
         self
     }
 
-    /// Starts the run on a task of its own, and returns its events and controls.
+    /// Starts the run on a task of its own, and returns its events and controls. That is for this
+    /// run alone: [`Thread::resume`](crate::Thread::resume) takes the messages queued behind a turn.
     ///
     /// # Errors
     /// When nothing ran: `RUN_EXISTS`, `RUN_NOT_FOUND`, `RUN_BUSY`, `RUN_CANCELLED`,
@@ -142,11 +136,13 @@ impl IntoFuture for Launch {
 
     fn into_future(self) -> Self::IntoFuture {
         let executor = self.0.caller.executor.clone();
+        let is_resume = matches!(self.0.source, Source::Resume(_));
         // Boxed, so that the run's future stays small (`fanout_10000`).
         let opening = Box::pin(self.0.open());
         async move {
             let active = opening.await?;
-            Ok(Run::drive(active, executor, pending()).await)
+            let run = Run::drive(active, executor, pending()).await;
+            if is_resume { Ok(Box::pin(Queue::go_on_after(run)).await) } else { Ok(run) }
         }
         .boxed()
     }

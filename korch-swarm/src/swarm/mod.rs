@@ -1,18 +1,28 @@
-//! What a program uses: the builder, the swarm, and its runs.
+//! What a program uses: the builder, the swarm, its runs and its threads.
 
 mod assemble;
 mod builder;
 mod built;
 mod decide;
+mod draft;
+mod earlier;
 mod handle;
 mod launch;
 mod nested;
 mod open;
+mod post;
+mod queue;
 mod run;
+mod sending;
+mod succession;
+mod thread;
 
 pub use builder::SwarmBuilder;
 pub use built::Swarm;
 pub use handle::RunHandle;
 pub use launch::Launch;
 pub use nested::SwarmAgent;
+pub use post::Busy;
 pub use run::Run;
+pub use sending::{Sending, TurnHandle};
+pub use thread::Thread;

@@ -1,22 +1,18 @@
 //! Reads or makes a run's journal, and claims it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use korch_core::{Content, Context, Error, ErrorCode, RunId, RunValues};
 use korch_journal::store::{Lease, Refusal, Runs};
 use korch_journal::{
-    Digest, EventSender, Journal, Origin, Record, Recording, RunEntry, RunState, Status,
+    EventSender, Journal, Purpose, Record, Recording, RunEntry, RunState, Status, Stop,
 };
 
+use super::draft::{Draft, Labels, new_id};
+use super::earlier::{Earlier, store_of};
+use super::succession::successions;
 use crate::executor::{ActiveRun, Executor, Team};
 use crate::steps::{Live, PauseHandler, Replay, StepLog};
-
-const MAX_ID_BYTES: usize = 200;
-/// About four million tokens, which is more than any model takes.
-const MAX_OBJECTIVE_BYTES: usize = 16 << 20;
-/// All images of an objective together, in bytes of Base64.
-const MAX_IMAGE_BYTES: usize = 128 << 20;
 
 /// All that a program has said of a run that is about to begin or go on.
 pub(super) struct Opening {
@@ -26,7 +22,7 @@ pub(super) struct Opening {
     pub after: Option<Earlier>,
     /// In place of a new run's objective, or a replayed one's.
     pub objective: Option<Content>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     pub context: Option<Result<Context, Error>>,
     pub caller: Caller,
 }
@@ -40,73 +36,42 @@ pub(super) struct Caller {
     pub executor: Option<Arc<dyn Executor>>,
 }
 
+impl Caller {
+    /// A caller that gives only what the swarm does.
+    pub fn of(team: &Team) -> Self {
+        Self { on_pause: team.settings.on_pause.clone(), ..Self::default() }
+    }
+
+    /// Checks that the swarm's runs can be carried out for it.
+    pub fn check(&self, team: &Arc<Team>) -> Result<(), Error> {
+        match &self.executor {
+            Some(executor) => executor.accepts(team),
+            None => team.check_values(&self.values),
+        }
+    }
+}
+
 pub(super) enum Source {
     New,
+    /// A new run that has its first record, and follows no run or one that has completed.
+    Drafted(Recording),
     Resume(Earlier),
+    /// A stored run whose lease this process has.
+    Claimed(RunId, Arc<dyn Lease>),
     Fork(Earlier, usize),
     Replay(Recording),
 }
 
-/// A run that there is already.
-#[derive(Clone)]
-pub(super) enum Earlier {
-    Stored(RunId),
-    Held(ActiveRun),
-}
-
-impl Earlier {
-    pub fn of(run: &ActiveRun) -> Self {
-        match run.team.settings.runs {
-            Some(_) => Self::Stored(run.journal().id().clone()),
-            None => Self::Held(run.clone()),
-        }
-    }
-
-    pub async fn read(&self, team: &Arc<Team>) -> Result<Recording, Error> {
-        match self {
-            Self::Stored(run) => store_of(team, run)?.recording(run).await,
-            Self::Held(run) => Ok(run.journal().recording()),
-        }
-    }
-
-    /// Its id, and what a follow-up inherits from it.
-    async fn inheritance(&self, team: &Arc<Team>) -> Result<(RunId, Vec<Record>), Error> {
-        let summary = match self {
-            Self::Stored(run) => store_of(team, run)?.summary(run).await?,
-            Self::Held(run) => run.journal().state().summary().clone(),
-        };
-        if summary.status != Status::Completed {
-            let (run, status) = (summary.run_id, summary.status);
-            return Err(Error::invalid(format!(
-                "only a completed run can be followed, and run {run} is {status}"
-            )));
-        }
-        let inherited = match self {
-            Self::Stored(run) => store_of(team, run)?.inheritance(run).await?,
-            Self::Held(run) => run.journal().recording().inheritance(),
-        };
-        Ok((summary.run_id, inherited))
-    }
-}
-
-pub(super) fn store_of(team: &Arc<Team>, run: &str) -> Result<Runs, Error> {
-    team.runs().ok_or_else(|| {
-        Error::invalid(format!(
-            "the swarm has no store to find run {run} in: give it one, or go on from the `Run`"
-        ))
-    })
-}
-
 impl Opening {
     pub fn new(team: Arc<Team>, source: Source) -> Self {
-        let caller = Caller { on_pause: team.settings.on_pause.clone(), ..Caller::default() };
+        let caller = Caller::of(&team);
         Self {
             team,
             source,
             id: None,
             after: None,
             objective: None,
-            labels: BTreeMap::new(),
+            labels: Labels::new(),
             context: None,
             caller,
         }
@@ -120,7 +85,11 @@ impl Opening {
             return Ok(running);
         }
         let run = self.claim().await?;
-        executor.submit(&run).await.map(|()| run)
+        let is_running = run.journal().state().status() == Status::Running;
+        if is_running {
+            executor.submit(&run).await?;
+        }
+        Ok(run)
     }
 
     /// Refuses settings that do not go together.
@@ -133,16 +102,14 @@ impl Opening {
             Source::Resume(_) | Source::Fork(..) | Source::Replay(_) if self.after.is_some() => {
                 "only a new run can come after another"
             }
+            Source::Resume(_) | Source::Fork(..) | Source::Replay(_) if self.context.is_some() => {
+                "a resume, a fork and a replay keep their context"
+            }
             Source::Replay(_) if self.caller.executor.is_some() => {
                 "a replay runs in this process, not on an engine"
             }
             Source::Replay(_) => return Ok(()),
-            _ => {
-                return match &self.caller.executor {
-                    Some(executor) => executor.accepts(&self.team),
-                    None => self.team.check_values(&self.caller.values),
-                };
-            }
+            _ => return self.caller.check(&self.team),
         };
         Err(Error::invalid(slip))
     }
@@ -176,39 +143,54 @@ impl Opening {
     }
 
     async fn claim(self) -> Result<ActiveRun, Error> {
-        let Self { team, source, id, after, objective, labels, context, caller } = self;
+        let Self { team, source, id, after, objective, mut labels, context, caller } = self;
         let Caller { values, on_pause, events, .. } = caller;
-        let (recording, lease) = match source {
-            Source::New => (
-                begin(
-                    &team,
-                    new_id(id)?,
-                    objective.unwrap_or_default(),
-                    context.transpose()?,
-                    after,
-                )
-                .await?,
-                None,
-            ),
+        let is_stored = matches!(source, Source::Resume(_) | Source::Claimed(..));
+        let (mut recording, lease) = match source {
+            Source::New => {
+                let objective = objective.unwrap_or_default();
+                let draft = Draft::new(&team, id, objective, context.transpose()?, labels)?;
+                let recording;
+                (recording, labels) = match after {
+                    Some(earlier) => Box::pin(follow(&team, draft, &earlier)).await?,
+                    None => draft.begin(&team, None, None)?,
+                };
+                (recording, None)
+            }
+            Source::Drafted(recording) => (recording, None),
             Source::Fork(earlier, step) => {
                 (earlier.read(&team).await?.fork(new_id(id)?, step)?, None)
             }
             Source::Resume(earlier) => reopen(&team, &earlier).await?,
+            Source::Claimed(run, lease) => {
+                (store_of(&team, &run)?.recording(&run).await?, Some(lease))
+            }
             Source::Replay(recording) => {
                 return Ok(replay(team, recording, objective, values, events));
             }
         };
-        let mut journal = Journal::new(recording, events);
-        let mut opened = opening(&team, &journal.state(), &labels)?;
-        if lease.is_some() {
-            opened.extend(Box::pin(news_of_original(&team, &journal)).await?);
+        let is_turn = recording.origin().thread.is_some();
+        let runs = if is_turn { Some(team.thread_runs()) } else { team.runs() };
+        let mut checkpoint = None;
+        if let Some(runs) = runs.as_ref().filter(|_| recording.origin().after.is_some()) {
+            checkpoint = Box::pin(inherit(runs, &mut recording, is_stored)).await?;
         }
-        let runs = team.runs().filter(|_| !opened.is_empty());
+        let mut journal = Journal::new(recording, events);
+        if journal.state().status() == Status::Completed {
+            return Ok(ActiveRun::new(team, Live(journal), values, on_pause));
+        }
+        check_resumable(&team, &journal.state())?;
         // A run that the store has gets its opening through the lease, and a new one with its beginning.
+        let mut news = None;
         if let Some((runs, lease)) = runs.clone().zip(lease) {
+            news = Box::pin(news_of_original(&team, &journal)).await?;
             journal = journal.stored(runs, Some(lease), 0);
         }
-        for record in opened {
+        if let Some(checkpoint) = checkpoint {
+            journal.push(checkpoint);
+        }
+        let opened = opening(&team, &journal.state(), &labels);
+        for record in opened.into_iter().chain(news) {
             journal.push(record);
         }
         if let Some(runs) = runs.filter(|_| journal.runs().is_none()) {
@@ -224,61 +206,56 @@ impl Opening {
     }
 }
 
-fn new_id(chosen: Option<RunId>) -> Result<RunId, Error> {
-    match chosen {
-        None => Ok(Digest::random().to_string().into()),
-        Some(id) if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {
-            Err(Error::invalid(format!(
-                "a run's id has 1 to {MAX_ID_BYTES} bytes and no control character"
-            )))
-        }
-        Some(id) => Ok(id),
-    }
+/// Begins a run after one that has ended. After a turn it is the next turn of that thread.
+async fn follow(
+    team: &Arc<Team>,
+    draft: Draft,
+    earlier: &Earlier,
+) -> Result<(Recording, Labels), Error> {
+    let summary = earlier.summary(team).await?;
+    let thread = summary.thread.as_ref().map(|thread| team.thread_runs().thread(thread));
+    let place = thread.map(|thread| thread.place(Purpose::Message)).transpose()?;
+    let (mut recording, labels) = draft.begin(team, Some(&summary), place)?;
+    recording.inherit(earlier.seal(team, &summary).await?);
+    Ok((recording, labels))
 }
 
-async fn begin(
-    team: &Arc<Team>,
-    id: RunId,
-    mut objective: Content,
-    context: Option<Context>,
-    after: Option<Earlier>,
-) -> Result<Recording, Error> {
-    if objective.text.trim().is_empty() && objective.images.is_empty() {
-        return Err(Error::invalid("the objective is empty"));
+/// Gives a run that is about to start what it inherits. Returns that if it is to be stored.
+async fn inherit(
+    runs: &Runs,
+    recording: &mut Recording,
+    is_stored: bool,
+) -> Result<Option<Record>, Error> {
+    let origin = recording.origin().clone();
+    let Some(earlier) = origin.after.as_ref().filter(|_| !recording.has_inheritance()) else {
+        return Ok(None);
+    };
+    // Whoever drafts a run seals the one before it. That of a queued one had not ended then.
+    if is_stored {
+        if recording.state().status() != Status::Queued {
+            return Ok(None);
+        }
+        runs.seal(&runs.summary(earlier).await?).await?;
     }
-    Error::check_size("the objective", objective.text.len(), MAX_OBJECTIVE_BYTES)?;
-    let images = objective.images.iter().map(|image| image.base64().len()).sum();
-    Error::check_size("the Base64 of the objective's images", images, MAX_IMAGE_BYTES)?;
-    objective.mask(&team.definition.registered.secrets());
-    team.check_objective(&objective)?;
-    let (after, inherited) = match after {
-        Some(earlier) => Some(earlier.inheritance(team).await?).unzip(),
-        None => (None, None),
-    };
-    let origin = Origin {
-        objective: objective.into(),
-        nonce: Digest::random(),
-        after,
-        context: context.unwrap_or_default(),
-        ..Origin::default()
-    };
-    let mut recording = Recording::begin(id, origin.into());
-    recording.extend(inherited.into_iter().flatten());
-    Ok(recording)
+    let record = runs.begin_after(recording.run_id(), &origin).await?;
+    if record.as_ref().is_some_and(Record::is_inherited) {
+        recording.inherit(record);
+        return Ok(None);
+    }
+    Ok(record)
 }
 
 async fn reopen(
     team: &Arc<Team>,
     earlier: &Earlier,
 ) -> Result<(Recording, Option<Arc<dyn Lease>>), Error> {
-    let mut lease = None;
-    if let Earlier::Stored(run) = earlier {
-        let runs = store_of(team, run)?;
-        if !runs.summary(run).await?.status.is_final() {
-            lease = Some(runs.store().claim(run).await?);
-        }
-    }
-    Ok((earlier.read(team).await?, lease))
+    let Earlier::Stored(run) = earlier else { return Ok((earlier.read(team).await?, None)) };
+    let runs = store_of(team, run)?;
+    let lease = match runs.summary(run).await?.is_final() {
+        true => None,
+        false => Some(runs.store().claim(run).await?),
+    };
+    Ok((runs.recording(run).await?, lease))
 }
 
 /// What a stored fork's original has done since the fork last looked.
@@ -298,19 +275,22 @@ pub(super) fn check_resumable(team: &Team, state: &RunState) -> Result<(), Error
         return Err(Refusal::Cancelled.of(&state.summary().run_id));
     }
     team.check_context(&state.origin().context)?;
+    if state.summary().is_followed {
+        let run = &state.summary().run_id;
+        return Err(Error::invalid(format!(
+            "another run has gone on from where run {run} failed, so a resume could repeat what that did: fork it instead"
+        )));
+    }
     state.check_resumable(&team.definition.shape)
 }
 
-/// The records with which a process begins to drive a run; none if the run has completed.
-fn opening(
-    team: &Team,
-    state: &RunState,
-    labels: &BTreeMap<String, String>,
-) -> Result<Vec<Record>, Error> {
-    if state.status() == Status::Completed {
-        return Ok(Vec::new());
+/// The records with which a process begins to drive a run.
+fn opening(team: &Team, state: &RunState, labels: &Labels) -> Vec<Record> {
+    let inheritance = state.inheritance().filter(|_| state.conversations().next().is_none());
+    if inheritance.is_some_and(|it| it.taken.contains(&state.summary().run_id)) {
+        // Its message steered an earlier turn, and needs none of its own.
+        return vec![Record::of_run(RunEntry::Stopped(Stop::new(Status::Completed).into()))];
     }
-    check_resumable(team, state)?;
     let shape = &team.definition.shape;
     let mut records = vec![Record::of_run(RunEntry::Opened(
         (state.shape() != Some(shape)).then(|| shape.clone()),
@@ -321,7 +301,8 @@ fn opening(
     for warning in &team.settings.warnings {
         records.push(Record::of_run(RunEntry::Warning(team.secrets().mask(warning).into())));
     }
-    Ok(records)
+    records.extend(inheritance.into_iter().flat_map(|it| successions(&team.definition, it)));
+    records
 }
 
 fn replay(

@@ -6,6 +6,7 @@ use korch_journal::{Decision, Pause, Recording, Report, Status};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::open::Caller;
 use crate::executor::{ActiveRun, Executor, drive};
 
 /// A run that has come to rest: completed, paused, failed, interrupted or cancelled.
@@ -28,8 +29,27 @@ impl Run {
     }
 
     pub(super) fn at_rest(active: ActiveRun, executor: Option<Arc<dyn Executor>>) -> Self {
-        let report = active.journal().state().report(executor.is_some());
+        let is_driven = executor.is_some();
+        Self::as_it_stands(active, executor, is_driven)
+    }
+
+    pub(super) fn as_it_stands(
+        active: ActiveRun,
+        executor: Option<Arc<dyn Executor>>,
+        is_driven: bool,
+    ) -> Self {
+        let report = active.journal().state().report(is_driven);
         Self { active, executor, report }
+    }
+
+    /// A caller that has the values, the pause handler and the executor of this run.
+    pub(super) fn caller(&self) -> Caller {
+        Caller {
+            values: self.active.context.values.clone(),
+            on_pause: self.active.context.on_pause.clone(),
+            events: None,
+            executor: self.executor.clone(),
+        }
     }
 
     /// The run's id.

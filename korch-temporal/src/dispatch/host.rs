@@ -216,13 +216,8 @@ impl Host {
         records.extend(store.excerpt(run, &[given, own].concat(), 0).await?);
         let mut excerpt = Recording::new(run, records)?;
 
-        if let Some(earlier) = excerpt.origin().after.clone().filter(|_| task.part == Part::Whole) {
-            let inherited =
-                self.cache.get((ticket.id, Path::default()), runs.0.inheritance(&earlier)).await?;
-            let is_own = |record: &Record| {
-                record.path().is_none_or(|it| it.root_agent() == path.root_agent())
-            };
-            excerpt.inherit(inherited.into_iter().filter(is_own));
+        if task.part == Part::Whole && !excerpt.has_inheritance() {
+            excerpt.inherit(runs.0.inherited_by(run, excerpt.origin()).await?);
         }
         let shared: Vec<_> =
             excerpt.state().missing_content().into_iter().map(Topic::definition).collect();

@@ -1,12 +1,17 @@
 //! What each kind of record means.
 
+use std::sync::Arc;
+
+use korch_core::RunId;
+
 use super::reducer::Reducer;
 use crate::event::EventKind;
 use crate::path::{Path, StepKey};
-use crate::record::{AgentEntry, Entry, Record, RunEntry, StepEntry};
+use crate::record::{AgentEntry, Entry, Inheritance, MessagePart, Record, RunEntry, StepEntry};
 use crate::state::change::{Change, StepKind};
 use crate::state::conversation::AgentPhase;
 use crate::state::run::{Resolution, RunState};
+use crate::state::steering::SteerState;
 use crate::state::step::{EffectPhase, ModelPhase, StepState};
 
 impl RunState {
@@ -37,15 +42,19 @@ impl Reducer<'_> {
     fn run(&mut self, entry: &RunEntry) {
         match entry {
             RunEntry::Created(origin) => self.state.origin = Some(origin.clone()),
-            RunEntry::DoubtsInherited(calls) => {
-                let doubts = &mut self.incidents().doubts;
-                // One with a result is in no doubt: the original of a fork made it.
-                for call in calls.iter() {
-                    match call.result {
-                        Some(_) => doubts.add_forked(call),
-                        None => doubts.raise(call.clone()),
-                    }
+            RunEntry::Inherited(inheritance) | RunEntry::Checkpoint(inheritance) => {
+                self.inherit(inheritance.clone());
+            }
+            RunEntry::Succession(succession) => {
+                if let Some(mut inheritance) = self.state.inheritance.take() {
+                    Arc::make_mut(&mut inheritance).pass_on(succession);
+                    self.inherit(inheritance);
                 }
+            }
+            RunEntry::Imported(messages) => self.incidents().imported = Some(messages.clone()),
+            RunEntry::Steered(steer) => {
+                let unheard = SteerState { steer: steer.clone(), heard_in: Vec::new() };
+                self.incidents().steers.entry(steer.id.clone()).or_insert(unheard);
             }
             RunEntry::Forked(fork) => {
                 for call in &fork.side_effects {
@@ -66,9 +75,28 @@ impl Reducer<'_> {
             RunEntry::Stopped(stop) => {
                 self.state.stop = Some(stop.clone());
                 self.cut_off_running_steps();
+                self.emit_stop();
             }
-            RunEntry::Labelled(_) | RunEntry::Cancelled => {}
+            // A run that is being driven stops when its driver says so.
+            RunEntry::Cancelled if self.state.stop.is_some() || self.state.summary.is_unstarted => {
+                self.emit_stop();
+            }
+            RunEntry::Labelled(_) | RunEntry::Cancelled | RunEntry::Followed => {}
         }
+    }
+
+    fn inherit(&mut self, inheritance: Arc<Inheritance>) {
+        if !inheritance.earlier_calls.is_empty() {
+            self.incidents().doubts.inherit(&inheritance.earlier_calls);
+        }
+        self.state.inheritance = Some(inheritance);
+    }
+
+    fn take_steer(&mut self, StepKey(path, step): &StepKey, id: &RunId) {
+        let Some(known) = self.incidents().steers.get_mut(id) else { return };
+        known.heard_in.push(path.without_rounds());
+        let content = known.steer.content.clone();
+        self.emit(path, *step, || EventKind::Steered { id: id.clone(), content });
     }
 
     fn agent(&mut self, path: &Path, entry: &AgentEntry) {
@@ -77,7 +105,6 @@ impl Reducer<'_> {
             _ => None,
         });
         match entry {
-            AgentEntry::Inherited(messages) => conversation.inherited = Some(messages.clone()),
             AgentEntry::Started(_) => {
                 let before = std::mem::replace(&mut conversation.phase, AgentPhase::Started);
                 if matches!(before, AgentPhase::Failed(_)) {
@@ -105,6 +132,9 @@ impl Reducer<'_> {
             StepEntry::UserMessage(parts) => {
                 self.step_or(key, StepState::UserMessage(parts.clone()));
                 self.finish(key, 0, |state| StepKind::UserMessage(state.message(parts)));
+                if let [MessagePart::Steering(id)] = &parts[..] {
+                    self.take_steer(key, id);
+                }
             }
             StepEntry::Model(entry) => self.model(key, entry),
             StepEntry::Tool(entry) => self.tool(key, entry),

@@ -53,7 +53,15 @@ impl Reducer<'_> {
     /// Tells an observer of an event, from the agent that has the conversation at this step.
     pub(super) fn emit(&mut self, path: &Path, step: u32, kind: impl FnOnce() -> EventKind) {
         if let Some(change) = &mut self.change {
-            change.event = Some(Event::new(agent_at(self.state, path, step), path.clone(), kind()));
+            let event = Event::new(agent_at(self.state, path, step), path.clone(), kind());
+            change.event = Some(Event { run: self.state.summary.run_id.clone(), ..event });
+        }
+    }
+
+    pub(super) fn emit_stop(&mut self) {
+        if let Some(change) = &mut self.change {
+            change.event =
+                Some(Event::stopped(self.state.summary.run_id.clone(), self.state.status()));
         }
     }
 

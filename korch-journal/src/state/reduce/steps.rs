@@ -42,6 +42,9 @@ impl Reducer<'_> {
             ModelEntry::UsageSpent(_) => {}
             ModelEntry::Replied { reply, ms, withheld } => {
                 model.phase = ModelPhase::Replied(reply.clone());
+                if *withheld {
+                    model.preparation.get_or_insert_default().is_withheld = true;
+                }
                 self.finish(key, *ms, |_| StepKind::Replied(reply.clone()));
                 self.emit(&key.0, key.1, || EventKind::Replied {
                     reply: if *withheld { without_text(reply) } else { reply.clone() },

@@ -1,0 +1,8 @@
+//! A thread as a store has it: runs, each of which follows the last.
+
+mod changes;
+mod stored;
+mod turn;
+
+pub use stored::StoredThread;
+pub use turn::Turn;
