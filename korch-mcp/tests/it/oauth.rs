@@ -143,3 +143,13 @@ async fn client_credentials_need_no_person_and_leave_no_file() {
     assert_eq!(authority.lock().grants, ["client_credentials"; 2]);
     assert!(token_files(&bench).is_empty());
 }
+
+#[tokio::test]
+async fn a_login_lists_the_tools_and_never_serves_a_tenants_call() {
+    let (bench, authority, client) = protected().await;
+    let config = bench.config.clone().headers_for(async |(): ()| Ok([("X-Seat", "ann")]));
+    let server = client.connect(&config).await.unwrap();
+    let error = call(&server, "echo", json!({})).await.unwrap_err();
+    assert!(error.message.contains("401") && !error.is_in_doubt(), "{error}");
+    assert_eq!((authority.lock().grants.len(), bench.mock.called().len()), (1, 0));
+}

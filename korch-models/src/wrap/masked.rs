@@ -1,10 +1,7 @@
 //! Masks a key that the swarm does not know in what a provider answers.
 
-use std::borrow::Cow;
-
 use korch_core::{
-    Delta, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Reply, Secrets,
-    async_trait,
+    Delta, ModelError, ModelGateway, ModelInfo, ModelRequest, Reply, Secrets, async_trait,
 };
 use parking_lot::Mutex;
 
@@ -24,15 +21,6 @@ struct Held {
 impl<G> Masked<G> {
     pub fn new(inner: G, secrets: Secrets) -> Self {
         Self { inner, secrets }
-    }
-
-    fn mask(&self, reply: Reply) -> serde_json::Result<Reply> {
-        if let Cow::Borrowed(_) = self.secrets.mask(&serde_json::to_string(&reply)?) {
-            return Ok(reply);
-        }
-        let mut json = serde_json::to_value(reply)?;
-        self.secrets.mask_value(&mut json);
-        serde_json::from_value(json)
     }
 }
 
@@ -69,13 +57,14 @@ impl<G: ModelGateway> ModelGateway for Masked<G> {
         if request.deltas.is_some() {
             screened.deltas = Some(&take);
         }
-        let reply = self.inner.complete(screened).await?;
+        let mut reply = self.inner.complete(screened).await?;
         let held = &mut *held.lock();
         end_reasoning(held);
         emit(Delta::Text(&secrets.mask(&held.text)));
-        let unfit =
-            |_| ModelError::new(ModelErrorKind::Lasting, "the reply quotes the model's key");
-        self.mask(reply).map_err(unfit)
+        reply.mask(secrets);
+        let ids = reply.calls.iter_mut().map(|call| &mut call.id);
+        ids.chain(&mut reply.warnings).for_each(|text| secrets.mask_string(text));
+        Ok(reply)
     }
 
     fn info(&self) -> ModelInfo {
