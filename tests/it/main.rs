@@ -7,6 +7,7 @@ mod api;
 mod building;
 mod cancellation;
 mod context;
+mod credentials;
 mod doubts;
 mod examples;
 mod format_1;
