@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use korch_core::{CallContext, Connector, ErrorCode, Response, ToolError};
+use korch_core::{CallContext, Connector, ErrorCode, Response, ScriptedGateway, ToolError};
 use korch_journal::store::{MemoryStore, Store};
 use korch_journal::{Decision, Event, EventKind, PauseKind, Status};
 use korch_swarm::{FnAgent, Limits, OnError, Swarm, SwarmAgent, WorkerAgent};
@@ -271,5 +271,30 @@ async fn temporal_retries_neither_repeat_a_failed_step_nor_overtake_a_later_try(
         assert!(host.conclude(&job).await.unwrap());
         assert!(handle.await.error().unwrap().message.contains("declined"));
         assert_eq!(calls.load(SeqCst), resumes + 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn temporal_gives_workers_the_context_of_each_run() {
+    let gateway = ScriptedGateway::new().call("who", json!({})).say("done").repeating();
+    let who =
+        Connector::with_context(
+            "who",
+            |call, _: Value| async move { Ok(call.context::<String>()?) },
+        );
+    let agent = WorkerAgent::new("a")
+        .instructions_from(|tenant: &String| format!("Serve {tenant}."))
+        .tools_from(|tenant: &String| (tenant == "Acme").then_some("who"))
+        .model_from(|_: &String| "named");
+    let served =
+        Served::new(Swarm::builder().model("named", gateway.clone()).connector(who).add(agent))
+            .await;
+    for (tenant, result) in [("Acme", "Acme"), ("Brill", "TOOL_ACCESS_DENIED")] {
+        let run = served.run("help").context(tenant).await.unwrap();
+        assert_eq!(run.status(), Status::Completed, "{run:?}");
+        let request = gateway.requests().pop().unwrap();
+        assert_eq!(request.instructions, format!("Serve {tenant}."));
+        assert!(request.results()[0].starts_with(result));
     }
 }
