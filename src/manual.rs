@@ -22,6 +22,7 @@ pages! {
     temporal: "temporal.md",
     tenants: "tenants.md",
     testing: "testing.md",
+    threads: "threads.md",
     tools: "tools.md",
     tutorial: "tutorial.md",
 }

@@ -44,7 +44,7 @@ async fn a_decision_that_a_pausing_driver_misses_is_still_acted_on() {
     lease.release().await;
 
     let events: Vec<Event> = events.collect().await;
-    assert!(matches!(events.last().unwrap().kind, EventKind::Paused { .. }), "{events:?}");
+    assert!(matches!(events[events.len() - 2].kind, EventKind::Paused { .. }), "{events:?}");
     assert_eq!(paid.names(), ["pay"]);
     let again = swarm.resume("r").decide(&pause, Decision::Approve).await;
     assert_eq!(again.unwrap_err().code, ErrorCode::AlreadyDecided);

@@ -78,7 +78,8 @@ impl Upgrade {
         let last = self.records.last_mut().map(|last| &mut last.record.entry);
         if let Some(Entry::Run(RunEntry::Inherited(inheritance))) = last {
             let messages = messages.iter().cloned().collect();
-            let Inheritance { conversations, .. } = Arc::make_mut(inheritance);
+            let Inheritance { conversations, entry, .. } = Arc::make_mut(inheritance);
+            entry.get_or_insert_with(|| path.as_str().into());
             conversations.insert(path, InheritedConversation { messages, holder: None });
         }
     }

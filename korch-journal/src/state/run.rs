@@ -12,7 +12,6 @@ use super::change::SharedContent;
 use super::clock::Clock;
 use super::conversation::{AgentPhase, ConversationState};
 use super::doubts::Doubts;
-use super::steering::SteerState;
 use super::step::{EffectPhase, StepState, ToolPhase};
 use super::summary::RunSummary;
 use crate::digest::Digest;
@@ -20,7 +19,7 @@ use crate::path::{Path, StepKey};
 use crate::pause::{Decision, EarlierCall, Pause};
 use crate::record::{
     Definition, EffectEntry, Ending, Inheritance, MessagePart, ModelConfig, Origin, Record, Repeat,
-    StepEntry, Stop, ToolEntry,
+    Steer, StepEntry, Stop, ToolEntry,
 };
 use crate::shape::Shape;
 use crate::status::Status;
@@ -55,6 +54,13 @@ pub(super) struct Incidents {
     pub doubts: Doubts,
     pub steers: IndexMap<RunId, SteerState, RandomState>,
     pub imported: Option<Arc<[Message]>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct SteerState {
+    pub steer: Arc<Steer>,
+    /// The conversations that have it, whatever their round.
+    pub heard_in: Vec<String>,
 }
 
 /// A pause, and what became of it.

@@ -9,13 +9,6 @@ use crate::path::Path;
 use crate::record::{Purpose, Steer};
 use crate::status::Status;
 
-#[derive(Clone, Debug)]
-pub(super) struct SteerState {
-    pub steer: Arc<Steer>,
-    /// The conversations that have it, whatever their round.
-    pub heard_in: Vec<String>,
-}
-
 impl RunState {
     /// The steering messages that were delivered, in order.
     pub fn steers(&self) -> impl Iterator<Item = &Arc<Steer>> {

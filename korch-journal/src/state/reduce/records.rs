@@ -10,8 +10,7 @@ use crate::path::{Path, StepKey};
 use crate::record::{AgentEntry, Entry, Inheritance, MessagePart, Record, RunEntry, StepEntry};
 use crate::state::change::{Change, StepKind};
 use crate::state::conversation::AgentPhase;
-use crate::state::run::{Resolution, RunState};
-use crate::state::steering::SteerState;
+use crate::state::run::{Resolution, RunState, SteerState};
 use crate::state::step::{EffectPhase, ModelPhase, StepState};
 
 impl RunState {

@@ -1,0 +1,118 @@
+//! What a turn inherits: imports, rewinds, and how little of a long thread is read for it.
+
+use korch::journal::{Entry, RunEntry};
+use korch::prelude::*;
+use korch::store::RunQuery;
+use korch::{Message, Reply, ToolCall};
+
+use crate::support::{Calls, brain, lone, results};
+use crate::threads::{answer, desk, told, two_desks, under_way};
+
+#[tokio::test(start_paused = true)]
+async fn an_import_is_what_the_next_turn_goes_on_with() {
+    let [swarm, other] = two_desks(&Calls::default());
+    answer(swarm.thread("old").send("!refund").await);
+    let messages = swarm.thread("old").history().await.unwrap();
+    let thread = swarm.thread("new").label("user", "ann");
+    thread.import(messages.clone()).await.unwrap();
+    assert_eq!(
+        thread.runs().usage(&RunQuery::default().thread("new")).await.unwrap().input_tokens,
+        0
+    );
+    let turn = other.thread("new").send("and?").await.unwrap();
+    assert_eq!(
+        (turn.answer(), results(&turn, "a")),
+        (Some(&json!("!refund and?")), vec!["refund done".into()])
+    );
+    assert_eq!(thread.latest().await.unwrap().unwrap().labels["user"], "ann");
+    assert_eq!(thread.history().await.unwrap().len(), messages.len() + 2);
+
+    let unanswered = Message::Assistant(Reply::calling([ToolCall::new("t", "{}")]).into());
+    for broken in [vec![], vec![Message::user("hi"), unanswered]] {
+        assert_eq!(thread.import(broken).await.unwrap_err().code, ErrorCode::Invalid);
+    }
+    let _running = under_way(&thread, "slow").await;
+    assert_eq!(thread.import(messages).await.unwrap_err().code, ErrorCode::RunBusy);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rewind_forgets_the_words_and_remembers_the_side_effects() {
+    let made = Calls::default();
+    let [swarm, other] = two_desks(&made);
+    let thread = swarm.thread("t");
+    for (id, text) in [("1", "one"), ("2", "two"), ("3", "!refund")] {
+        thread.send(text).id(id).await.unwrap();
+    }
+    let _running = under_way(&thread, "slow").await;
+    assert_eq!(other.thread("u").rewind("2").await.unwrap_err().code, ErrorCode::RunNotFound);
+    assert_eq!(other.thread("t").rewind("2").await.unwrap().text, "two");
+    assert_eq!(answer(thread.send("edited").await), "one edited");
+    assert_eq!(told(&thread.history().await.unwrap()), ["one", "edited"]);
+
+    let again = thread.send("!refund").await.unwrap();
+    let pause = &again.pauses()[0];
+    assert_eq!((pause.kind, pause.earlier_result()), (PauseKind::InDoubt, Some("refund done")));
+    again.decide(pause, Decision::Reuse).await.unwrap();
+    assert_eq!(results(&again.resume().await.unwrap(), "a"), ["refund done"]);
+    assert_eq!(made.names(), ["refund"]);
+
+    thread.rewind("1").await.unwrap();
+    assert_eq!(thread.history().await.unwrap(), []);
+    assert_eq!(thread.send("!refund").await.unwrap().status(), Status::Paused);
+}
+
+#[tokio::test]
+async fn turns_come_in_pages_and_show_no_text_that_a_hook_took_out() {
+    let swarm = desk(&Calls::default()).after_agent(async |view: korch::OutputView| {
+        Ok(Verdict::Change(json!(view.output.as_str().unwrap_or_default().len().to_string())))
+    });
+    let thread = swarm.build().unwrap().thread("t");
+    for id in ["a", "b", "c"] {
+        thread.send(id).id(id).await.unwrap();
+    }
+    let page = thread.turns(Some("c"), 1).await.unwrap();
+    let texts: Vec<_> = page.iter().flat_map(|turn| &turn.messages).map(Message::text).collect();
+    assert_eq!(texts, ["b", "3"]);
+    assert_eq!(thread.turns(None, 2).await.unwrap()[0], page[0]);
+}
+
+/// How many turns before the last one a process has to read that has not seen the thread.
+async fn turns_since_checkpoint(runs: &Runs) -> usize {
+    let turns = runs.list(&RunQuery::default().limit(usize::MAX)).await.unwrap();
+    for (count, turn) in turns.iter().enumerate() {
+        let records = runs.read(&turn.run_id, 0, 9).await.unwrap();
+        if records.iter().any(|it| matches!(it.entry, Entry::Run(RunEntry::Checkpoint(_)))) {
+            return count;
+        }
+    }
+    turns.len()
+}
+
+#[tokio::test]
+async fn a_long_thread_is_the_same_in_any_process_and_is_not_read_from_its_start() {
+    for window in [None, Some(2000)] {
+        let mut model = brain(|request| Ok(Reply::say(format!("{:<200}", request.messages.len()))));
+        model.info.context_window = window;
+        let store = MemoryStore::new();
+        let process = || lone(&model, []).store(store.clone()).build().unwrap();
+        let (warm, runs) = (process(), Runs::new(store.clone()));
+        let mut longest = 0;
+        for turn in 0..200 {
+            let swarm = if turn % 7 == 0 { process() } else { warm.clone() };
+            let run = swarm.thread("t").send(format!("message {turn}")).await.unwrap();
+            let cold = Runs::new(store.clone()).recording(run.id()).await.unwrap();
+            assert_eq!(cold.transcript("a"), run.transcript("a"));
+            assert!(window.is_some() || run.transcript("a").len() == 2 * turn + 2);
+            longest = longest.max(turns_since_checkpoint(&runs).await);
+        }
+        assert!(longest <= if window.is_some() { 30 } else { 40 }, "{longest}");
+        assert_eq!(told(&warm.thread("t").history().await.unwrap()).len(), 200);
+
+        let latest = warm.thread("t").latest().await.unwrap().unwrap().run_id;
+        let mut export = Vec::new();
+        runs.export(&latest, &mut export).await.unwrap();
+        let recording: Recording = String::from_utf8(export).unwrap().parse().unwrap();
+        let replayed = lone(&model, []).replay(recording).unwrap().await.unwrap();
+        assert_eq!(replayed.status(), Status::Completed, "{replayed:?}");
+    }
+}
