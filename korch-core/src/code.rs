@@ -79,6 +79,7 @@ impl ErrorCode {
             Self::ToolAccessDenied => 403,
             Self::RunNotFound | Self::PauseNotFound => 404,
             Self::RunBusy | Self::RunExists | Self::RunCancelled | Self::AlreadyDecided => 409,
+            Self::LimitReached => 429,
             _ => 500,
         }
     }
