@@ -117,8 +117,8 @@ impl Runs {
         }
     }
 
-    /// The runs to resume after a restart: those that were interrupted, and those that are paused
-    /// with a decision that came after their last start.
+    /// The runs to resume after a restart: those that were interrupted, those that are paused with
+    /// a decision that came after their last start, and queued messages whose turn has come.
     pub async fn stranded(&self) -> Result<Vec<RunSummary>, Error> {
         let all = |status| RunQuery::default().status(status).limit(usize::MAX);
         let mut stranded = self.list(&all(Status::Interrupted)).await?;
@@ -129,7 +129,28 @@ impl Runs {
                 stranded.push(run);
             }
         }
+        for run in self.list(&all(Status::Queued)).await? {
+            if !run.is_held && self.is_next_in_thread(&run).await? {
+                stranded.push(run);
+            }
+        }
         Ok(stranded)
+    }
+
+    async fn is_next_in_thread(&self, queued: &RunSummary) -> Result<bool, Error> {
+        let mut earlier = queued.after.clone();
+        while let Some(id) = earlier {
+            let run = match self.summary(&id).await {
+                // The thread has been deleted since it was listed.
+                Err(error) if error.code == ErrorCode::RunNotFound => return Ok(false),
+                run => run?,
+            };
+            if !run.status.has_ended() {
+                return Ok(false);
+            }
+            earlier = run.after.filter(|_| run.is_unstarted);
+        }
+        Ok(true)
     }
 
     /// A run's status and labels, without reading its journal.
