@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use korch::ModelGateway;
 use korch::models::{ConfigError, from_name};
-use korch::{ModelGateway, ScriptedGateway};
 
 /// The model that `KORCH_MODEL` names, or else this script.
-pub fn real_or(script: ScriptedGateway) -> Result<Arc<dyn ModelGateway>, ConfigError> {
+pub fn real_or(script: impl ModelGateway) -> Result<Arc<dyn ModelGateway>, ConfigError> {
     std::env::var("KORCH_MODEL").map_or_else(
         |_| {
             eprintln!("(the model is a script; set KORCH_MODEL=provider/name for a real one)");
