@@ -47,6 +47,7 @@ def cases(allocator: str) -> list[Case]:
     return [
         Case(**case, run=functools.partial(library_trial, program, case["name"]))
         for case in json.loads(subprocess.check_output([program]))
+        if case.pop("module") != "threads"
     ]
 
 

@@ -47,13 +47,6 @@ pub async fn stored_chat(trial: &mut Trial) -> Result<()> {
     trial.time(talk(&swarm, trial.size)).await.map(drop)
 }
 
-pub async fn after_id(trial: &mut Trial) -> Result<()> {
-    let swarm = chatter().store(trial.store()?).build()?;
-    let latest = talk(&swarm, trial.size).await?;
-    let run = trial.time(async { Ok(swarm.run("And then?").after(latest.id()).await?) }).await?;
-    check_history(&run, trial.size + 1)
-}
-
 /// Completes so many runs of so many calls, up to 1,000 at once.
 async fn crowd(swarm: &Swarm, runs: usize, calls: usize) -> Result<()> {
     let start = |_| tokio::spawn(complete(swarm.run(objective(calls))));

@@ -5,6 +5,7 @@
 mod graphs;
 mod journals;
 mod stage;
+mod threads;
 mod tools;
 
 use std::io::{Write, stdout};
@@ -22,6 +23,7 @@ use serde::Serialize;
 #[derive(Serialize)]
 struct Case {
     name: &'static str,
+    module: &'static str,
     /// The larger of its two sizes; the other is a tenth of it.
     size: usize,
     /// What is timed, with `N` for the size.
@@ -34,6 +36,7 @@ macro_rules! cases {
     ($($module:ident::$name:ident, $size:literal, $title:literal;)*) => {
         const CASES: &[Case] = &[$(Case {
             name: stringify!($name),
+            module: stringify!($module),
             size: $size,
             title: $title,
             run: |trial| $module::$name(trial).boxed_local(),
@@ -61,13 +64,17 @@ cases! {
     graphs::delegations, 10_000, "N delegations";
     journals::chat, 1_000, "A chat of N follow-ups";
     journals::stored_chat, 1_000, "The same on SQLite";
-    journals::after_id, 1_000, "One follow-up, by id, to a stored chat of N";
     journals::durable_runs, 1_000, "N runs of 8 side effects at once on one SQLite file";
     journals::resume, 10_000, "Resume a stored run of N steps";
     journals::fork, 10_000, "Fork it at its last step";
     journals::replay, 10_000, "Export it, read that and replay it";
     journals::list, 100_000, "List the newest of N stored runs, and search them all";
     journals::leftovers, 100_000, "N runs of 8 calls, one after another";
+    threads::late_turn, 1_000, "Turn N, with the whole conversation";
+    threads::late_turn_cold, 1_000, "The same, new to the process";
+    threads::summarised_turn, 1_000, "Turn N, with summaries";
+    threads::summarised_turn_cold, 1_000, "The same, new to the process";
+    threads::many_threads, 100_000, "Turn 20, among N threads";
 }
 
 /// One case at one size, and what it measured.
@@ -82,6 +89,8 @@ struct Trial {
     peak_rss_kib: u64,
     /// A further figure, in words.
     note: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comparison: Option<threads::Comparison>,
 }
 
 impl Trial {
