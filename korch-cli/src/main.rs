@@ -1,9 +1,12 @@
 //! The `korch` command: a thin user of the `korch` library, with one module a command.
 
+mod chat;
 mod commands;
+mod editor;
 mod exit;
 mod follow;
 mod interrupt;
+mod labels;
 mod mcp;
 mod open_files;
 mod output;
@@ -17,6 +20,7 @@ mod swarm;
 mod telemetry;
 mod temporal;
 mod ui;
+mod work;
 
 use std::process::ExitCode;
 

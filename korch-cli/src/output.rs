@@ -49,7 +49,7 @@ pub fn note(text: impl Display) {
 }
 
 fn write_aside(text: &str) {
-    io::stderr().write_all(visible(text).as_bytes()).ok();
+    crate::editor::print(&visible(text));
 }
 
 /// Shows what is going on in a terminal's last line, or with `None` clears that.
@@ -87,6 +87,15 @@ impl Dialogue {
 
     pub fn say(&self, text: impl Display) {
         write_aside(&masked(text));
+    }
+
+    /// Says what is to be typed next. An open editor has its own prompt, on its own line.
+    pub fn ask(&self, question: &str) {
+        match (crate::editor::is_open(), question.strip_suffix(crate::editor::PROMPT)) {
+            (false, _) => self.say(question),
+            (true, Some(lines)) => self.say(lines),
+            (true, None) => self.say(format_args!("{question}\n")),
+        }
     }
 }
 

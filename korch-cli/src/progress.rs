@@ -36,11 +36,7 @@ impl Progress {
         match &event.kind {
             EventKind::Warning { message } => self.warn_of([message]),
             _ if self.quiet => {}
-            kind => {
-                if let Some(what) = describe(kind) {
-                    output::note(format_args!("[{}] {what}", speaker(&event.agent, &event.path)));
-                }
-            }
+            _ => describe(event).into_iter().for_each(output::note),
         }
         self.show_who_works(event);
     }
@@ -53,6 +49,7 @@ impl Progress {
             | EventKind::Paused { .. } => {
                 working.remove(path.as_str());
             }
+            EventKind::RunStopped { .. } => working.clear(),
             EventKind::TextDelta { text } | EventKind::ReasoningDelta { text } => {
                 *working.entry(path.to_string()).or_default() += text.len();
             }
@@ -75,10 +72,11 @@ impl Drop for Progress {
     }
 }
 
-fn describe(kind: &EventKind) -> Option<String> {
+/// An event in one line, if it is worth one.
+pub fn describe(Event { agent, path, kind, .. }: &Event) -> Option<String> {
     // Masked first, or the cut could leave half a secret.
     let short = |text: &str| brief(&output::masked(text), WIDTH);
-    Some(match kind {
+    let what = match kind {
         EventKind::AgentStarted => "started".into(),
         EventKind::AgentEnded { output } => format!("done: {}", short(&text_of(output))),
         EventKind::AgentFailed { error } => format!("failed: {}", error.code),
@@ -92,6 +90,8 @@ fn describe(kind: &EventKind) -> Option<String> {
             format!("{} logs ({}): {}", short(tool), short(level), short(message))
         }
         EventKind::Paused { pause } => format!("waits for a person ({} {})", pause.kind, pause.id),
+        EventKind::Steered { content, .. } => format!("is told: {}", short(&content.text)),
         _ => return None,
-    })
+    };
+    Some(format!("[{}] {what}", speaker(agent, path)))
 }

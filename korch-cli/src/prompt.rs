@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use korch::{Decision, Pause};
 use tokio::sync::{Mutex, mpsc};
 
+use crate::editor::PROMPT;
 use crate::interrupt;
 use crate::output::Dialogue;
 use crate::pause::{Effects, describe};
@@ -32,20 +33,25 @@ pub fn is_possible() -> bool {
 
 /// Shows the pause whole and asks for a decision. `None` leaves it for later.
 pub async fn ask(pause: Pause) -> Option<Decision> {
-    let asking = async {
-        let mut typed = TYPED.lock().await;
-        let dialogue = Dialogue::begin();
-        // What was typed before the pause was shown is no answer to it.
-        #[cfg(unix)]
-        rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
-        while typed.try_recv().is_ok() {}
-        dialogue.say(format_args!("\n{}\n", describe(&pause)));
-        let mut prompt = Prompt { typed: &mut typed, dialogue, is_open: true };
-        let decision = prompt.decide(&pause).await;
-        prompt.is_open = false;
-        decision
-    };
+    let asking = async { ask_on(&pause, &mut *TYPED.lock().await).await };
     interrupt::unless_stopped(asking).await.ok().flatten()
+}
+
+/// As [`ask`], with these lines for what the person types.
+pub async fn ask_on(
+    pause: &Pause,
+    typed: &mut mpsc::UnboundedReceiver<String>,
+) -> Option<Decision> {
+    let dialogue = Dialogue::begin();
+    // What was typed before the pause was shown is no answer to it.
+    #[cfg(unix)]
+    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush).ok();
+    while typed.try_recv().is_ok() {}
+    dialogue.say(format_args!("\n{}\n", describe(pause)));
+    let mut prompt = Prompt { typed, dialogue, is_open: true };
+    let decision = prompt.decide(pause).await;
+    prompt.is_open = false;
+    decision
 }
 
 struct Prompt<'a> {
@@ -65,7 +71,7 @@ impl Drop for Prompt<'_> {
 impl Prompt<'_> {
     /// `None` at the end of input.
     async fn read(&mut self, question: &str) -> Option<String> {
-        self.dialogue.say(question);
+        self.dialogue.ask(question);
         Some(self.typed.recv().await?.trim().to_owned())
     }
 
@@ -89,7 +95,7 @@ impl Prompt<'_> {
             ("l", later),
         ];
         let offered = choices.iter().filter_map(|(key, it)| Some(format!("[{key}] {}", (*it)?)));
-        let menu = format!("{}\n> ", offered.collect::<Vec<_>>().join("  "));
+        let menu = format!("{}\n{PROMPT}", offered.collect::<Vec<_>>().join("  "));
         // A question goes straight to its answer.
         let mut chosen = approve.is_none().then(|| "a".to_owned());
         loop {

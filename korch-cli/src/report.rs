@@ -45,8 +45,13 @@ pub fn print(
 pub fn closing_lines(report: &Report, store: Option<&StoreChoice>) -> String {
     let Report { run_id, status, usage, .. } = report;
     let mut lines = vec![status_line(run_id, *status, usage)];
-    lines.extend(report.error.iter().map(|error| format!("error: {error}")));
-    lines.extend(report.in_doubt.iter().map(in_doubt));
+    lines.extend(
+        report
+            .taken_by
+            .iter()
+            .map(|turn| format!("Its message steered run {turn}, which has the answer.")),
+    );
+    lines.extend(troubles(report));
     for pause in &report.pauses {
         lines.push(format!("\n{}", pause::describe(pause)));
         lines.extend(store.map(|store| pause::commands(run_id, pause, store)));
@@ -54,6 +59,12 @@ pub fn closing_lines(report: &Report, store: Option<&StoreChoice>) -> String {
     lines
         .extend(store.and_then(|it| how_to_resume(run_id, *status, !report.pauses.is_empty(), it)));
     lines.join("\n")
+}
+
+/// A run's error and its calls in doubt.
+pub fn troubles(report: &Report) -> impl Iterator<Item = String> {
+    let error = report.error.iter().map(|error| format!("error: {error}"));
+    error.chain(report.in_doubt.iter().map(in_doubt))
 }
 
 pub fn status_line(run: &str, status: Status, usage: &Usage) -> String {
@@ -83,6 +94,9 @@ pub fn how_to_resume(
         Status::Paused => "Every pause is decided. To go on:",
         Status::Failed => "Once the cause is mended, go on from the failure with:",
         Status::Interrupted => "To go on:",
+        Status::Queued => {
+            "The message is kept in its thread's queue, so do not send it again. To see it through:"
+        }
         _ => return None,
     };
     Some(format!("{when}\n  {}", store.command("resume", &[run])))

@@ -49,10 +49,14 @@ impl StoreChoice {
     /// A command on this store for a person to type, such as `korch resume r1`. The verb may
     /// have flags.
     pub fn command(&self, verb: &str, words: &[&str]) -> String {
+        self.command_with(verb, if verb == "resume" { &self.resume_options } else { &[] }, words)
+    }
+
+    /// As [`command`](Self::command), with these options.
+    pub fn command_with(&self, verb: &str, options: &[String], words: &[&str]) -> String {
         let store = self.store.as_ref().map(|path| without_password(&path.to_string_lossy()));
         let store = store.iter().flat_map(|path| ["--store", path]);
-        let options = self.resume_options.iter().filter(|_| verb == "resume");
-        let store = store.chain(options.map(String::as_str));
+        let store = store.chain(options.iter().map(String::as_str));
         let dashes = words.iter().any(|word| word.starts_with('-')).then_some("--");
         let words = verb.split(' ').chain(store).chain(dashes).chain(words.iter().copied());
         words.fold(output::program(), |line, word| format!("{line} {}", output::quoted(word)))

@@ -1,6 +1,6 @@
 //! `--temporal`. A build without the feature knows the option, and says how to get it.
 
-use korch::{Launch, Runs};
+use korch::{Launch, Runs, Thread};
 
 use crate::exit::Failure;
 use crate::store::StoreChoice;
@@ -24,6 +24,27 @@ pub use korch::temporal::Temporal;
 #[cfg(not(feature = "temporal"))]
 pub enum Temporal {}
 
+/// Where runs are carried out: on Temporal, or in this process.
+pub struct Placement(Option<Temporal>);
+
+impl Placement {
+    pub fn launch(&self, launch: Launch) -> Launch {
+        match &self.0 {
+            #[cfg(feature = "temporal")]
+            Some(temporal) => launch.on(temporal.clone()),
+            _ => launch,
+        }
+    }
+
+    pub fn thread(&self, thread: Thread) -> Thread {
+        match &self.0 {
+            #[cfg(feature = "temporal")]
+            Some(temporal) => thread.on(temporal.clone()),
+            _ => thread,
+        }
+    }
+}
+
 impl TemporalChoice {
     pub fn is_chosen(&self) -> bool {
         self.address.is_some()
@@ -37,11 +58,8 @@ impl TemporalChoice {
         store.resuming_with(given.flatten().collect())
     }
 
-    /// Connects if `--temporal` was given, and returns what puts a run there.
-    pub async fn placement(
-        &self,
-        runs: &Runs,
-    ) -> Result<impl FnOnce(Launch) -> Launch + use<>, Failure> {
+    /// Connects if `--temporal` was given.
+    pub async fn placement(&self, runs: &Runs) -> Result<Placement, Failure> {
         let temporal = match (&self.address, &self.task_queue) {
             (Some(_), _) => Some(self.connect(runs).await?),
             (None, Some(_)) => {
@@ -49,11 +67,7 @@ impl TemporalChoice {
             }
             (None, None) => None,
         };
-        Ok(move |launch: Launch| match temporal {
-            #[cfg(feature = "temporal")]
-            Some(temporal) => launch.on(temporal),
-            _ => launch,
-        })
+        Ok(Placement(temporal))
     }
 
     /// Connects to the given server, or else to that of Temporal's own settings.

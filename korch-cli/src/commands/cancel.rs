@@ -1,8 +1,9 @@
 use std::time::{Duration, Instant};
 
+use clap::builder::NonEmptyStringValueParser;
 use korch::Status;
 
-use crate::exit::{CommandResult, Exit};
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::reader::RunReader;
 use crate::store::StoreChoice;
 use crate::{output, report};
@@ -18,19 +19,46 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 pub struct Cancel {
     /// The run's id
-    run: String,
+    #[arg(required_unless_present = "thread", conflicts_with = "thread")]
+    run: Option<String>,
+    /// Cancel this thread's turn and its queue; it keeps them, and takes new messages
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    thread: Option<String>,
 }
 
 impl Cancel {
     pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let runs = store.open().await?;
-        let before = runs.summary(&self.run).await?;
-        runs.cancel(&self.run).await?;
-        let reader = RunReader::new(&runs, &before);
-        // The cancellation stands even if nothing more can be read.
-        match wait_for_side_effects(reader, before.status == Status::Running).await {
-            Ok(report) => output::note(report::closing_lines(&report, Some(store))),
-            Err(error) => output::note(format_args!("run {}: cancelled; {error}", self.run)),
+        let mut cancelled = Vec::new();
+        if let Some(run) = &self.run {
+            cancelled.push(runs.summary(run).await?);
+            runs.cancel(run).await?;
+        }
+        if let Some(id) = &self.thread {
+            let thread = runs.thread(id);
+            if thread.latest().await?.is_none() {
+                return Err(Failure::refused(format_args!("there is no thread {id}")));
+            }
+            let before = thread.unfinished().await?;
+            for run in thread.cancel().await? {
+                cancelled.push(match before.iter().find(|it| it.run_id == run) {
+                    Some(summary) => summary.clone(),
+                    None => runs.summary(&run).await?,
+                });
+            }
+            if cancelled.is_empty() {
+                output::note(format_args!("thread {id}: nothing is under way"));
+            }
+        }
+        for before in cancelled {
+            let reader = RunReader::new(&runs, &before);
+            // The cancellation stands even if nothing more can be read.
+            match wait_for_side_effects(reader, before.status == Status::Running).await {
+                Ok(report) => output::note(report::closing_lines(&report, Some(store))),
+                Err(error) => {
+                    output::note(format_args!("run {}: cancelled; {error}", before.run_id))
+                }
+            }
         }
         Ok(Exit::Done)
     }

@@ -1,18 +1,34 @@
-use crate::exit::{CommandResult, Exit};
+use crate::exit::{CommandResult, Exit, Failure};
+use crate::labels::Filter;
 use crate::output;
 use crate::store::StoreChoice;
 
-/// Remove a run from the store
+/// Remove a run from the store, or a thread, or all with a label
+///
+/// With --thread or --label it prints the ids of the runs. A thread goes as a whole if any of its
+/// turns matches, since later turns hold what was said in earlier ones.
 #[derive(clap::Args)]
 pub struct Delete {
     /// The run's id
-    run: String,
+    #[arg(conflicts_with_all = ["thread", "labels"])]
+    run: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 impl Delete {
     pub async fn execute(self, store: &StoreChoice) -> CommandResult {
-        store.open().await?.delete(&self.run).await?;
-        output::note(format_args!("run {}: deleted", self.run));
+        if let Some(run) = &self.run {
+            store.open().await?.delete(run).await?;
+            output::note(format_args!("run {run}: deleted"));
+        } else if self.filter.is_empty() {
+            return Err(Failure::refused("say what to delete: a run, --thread or --label"));
+        } else {
+            let query = self.filter.query()?;
+            let removed = store.open().await?.delete_all(&query).await?;
+            removed.iter().try_for_each(output::line)?;
+            output::note(format_args!("runs removed: {}", removed.len()));
+        }
         Ok(Exit::Done)
     }
 }

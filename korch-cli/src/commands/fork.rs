@@ -41,7 +41,7 @@ impl Fork {
             swarm::announce(connected);
             let launch = swarm::labelled(swarm.fork(&self.run, self.at), &file, model);
             self.follow
-                .follow(self.run_id.iter().fold(place(launch), Launch::id), Some(store))
+                .follow(self.run_id.iter().fold(place.launch(launch), Launch::id), Some(store))
                 .await
         })
         .await

@@ -1,6 +1,7 @@
 //! One module a command.
 
 mod cancel;
+mod chat;
 mod check;
 mod completions;
 mod decide;
@@ -20,6 +21,8 @@ mod schema;
 mod serve;
 mod show;
 mod ui;
+mod usage;
+mod watch;
 mod worker;
 
 use crate::exit::CommandResult;
@@ -28,6 +31,7 @@ use crate::store::StoreChoice;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
+    Chat(chat::Chat),
     Resume(resume::Resume),
     Approve(decide::Approve),
     Reject(decide::Reject),
@@ -35,6 +39,8 @@ pub enum Command {
     Cancel(cancel::Cancel),
     Runs(runs::Runs),
     Show(show::Show),
+    Watch(watch::Watch),
+    Usage(usage::Usage),
     Export(export::Export),
     Replay(replay::Replay),
     Fork(fork::Fork),
@@ -64,6 +70,9 @@ impl Command {
             Self::Cancel(command) => command.execute(store).await,
             Self::Runs(command) => command.execute(store).await,
             Self::Show(command) => command.execute(store).await,
+            Self::Chat(command) => command.execute(store).await,
+            Self::Watch(command) => command.execute(store).await,
+            Self::Usage(command) => command.execute(store).await,
             Self::Export(command) => command.execute(store).await,
             Self::Replay(command) => command.execute().await,
             Self::Fork(command) => command.execute(store).await,

@@ -1,14 +1,17 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use clap::builder::NonEmptyStringValueParser;
 use korch::file::SwarmFile;
-use korch::{Content, Image, Launch};
+use korch::{Busy, Content, Image, Launch};
 
 use crate::exit::{CommandResult, Failure};
 use crate::follow::Follow;
+use crate::labels::Labelling;
 use crate::store::{StoreChoice, check_unused};
 use crate::swarm;
 use crate::temporal::TemporalChoice;
+use crate::work::Message;
 
 /// No provider takes a larger image.
 const MAX_IMAGE_BYTES: u64 = 32 << 20;
@@ -20,12 +23,20 @@ pub struct Run {
     file: PathBuf,
     /// What the swarm is to do [default: the file's `objective`]
     objective: Option<String>,
-    /// Name the run; an id in use is refused [default: a random one]
+    /// Name the run; an id in use is refused, but for the same message to the same thread [default: a random one]
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
-    /// Go on with the conversations of this completed run
+    /// Go on with the conversations of this run, which has ended
     #[arg(long, value_name = "RUN", requires = "objective")]
     after: Option<String>,
+    /// Send the objective to this thread, as its next message
+    #[arg(long, value_name = "ID", conflicts_with = "after", value_parser = NonEmptyStringValueParser::new())]
+    thread: Option<String>,
+    /// What becomes of the message while a turn is running or paused [default: queue]
+    #[arg(long, value_name = "HOW", requires = "thread")]
+    if_busy: Option<IfBusy>,
+    #[command(flatten)]
+    labelling: Labelling,
     /// Add a PNG, JPEG, GIF or WebP image to the objective; may be repeated
     #[arg(long = "image", value_name = "FILE")]
     images: Vec<PathBuf>,
@@ -38,12 +49,38 @@ pub struct Run {
     temporal: TemporalChoice,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum IfBusy {
+    /// It gets a turn of its own, in order
+    Queue,
+    /// It joins that turn before its next model call
+    Steer,
+    /// It cancels that turn, and then gets its own
+    Interrupt,
+    /// It is refused, and not kept
+    Reject,
+}
+
+impl From<IfBusy> for Busy {
+    fn from(how: IfBusy) -> Self {
+        match how {
+            IfBusy::Queue => Self::Queue,
+            IfBusy::Steer => Self::Steer,
+            IfBusy::Interrupt => Self::Interrupt,
+            IfBusy::Reject => Self::Reject,
+        }
+    }
+}
+
 impl Run {
     pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let file = swarm::load(&self.file, self.model.as_deref())?;
         let objective = self.objective(&file)?;
+        let labels =
+            self.labelling.with_own(&file, self.model.as_deref(), self.objective.is_none())?;
         let runs = store.open().await?;
-        check_unused(&runs, self.run_id.as_deref()).await?;
+        // A message may be sent again with its id.
+        check_unused(&runs, self.run_id.as_deref().filter(|_| self.thread.is_none())).await?;
         if let Some(earlier) = &self.after {
             runs.summary(earlier).await?;
         }
@@ -51,11 +88,15 @@ impl Run {
         let store = &self.temporal.hinting(store);
         swarm::with_swarm(&file, Some(runs), async |swarm, connected| {
             swarm::announce(connected);
-            let launch = swarm::labelled(swarm.run(objective), &file, self.model.as_deref());
-            let launch = swarm::noting_objective(launch, self.objective.is_none());
+            if let Some(thread) = &self.thread {
+                let thread = place.thread(labels.thread(swarm, thread));
+                let if_busy = self.if_busy.map(Busy::from).unwrap_or_default();
+                let message = Message { content: objective, id: self.run_id.clone(), if_busy };
+                return self.follow.send(&thread, message, store).await;
+            }
+            let launch = labels.launch(swarm.run(objective), self.after.as_deref());
             let launch = self.run_id.iter().fold(launch, Launch::id);
-            let launch = self.after.iter().fold(launch, Launch::after);
-            self.follow.follow(place(launch), Some(store)).await
+            self.follow.follow(place.launch(launch), Some(store)).await
         })
         .await
     }

@@ -84,7 +84,13 @@ impl Show {
         if let Some(answer) = &report.answer {
             paragraph(&format!("Answer:\n{}", indented(&report::text_of(answer))))?;
         }
-        output::line(report::closing_lines(&report, Some(store)))?;
+        let is_followed = state.summary().is_followed;
+        output::line(report::closing_lines(&report, Some(store).filter(|_| !is_followed)))?;
+        if is_followed {
+            output::line(
+                "A later run has gone on from the failure, so this one cannot be resumed.",
+            )?;
+        }
         Ok(Exit::Done)
     }
 
@@ -160,8 +166,12 @@ fn heading(state: &RunState) -> String {
     let run = state.summary();
     let origin = state.origin();
     let mut line = format!("Run {}, started {}", run.run_id, report::moment(run.created_at));
+    line.extend(run.thread.iter().map(|thread| format!(", in thread {thread}")));
     line.extend(origin.after.iter().map(|run| format!(", after run {run}")));
     line.extend(origin.forked_from.iter().map(|(run, at)| format!(", a fork of {run} at #{at}")));
+    for (name, value) in &run.labels {
+        line.push_str(&format!("\nLabel {}", output::one_line(&format!("{name}={value}"))));
+    }
     format!("{line}\nObjective:\n{}", indented(&pieces_of(&origin.objective).concat()))
 }
 

@@ -61,6 +61,9 @@ pub async fn resume(State(console): Shared, Query(run): Query<Target>) -> Action
         Status::Completed => {
             return Err(Problem::new(format_args!("run {} has completed", run.id)));
         }
+        Status::Queued => {
+            return Err(Problem::new(format_args!("run {} waits for an earlier turn", run.id)));
+        }
         _ => console.drives.resume(summary.run_id.clone(), Source::of(&summary)?, None),
     }
     Ok(Done::new("Resuming"))
@@ -124,7 +127,7 @@ async fn swarm_to_resume(
     source: &Source,
 ) -> Result<Option<LiveSwarm>, Problem> {
     let view = console.views.get(run).await?;
-    let is_at_rest = view.summary.status != Status::Running && !view.summary.status.is_final();
+    let is_at_rest = view.summary.status != Status::Running && !view.summary.is_final();
     if !is_at_rest || view.open_pause(&pause.id).is_none() || console.runs.is_on_engine(run).await?
     {
         return Ok(None);

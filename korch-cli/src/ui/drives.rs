@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use korch::file::{Connected, SwarmFile};
 use korch::store::RunSummary;
-use korch::{ErrorCode, Launch, RunHandle, RunId, Runs, Status, Swarm};
+use korch::{ErrorCode, Launch, Run, RunId, Runs, Status, Swarm};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::reply::Problem;
 use crate::swarm::{self, FILE_LABEL, MODEL_LABEL};
+use crate::work::{self, Handle, Work};
 
-const GRACE: Duration = Duration::from_secs(3);
 /// How long a process that has just claimed a run gets to show as its driver.
 const RETRY: Duration = Duration::from_millis(200);
 
@@ -82,7 +82,7 @@ impl Drives {
         let file = source.load()?;
         let LiveSwarm { swarm, servers } = self.connect(&file).await?;
         let launch = swarm::labelled(launch(&swarm), &file, source.model.as_deref());
-        Ok(self.drive(launch, servers).await?)
+        Ok(self.drive(launch, LiveSwarm { swarm, servers }).await?)
     }
 
     pub async fn connect(&self, file: &SwarmFile) -> Result<LiveSwarm, Problem> {
@@ -97,15 +97,17 @@ impl Drives {
         }
     }
 
-    async fn drive(&self, launch: Launch, servers: Connected) -> Result<RunId, korch::Error> {
-        let started = launch.start().await;
+    async fn drive(&self, launch: Launch, live: LiveSwarm) -> Result<RunId, korch::Error> {
+        let started = Work::from(launch).start().await;
         let id = started.as_ref().map(|run| RunId::from(run.id())).map_err(Clone::clone);
         let closing = self.closing.clone();
         self.tasks.spawn(async move {
-            if let Ok(run) = started {
-                until_rest(run, &closing).await;
+            if let Ok(run) = started
+                && let Err(error) = with_queue(run, &live.swarm, &closing).await
+            {
+                tracing::warn!(%error, "the queued messages wait for the next sender");
             }
-            servers.close().await;
+            live.close().await;
         });
         id
     }
@@ -143,13 +145,13 @@ impl Drives {
         while is_due || self.outwait_driver(run).await? {
             is_due = false;
             self.pending.lock().insert(run.into(), Pending::Starting);
-            let LiveSwarm { swarm, servers } = match started.take() {
+            let live = match started.take() {
                 Some(swarm) => swarm,
                 None => self.connect(&source.load()?).await?,
             };
             // The journal is read after this, so any later decision gets its own resume.
             self.pending.lock().remove(run);
-            match self.drive(swarm.resume(run), servers).await {
+            match self.drive(live.swarm.resume(run), live).await {
                 Err(error) if error.code == ErrorCode::RunBusy => tokio::time::sleep(RETRY).await,
                 Err(error) if error.code != ErrorCode::RunCancelled => return Err(error.into()),
                 _ => return Ok(()),
@@ -165,7 +167,7 @@ impl Drives {
 
     pub fn pending(&self, run: &RunSummary) -> Option<Pending> {
         let mut pending = self.pending.lock();
-        let has_gone_on = run.status == Status::Running || run.status.is_final();
+        let has_gone_on = run.status == Status::Running || run.is_final();
         if has_gone_on && matches!(pending.get(&run.run_id), Some(Pending::Failed(_))) {
             pending.remove(&run.run_id);
         }
@@ -195,10 +197,26 @@ impl Drives {
     }
 }
 
-async fn until_rest(mut run: RunHandle, closing: &CancellationToken) {
+/// Takes a run to its rest, and then the messages that were left queued behind it.
+async fn with_queue(
+    run: Handle,
+    swarm: &Swarm,
+    closing: &CancellationToken,
+) -> Result<(), korch::Error> {
+    let run = until_rest(run, closing).await?;
+    let Some(thread) = run.report().thread.as_deref().map(|id| swarm.thread(id)) else {
+        return Ok(());
+    };
+    if !closing.is_cancelled() && !work::left_behind(&run, &thread).await?.is_empty() {
+        drop(until_rest(Work::Queue(thread).start().await?, closing).await?);
+    }
+    Ok(())
+}
+
+async fn until_rest(mut run: Handle, closing: &CancellationToken) -> Result<Run, korch::Error> {
     let events = async { while run.next_event().await.is_some() {} };
     match closing.run_until_cancelled(events).await {
-        Some(()) => drop(run.await),
-        None => drop(run.shutdown(GRACE).await),
+        Some(()) => run.finish().await,
+        None => run.shutdown().await,
     }
 }

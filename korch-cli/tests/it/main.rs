@@ -16,3 +16,4 @@ mod runs;
 mod temporal;
 #[cfg(unix)]
 mod terminal;
+mod threads;

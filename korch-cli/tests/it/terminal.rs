@@ -1,4 +1,4 @@
-//! Pauses asked in place, in a real terminal.
+//! Pauses asked in place, and `korch chat`, in a real terminal.
 
 use std::process::Command;
 
@@ -101,4 +101,77 @@ fn a_fork_reuses_the_earlier_result_with_one_key() {
     terminal.reply("[y] run it again", "r");
     assert!(terminal.shows("exit 0").contains("gave: booked: a table"));
     assert_eq!(terminal.0.read("bookings.txt"), "a table\n");
+}
+
+const CHAT: &str = "chat swarm.yaml --thread t";
+
+impl Terminal {
+    /// Waits until the chat's line is empty and last on the screen, and types this.
+    #[track_caller]
+    fn enter(&self, after: &str, line: &str) {
+        wait_for(|| self.shows(after).trim_end().ends_with("\n>"));
+        self.reply(after, line);
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_chat_is_edited_stopped_and_taken_back() {
+    let (model, bench) = crate::threads::echo();
+    bench.korch("run swarm.yaml earlier --thread t").exits(0);
+    let terminal = Terminal::start(bench, "", CHAT);
+    terminal.enter("> earlier\n[reply]\n    heard earlier", "SLOW");
+    wait_for(|| model.count() == 2);
+    terminal.tmux(&["send-keys", "C-c"]);
+    terminal.enter("Stopped.", "/undo");
+    terminal.enter("Taken back: SLOW", "/nothing");
+    terminal.shows("there is no /nothing");
+    terminal.tmux(&["send-keys", "wo", "C-a", "t", "Enter"]);
+    terminal.enter("    heard two", "/retry");
+    wait_for(|| terminal.shows("").matches("heard two").count() == 2);
+    let last = model.requests()[3].to_string();
+    assert!(last.contains("earlier") && !last.contains("SLOW") && !last.contains("heard two"));
+    terminal.tmux(&["send-keys", "C-d"]);
+    assert!(terminal.shows("exit 0").contains("--thread=t swarm.yaml"));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_chat_asks_the_pause_that_it_was_left_at_and_what_is_typed_steers() {
+    let bench = booking(r"ten\u202e", "");
+    bench.korch("run swarm.yaml book --thread t --run-id r").exits(3);
+    let terminal = Terminal::start(bench, "", CHAT);
+    assert!(terminal.shows("[y] run it").contains(r"ten\u{202e}"));
+    terminal.enter("[l] decide later", "l");
+    terminal.enter("The turn waits for you", "by the window");
+    terminal.shows("Your message is kept");
+    assert_eq!(terminal.0.read("bookings.txt"), "");
+    wait_for(|| terminal.0.korch("runs --status queued").stdout.contains("by the window"));
+    terminal.enter("", "/resume");
+    wait_for(|| terminal.shows("").matches("[y] run it").count() == 2);
+    terminal.enter("", "y");
+    assert!(terminal.shows("    done").contains("is told: by the window"));
+    assert_eq!(terminal.0.read("bookings.txt").lines().count(), 1);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_line_begun_before_a_pause_in_a_chat_decides_nothing() {
+    let (model, _) = crate::threads::echo();
+    let bench = booking("a table", "");
+    // A turn that hangs, and is then taken over by a swarm that pauses.
+    bench.write("slow.yaml", format!("{}\nagents: [{{id: a}}]", model.yaml()));
+    let mut other = bench.start("run slow.yaml SLOW --thread t");
+    wait_for(|| model.count() == 1);
+    let terminal = Terminal::start(bench, "", CHAT);
+    wait_for(|| terminal.shows("(running)").trim_end().ends_with("\n>"));
+    terminal.tmux(&["send-keys", "y"]);
+    terminal.shows("> y");
+    other.kill().unwrap();
+    other.wait().unwrap();
+    terminal.reply("[y] run it", "");
+    terminal.enter("", "n");
+    terminal.enter("Reason", "no");
+    terminal.shows("    done");
+    assert_eq!(terminal.0.read("bookings.txt"), "");
 }

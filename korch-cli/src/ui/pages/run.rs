@@ -119,7 +119,7 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
     let objective = &view.origin().objective.text;
     let file = run.labels.get(FILE_LABEL);
     let to = |path: &str| link(path, &[("id", &run.run_id)]);
-    let is_at_rest = !run.status.is_final() && run.status != Status::Running;
+    let is_at_rest = !run.is_final() && !matches!(run.status, Status::Running | Status::Queued);
     let needs_decision = run.status == Status::Paused && view.open_pauses().next().is_some();
     html! {
         header #head {
@@ -135,6 +135,12 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                     } @else if let Some(earlier) = &run.after {
                         span { "Follows " a href=(run_link(earlier)) { (text(earlier)) } }
                     }
+                    @if let Some(thread) = &run.thread { span { "In thread " (text(thread)) } }
+                    @if let Some(turn) = view.state().taken_by() {
+                        span { "Steered " a href=(run_link(turn)) { (text(turn)) } ", which has the answer" }
+                    }
+                    @if run.status == Status::Queued { span { "Waits for the earlier turns to end" } }
+                    @if run.is_followed { span { "A later run has gone on from here" } }
                     @if matches!(pending, Some(Pending::Starting)) { span { "Starting its servers…" } }
                 }
             }
@@ -143,7 +149,7 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                     #resume { (action(&to("/run/resume"), "Resume", "primary", None)) }
                 }
                 a #export .button href=(to("/run/export")) download={ (run.run_id) ".jsonl" } { "Export" }
-                @if !run.status.is_final() {
+                @if !run.is_final() {
                     #cancel { (action(&to("/run/cancel"), "Cancel run", "danger", Some("End this run for good? It cannot be resumed."))) }
                 }
             }

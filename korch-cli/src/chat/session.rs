@@ -1,0 +1,287 @@
+//! Takes what the person enters and what the swarm does, in the order that they come.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Instant;
+
+use korch::journal::Digest;
+use korch::{Busy, Content, Decision, Event, Pause, Run, RunId, Status, Swarm, Thread};
+use tokio::sync::{mpsc, oneshot};
+
+use super::view::View;
+use crate::editor::{Editor, Input, Keyboard};
+use crate::exit::{CommandResult, Exit, Failure};
+use crate::labels::Labels;
+use crate::store::StoreChoice;
+use crate::work::{self, Handle, Message, Work};
+use crate::{interrupt, output, prompt, report};
+
+/// How many turns of a thread are shown when it is taken up again.
+const RECALLED_TURNS: usize = 5;
+
+const HELP: &str = "\
+What you type while the agent works steers it.
+  Ctrl-C   stop the turn; the thread keeps what was said and done
+  Ctrl-D   leave (or /exit)
+  /retry   take the last turn back, and send its message again
+  /undo    take the last turn back; what its tools did stays done
+  /resume  go on with a paused or failed turn
+  /usage   show the thread's tokens and dollars
+  /new     begin another thread
+  //TEXT   send a message that begins with a slash";
+
+type Question = (Pause, oneshot::Sender<Decision>);
+
+pub fn new_thread_id() -> String {
+    Digest::random().to_string()
+}
+
+pub struct Session<'a> {
+    swarm: &'a Swarm,
+    labels: &'a Labels,
+    thread: &'a mut Thread,
+    store: &'a StoreChoice,
+    view: View,
+    /// The work that is shown, and behind it the messages that were sent to steer it.
+    under_way: VecDeque<Handle>,
+    /// The turns that have been shown to their rest, whose events a steering message has too.
+    shown: HashSet<RunId>,
+    asker: mpsc::UnboundedSender<Question>,
+    questions: mpsc::UnboundedReceiver<Question>,
+    /// What was entered while a pause was asked, and is no answer to it.
+    put_off: VecDeque<Input>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        swarm: &'a Swarm,
+        labels: &'a Labels,
+        thread: &'a mut Thread,
+        store: &'a StoreChoice,
+    ) -> Self {
+        let (asker, questions) = mpsc::unbounded_channel();
+        let (under_way, shown, put_off) = Default::default();
+        let view = View::new();
+        Self { swarm, labels, thread, store, view, under_way, shown, asker, questions, put_off }
+    }
+
+    pub async fn converse(mut self, editor: Editor) -> CommandResult {
+        let turns = self.thread.turns(None, RECALLED_TURNS).await?;
+        self.greet();
+        turns.iter().for_each(|turn| self.view.recall(turn));
+        let sent = turns.iter().filter_map(|turn| turn.messages.first());
+        let mut keyboard = editor.open(sent.map(|it| korch::visible(it.text()).into_owned()))?;
+        let exit = tokio::select! {
+            biased;
+            signal = interrupt::requested() => signal,
+            () = self.attend(&mut keyboard) => Exit::Done,
+        };
+        drop(keyboard);
+        // Last first, or a steering message would take up the turn that has just been stopped.
+        while let Some(handle) = self.under_way.pop_back() {
+            let turn = handle.shutdown().await.map_err(Failure::failed)?;
+            if self.under_way.is_empty() {
+                output::note(report::closing_lines(turn.report(), None));
+            }
+        }
+        Ok(exit)
+    }
+
+    fn greet(&self) {
+        output::note(format_args!("Thread {}. /help lists what you can do.", self.thread.id()));
+    }
+
+    /// Returns when the person leaves. An error is shown, and the conversation goes on.
+    async fn attend(&mut self, keyboard: &mut Keyboard) {
+        let mut outcome = self.take_up().await.map(drop);
+        loop {
+            if let Err(failure) = outcome {
+                failure.report();
+            }
+            let input = match self.put_off.pop_front() {
+                Some(input) => input,
+                None => tokio::select! {
+                    biased;
+                    input = keyboard.next() => input,
+                    event = next_event(&mut self.under_way) => {
+                        outcome = self.observe(event).await;
+                        continue;
+                    }
+                    Some(question) = self.questions.recv() => {
+                        self.ask(question, keyboard).await;
+                        outcome = Ok(());
+                        continue;
+                    }
+                },
+            };
+            outcome = match input {
+                Input::Line { text, .. } => self.enter(&text).await,
+                Input::Stop => self.stop().await,
+                Input::Leave => return,
+            };
+        }
+    }
+
+    async fn start(&mut self, work: Work) -> Result<(), Failure> {
+        let asker = self.asker.clone();
+        let work = work.on_pause(move |pause| {
+            let (reply, decision) = oneshot::channel();
+            asker.send((pause, reply)).ok();
+            async move { decision.await.ok() }
+        });
+        if self.under_way.is_empty() {
+            self.shown.clear();
+        }
+        self.under_way.push_back(work.start().await?);
+        Ok(())
+    }
+
+    async fn send(&mut self, content: Content) -> Result<(), Failure> {
+        // A turn that nobody here shows would be told again from its beginning.
+        let waiting = self.thread.unfinished().await?.into_iter().next();
+        let waiting = waiting.filter(|it| it.status == Status::Paused && self.under_way.is_empty());
+        self.start(Work::Message(self.thread.clone(), Message::new(content, Busy::Steer))).await?;
+        if let Some(turn) = waiting.filter(|turn| turn.due_at.is_none()) {
+            self.shown.insert(turn.run_id);
+            output::note("Your message is kept for the turn that waits: /resume asks again.");
+        }
+        Ok(())
+    }
+
+    /// Goes on with what the thread was left at. False if there is nothing.
+    async fn take_up(&mut self) -> Result<bool, Failure> {
+        let work = match self.thread.unfinished().await?.first() {
+            None => return Ok(false),
+            // Only a resume of the run itself asks its pauses again.
+            Some(turn) if turn.status == Status::Paused => self.swarm.resume(&*turn.run_id).into(),
+            Some(_) => Work::Queue(self.thread.clone()),
+        };
+        self.start(work).await.map(|()| true)
+    }
+
+    async fn observe(&mut self, event: Option<Event>) -> Result<(), Failure> {
+        match event {
+            Some(event) if self.shown.contains(&event.run) => {}
+            Some(event) => self.view.show(&event),
+            None => {
+                if let Some(handle) = self.under_way.pop_front() {
+                    self.close(handle.finish().await?).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self, turn: Run) -> Result<(), Failure> {
+        if self.shown.insert(turn.report().run_id.clone()) {
+            self.view.close(turn.report(), self.store);
+        }
+        if self.under_way.is_empty() && !work::left_behind(&turn, self.thread).await?.is_empty() {
+            self.start(Work::Queue(self.thread.clone())).await?;
+        }
+        Ok(())
+    }
+
+    async fn ask(&mut self, (pause, mut reply): Question, keyboard: &mut Keyboard) {
+        if reply.is_closed() {
+            return;
+        }
+        let (answers, mut typed) = mpsc::unbounded_channel();
+        let asked = Instant::now();
+        let mut asking = std::pin::pin!(prompt::ask_on(&pause, &mut typed));
+        let decision = loop {
+            tokio::select! {
+                biased;
+                decision = &mut asking => break decision,
+                () = reply.closed() => break None,
+                input = keyboard.next() => match input {
+                    Input::Line { text, begun } if begun > asked => _ = answers.send(text),
+                    // It was begun before the pause could be seen, so it decides nothing.
+                    Input::Line { .. } => self.put_off.push_back(input),
+                    Input::Stop | Input::Leave => {
+                        self.put_off.push_back(input);
+                        break None;
+                    }
+                },
+            }
+        };
+        if let Some(decision) = decision {
+            reply.send(decision).ok();
+        }
+    }
+
+    async fn stop(&mut self) -> Result<(), Failure> {
+        let cancelled = self.thread.cancel().await?;
+        if self.under_way.is_empty() {
+            output::note(match cancelled[..] {
+                [] => "Nothing is under way. Ctrl-D leaves.",
+                _ => "Stopped. The thread keeps what was said and done.",
+            });
+        }
+        // Only the turn itself has an end to tell of.
+        self.shown.extend(cancelled.into_iter().skip(1));
+        Ok(())
+    }
+
+    async fn enter(&mut self, line: &str) -> Result<(), Failure> {
+        let is_command = |word: &str| word.chars().all(|c| c.is_ascii_alphabetic());
+        match line.trim().strip_prefix('/') {
+            Some(text) if text.starts_with('/') => self.send(text.into()).await,
+            Some(word) if is_command(word) => self.command(word).await,
+            _ if line.trim().is_empty() => Ok(()),
+            _ => self.send(line.into()).await,
+        }
+    }
+
+    async fn command(&mut self, word: &str) -> Result<(), Failure> {
+        match word {
+            "help" => output::note(HELP),
+            "usage" => {
+                let query = korch::store::RunQuery::default().thread(self.thread.id());
+                let usage = self.thread.runs().usage(&query).await?;
+                output::note(report::spent(&usage).as_deref().unwrap_or("Nothing is spent yet."));
+            }
+            "retry" | "undo" | "resume" | "new" if !self.under_way.is_empty() => {
+                return Err(Failure::refused("a turn is under way: Ctrl-C stops it"));
+            }
+            "retry" => {
+                let message = self.rewind().await?;
+                self.send(message).await?;
+            }
+            "undo" => {
+                let message = self.rewind().await?;
+                output::note(format_args!("Taken back: {}", output::brief(&message.text, 100)));
+            }
+            "resume" => self.resume().await?,
+            "new" => {
+                *self.thread = self.labels.thread(self.swarm, &new_thread_id());
+                self.greet();
+            }
+            _ => return Err(Failure::refused(format_args!("there is no /{word}: see /help"))),
+        }
+        Ok(())
+    }
+
+    async fn resume(&mut self) -> Result<(), Failure> {
+        if self.take_up().await? {
+            return Ok(());
+        }
+        let failed = self.thread.latest().await?.filter(|turn| turn.status == Status::Failed);
+        let failed = failed.ok_or_else(|| Failure::refused("no turn is paused or has failed"))?;
+        self.start(self.swarm.resume(&*failed.run_id).into()).await
+    }
+
+    /// Takes the last turn back, and gives its message.
+    async fn rewind(&mut self) -> Result<Content, Failure> {
+        let last = self.thread.turns(None, 1).await?.pop();
+        let last = last.ok_or_else(|| Failure::refused("there is no turn to take back"))?;
+        Ok(self.thread.rewind(&last.report.run_id).await?)
+    }
+}
+
+/// The next event of the work that is shown, or `None` at its end. With no work it never comes.
+async fn next_event(under_way: &mut VecDeque<Handle>) -> Option<Event> {
+    match under_way.front_mut() {
+        Some(handle) => handle.next_event().await,
+        None => std::future::pending().await,
+    }
+}
