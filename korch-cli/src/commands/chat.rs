@@ -60,8 +60,12 @@ impl Chat {
     }
 
     fn again(&self, thread: &str, store: &StoreChoice) -> String {
-        let mut options = vec![format!("--thread={thread}")];
-        options.extend(self.model.iter().map(|model| format!("--model={model}")));
+        let option = |name: &str, value: &str| match value.starts_with('-') {
+            true => vec![format!("{name}={value}")],
+            false => vec![name.into(), value.into()],
+        };
+        let mut options = option("--thread", thread);
+        options.extend(self.model.iter().flat_map(|model| option("--model", model)));
         store.command_with("chat", &options, &[&self.file.to_string_lossy()])
     }
 }

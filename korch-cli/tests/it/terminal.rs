@@ -132,7 +132,7 @@ fn a_chat_is_edited_stopped_and_taken_back() {
     let last = model.requests()[3].to_string();
     assert!(last.contains("earlier") && !last.contains("SLOW") && !last.contains("heard two"));
     terminal.tmux(&["send-keys", "C-d"]);
-    assert!(terminal.shows("exit 0").contains("--thread=t swarm.yaml"));
+    assert!(terminal.shows("exit 0").contains("--thread t swarm.yaml"));
 }
 
 #[test]

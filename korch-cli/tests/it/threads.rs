@@ -118,7 +118,8 @@ fn a_sender_that_is_stopped_leaves_its_message_and_a_thread_can_be_cancelled() {
 
 #[test]
 fn a_failed_run_that_was_followed_is_not_offered_for_a_resume() {
-    let bench = booking("a table", "permissions: {allow: [demo__book]}\nlimits: {max_steps: 1}");
+    let bench = booking("a table", "permissions: {allow: [demo__book]}");
+    bench.write("swarm.yaml", bench.read("swarm.yaml").replace("id: a,", "id: a, max_steps: 1,"));
     bench.korch("run swarm.yaml --run-id r").exits(1).says("resume r");
     bench.korch("run swarm.yaml again --after r").exits(0);
     assert!(!bench.korch("show r").prints("cannot be resumed").stdout.contains("resume r"));
@@ -146,7 +147,7 @@ fn chat(bench: &Bench, input: &str) -> Outcome {
 #[test]
 fn a_piped_chat_sends_line_by_line_up_to_a_pause() {
     let (model, bench) = echo();
-    let said = chat(&bench, "\u{feff}one\r\n\r\ntwo").exits(0).says("chat --thread=t swarm.yaml");
+    let said = chat(&bench, "\u{feff}one\r\n\r\ntwo").exits(0).says("chat --thread t swarm.yaml");
     assert_eq!(said.stdout, "heard one\nheard two\n");
     assert!(model.requests()[1].to_string().contains("heard one"));
 
