@@ -239,3 +239,16 @@ async fn a_signal_ends_the_console() {
     rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
     assert_eq!(site.console.wait().await.unwrap().code(), Some(143));
 }
+
+#[tokio::test]
+async fn a_decision_takes_the_messages_that_were_queued_behind_its_turn() {
+    let site = Site::new(BOOKING).await;
+    for run in ["first", "second"] {
+        let mut send = site.korch(&["run", "swarm.yaml", "go", "--thread", "t", "--run-id", run]);
+        assert_eq!(send.output().await.unwrap().status.code(), Some(3));
+    }
+    let page = site.get("/run?id=second").await;
+    assert!(page.contains("Waits for the earlier turns") && !page.contains("/run/resume"));
+    assert_eq!(site.decide(APPROVE).await.0, 200);
+    site.newest_is(Status::Completed).await;
+}
