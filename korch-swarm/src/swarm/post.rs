@@ -220,6 +220,9 @@ impl Posted {
             lease.release().await;
         }
         watch.wake_all();
+        if let Ok(turn) = &turn {
+            queue.take_leftovers(turn).await;
+        }
         turn
     }
 }

@@ -46,8 +46,6 @@ pub(super) enum Errand {
     Turn,
     /// All up to a turn, with the events of each.
     Thread,
-    /// What their senders have left, until somebody else is found at work.
-    Leftovers,
 }
 
 pub(super) struct Queue {
@@ -58,31 +56,51 @@ pub(super) struct Queue {
     brake: Arc<Brake>,
     /// The latest event that was passed on from another driver.
     relayed: Option<(RunId, usize)>,
+    /// Whether it has resumed a turn that had begun, so that messages may have been left behind it.
+    has_resumed: bool,
 }
 
 impl Queue {
     pub fn new(team: Arc<Team>, mut caller: Caller, errand: Errand, brake: Arc<Brake>) -> Self {
         caller.events = caller.events.map(|events| events.for_one_run());
-        Self { runs: team.thread_runs(), team, caller, errand, brake, relayed: None }
+        Self {
+            runs: team.thread_runs(),
+            team,
+            caller,
+            errand,
+            brake,
+            relayed: None,
+            has_resumed: false,
+        }
     }
 
-    /// Takes the messages that were queued behind a turn which has just been resumed to its end.
-    /// Their senders left when they found it paused.
+    /// Takes the messages that were left behind a turn which has just been resumed to its end.
     pub async fn go_on_after(turn: Run) -> Run {
-        let Some(thread) = turn.report().thread.clone().filter(|_| turn.status().has_ended())
-        else {
-            return turn;
-        };
-        let team = turn.active.team.clone();
-        let mut queue = Self::new(team, turn.caller(), Errand::Leftovers, Arc::default());
-        let driven = match queue.runs.thread(&thread).unfinished().await.map(|mut it| it.pop()) {
-            Ok(Some(last)) => queue.see_through(&last.run_id, &mut None).await.map(drop),
-            other => other.map(drop),
-        };
-        if let Err(error) = driven {
-            tracing::warn!(thread, %error, "the queued messages wait for the next sender");
+        if turn.report().thread.is_some() {
+            let team = turn.active.team.clone();
+            let mut queue = Self::new(team, turn.caller(), Errand::Turn, Arc::default());
+            queue.has_resumed = true;
+            queue.take_leftovers(&turn).await;
         }
         turn
+    }
+
+    /// A sender leaves when it finds a turn paused, so whoever resumes that takes its message. One
+    /// that is held has a sender still.
+    pub async fn take_leftovers(&mut self, turn: &Run) {
+        let is_due = self.has_resumed && turn.status().has_ended();
+        let Some(thread) = turn.report().thread.as_ref().filter(|_| is_due) else { return };
+        self.caller.events = None;
+        let taken = async {
+            let unfinished = self.runs.thread(thread).unfinished().await?;
+            match unfinished.into_iter().rfind(|run| !run.is_held) {
+                Some(last) => self.see_through(&last.run_id, &mut None).await.map(drop),
+                None => Ok(()),
+            }
+        };
+        if let Err(error) = taken.await {
+            tracing::warn!(thread, %error, "the queued messages wait for the next sender");
+        }
     }
 
     /// Returns a turn once it is at rest, or else the paused one that it waits behind. `lease` keeps
@@ -98,15 +116,22 @@ impl Queue {
             let next = self.next_up(turn, lease.is_some()).await?;
             let is_own = next.run_id == *turn;
             if next.is_held && !(is_own && lease.is_some()) {
-                if self.errand == Errand::Leftovers {
-                    break;
-                }
                 if next.status != Status::Queued && self.shows(is_own) {
                     self.relay(&next.run_id).await?;
                 }
             } else if self.is_at_rest(&next).await? {
-                return self.at_rest(&next, is_own).await;
+                // Whoever resumes a paused turn has to find this message without its sender.
+                if next.status == Status::Paused
+                    && let Some(lease) = lease.take()
+                {
+                    lease.release().await;
+                    continue;
+                }
+                if let Some(run) = self.at_rest(&next, is_own).await? {
+                    return Ok(run);
+                }
             } else {
+                self.has_resumed |= !next.is_unstarted;
                 match self.resume(&next.run_id, lease.clone().filter(|_| is_own), is_own).await {
                     Ok(run) if is_own && run.report().taken_by.is_none() => {
                         lease.take();
@@ -217,8 +242,12 @@ impl Queue {
         Ok(())
     }
 
-    async fn at_rest(&mut self, run: &RunSummary, is_own: bool) -> Result<Run, Error> {
+    /// `None` if it has gone on since its summary was read.
+    async fn at_rest(&mut self, run: &RunSummary, is_own: bool) -> Result<Option<Run>, Error> {
         let mut at_rest = self.read(&run.run_id).await?;
+        if at_rest.status() != run.status {
+            return Ok(None);
+        }
         if let Some(taker) = at_rest.report().taken_by.clone() {
             at_rest = self.read(&taker).await?;
         }
@@ -230,7 +259,7 @@ impl Queue {
             Some(events) => events.send(Event::stopped(id, at_rest.status())),
             None => {}
         }
-        Ok(at_rest)
+        Ok(Some(at_rest))
     }
 
     /// A run as the store has it.
