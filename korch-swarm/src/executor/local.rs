@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::maybe_done;
 use korch_core::{Error, ErrorCode, panic_message};
-use korch_journal::{Journal, Record, RunEntry, Status, Stop};
+use korch_journal::{Event, Journal, Record, RunEntry, Status, Stop};
 
 use super::active::{ActiveRun, Executor};
 use super::driver::Driver;
@@ -66,16 +66,31 @@ pub(crate) async fn drive(
         }
     };
     let patience = if stored.is_ok() { LAST_COMMIT } else { Duration::ZERO };
+    let has_failed = stored.is_err();
     if let Err(error) = stored {
         // Only the report tells of it. The store still has the run as it was.
         journal.push(Record::of_run(RunEntry::Stopped(Stop::failed(error).into())));
     }
-    if let Some(lease) = journal.close() {
+    let lease = journal.close();
+    tell_unstored_stop(journal, has_failed);
+    if let Some(lease) = lease {
         tokio::select! {
             biased;
             () = lease.release() => {}
             _ = overdue(interrupt, patience) => {}
         }
+    }
+}
+
+/// Ends the events with a stop where the store has none: it has failed, or the run was cancelled
+/// on an engine, whose workers record no stop.
+fn tell_unstored_stop(journal: &Journal, has_failed: bool) {
+    let state = journal.state();
+    let status = state.status();
+    let is_untold = has_failed || (status == Status::Cancelled && state.stop().is_none());
+    drop(state);
+    if is_untold {
+        journal.emit(|| Event::stopped(journal.id().clone(), status));
     }
 }
 
