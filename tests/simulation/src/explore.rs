@@ -13,8 +13,8 @@ use crate::dice::roll;
 use crate::journal::{Journal, Try};
 use crate::judge::Judge;
 use crate::sights::Tally;
-use crate::store::at_once;
-use crate::trial::{Beginning, Ended, Setting, Trial};
+use crate::store::{Access, Setting, at_once};
+use crate::trial::{Beginning, Ended, Trial};
 use crate::world::{Climate, Mishap, Moment, Person};
 
 const RUN: &str = "run";
@@ -150,7 +150,13 @@ impl Trial {
         ensure(!(had_time && ended.sights.contains("in_doubt")), || {
             "a call that had time to finish was cut off".into()
         })?;
-        if ended.report.status == Status::Cancelled { Ok(()) } else { self.compare(&ended, uncut) }
+        if ended.report.status != Status::Cancelled {
+            return self.compare(&ended, uncut);
+        }
+        if roll((self.world.seed, write)).is_multiple_of(16) {
+            self.follow_up(ended).await.map_err(|why| format!("follow-up: {why}"))?;
+        }
+        Ok(())
     }
 
     /// Makes the world what a crash at this moment of a run would have left.
@@ -231,19 +237,20 @@ impl Trial {
         self.compare(&fork, original)
     }
 
-    /// Goes on twice with the conversations of a run that has completed.
+    /// Goes on twice with the conversations of a run, however it has ended.
     async fn follow_up(&mut self, first: Ended) -> Checked {
         let mut chain = vec![first];
         for run in ["second", "third"] {
             let latest = chain.last().unwrap();
-            if latest.report.status != Status::Completed {
-                break;
-            }
+            self.count(match latest.report.status {
+                Status::Failed => "after_failure",
+                Status::Cancelled => "after_cancellation",
+                _ => "follow_up",
+            });
             let judges = chain.iter().map(|ended| &ended.world.judge);
             let stored: Vec<_> = judges.map(|it| (it.run, &it.journal.records[..])).collect();
             self.begin(latest.world.judge.of_follow_up(run), &stored, 1);
             let ended = self.finish(Beginning::After(latest.world.judge.run)).await?;
-            self.count("follow_up");
             chain.push(ended);
         }
         Ok(())
@@ -288,9 +295,10 @@ fn comparable_report(ended: &Ended) -> Report {
     report
 }
 
-fn name_of(mishap: Mishap) -> &'static str {
+pub fn name_of(mishap: Mishap) -> &'static str {
     match mishap {
         Mishap::WriteFails { .. } => "write_failed",
+        Mishap::Killed { .. } => "killed",
         Mishap::ShutDown { .. } => "shut_down",
         Mishap::Cancelled { .. } => "cancel",
         Mishap::WorkerDies => "worker_died",

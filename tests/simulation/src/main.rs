@@ -23,6 +23,7 @@ mod shared;
 mod sights;
 mod store;
 mod swarms;
+mod threads;
 mod tools;
 mod trial;
 mod views;
@@ -33,9 +34,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use crate::check::Checked;
 use crate::explore::{Choice, Plan, explore};
 use crate::sights::Tally;
-use crate::trial::Setting::{self, Engine, Memory, Sqlite};
+use crate::store::Setting::{self, Engine, Memory, Sqlite};
 use crate::world::Climate::{self, Calm, Rough};
 
 const USUAL_SEEDS: Range<u64> = 0..40;
@@ -49,7 +51,7 @@ const STEPS: &str = "completed failed cancelled round item branch nested handoff
 /// The same for rough runs.
 const DOUBTS: &str = "timeout connection_lost again_with_same_args again_with_other_args \
     again_by_fresh_delegate again_in_later_round again_in_follow_up fork_approved fork_rejected \
-    fork_reused stuck ended_in_grace outlasted_grace reply_cut_off";
+    fork_reused after_failure after_cancellation stuck ended_in_grace outlasted_grace reply_cut_off";
 
 const ENGINE_MISHAPS: &str = "worker_died worker_cut_off worker_stopped job_restarted";
 
@@ -106,8 +108,11 @@ fn nor_is_one_on_an_engine() {
 }
 
 fn plan(climate: Climate, setting: Setting, effort: u64) -> Plan {
-    let times = std::env::var("KORCH_EFFORT").map_or(1, |times| times.parse().unwrap());
-    Plan { climate, setting, choice: Choice::Effort(effort * times) }
+    Plan { climate, setting, choice: Choice::Effort(scaled(effort)) }
+}
+
+fn scaled(effort: u64) -> u64 {
+    effort * std::env::var("KORCH_EFFORT").map_or(1, |times| times.parse().unwrap())
 }
 
 fn chosen_seeds() -> Range<u64> {
@@ -125,7 +130,10 @@ fn more_seeds(times: u64) -> Range<u64> {
 
 /// Simulates, and checks that the runs came across these things, unless few seeds were chosen.
 fn expect(sights: &[&str], seeds: Range<u64>, plan: Plan) -> Tally {
-    let total = simulate(seeds, plan);
+    expect_in(sights, simulate(seeds, plan))
+}
+
+fn expect_in(sights: &[&str], total: Tally) -> Tally {
     if chosen_seeds().count() >= USUAL_SEEDS.count() {
         let sights = sights.iter().flat_map(|names| names.split_whitespace());
         let missed: Vec<_> = sights.filter(|what| !total.contains_key(what)).collect();
@@ -135,13 +143,21 @@ fn expect(sights: &[&str], seeds: Range<u64>, plan: Plan) -> Tally {
 }
 
 fn simulate(seeds: Range<u64>, plan: Plan) -> Tally {
+    for_each_seed(&format!("{plan:?}"), seeds, async |seed| explore(seed, plan).await)
+}
+
+fn for_each_seed(
+    title: &str,
+    seeds: Range<u64>,
+    explore: impl AsyncFn(u64) -> Checked<Tally> + Sync,
+) -> Tally {
     let next = AtomicU64::new(seeds.start);
     let (total, faults) = (Mutex::new(Tally::new()), Mutex::new(Vec::new()));
     let work = || {
         while let Some(seed) = Some(next.fetch_add(1, Relaxed)).filter(|seed| *seed < seeds.end) {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let runtime = runtime.event_interval(1).enable_time().start_paused(true);
-            match runtime.build().unwrap().block_on(explore(seed, plan)) {
+            match runtime.build().unwrap().block_on(explore(seed)) {
                 Ok(tally) => {
                     for (what, count) in tally {
                         *total.lock().entry(what).or_default() += count;
@@ -158,7 +174,7 @@ fn simulate(seeds: Range<u64>, plan: Plan) -> Tally {
     });
 
     let (total, faults) = (total.into_inner(), faults.into_inner());
-    println!("{plan:?}, seeds {seeds:?}: {total:?}");
+    println!("{title}, seeds {seeds:?}: {total:?}");
     assert!(faults.is_empty(), "{} seeds failed:\n{}", faults.len(), faults.join("\n"));
     total
 }

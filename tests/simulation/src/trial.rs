@@ -1,42 +1,30 @@
 //! Takes one run to its end, whatever befalls it, and checks all that needs no other run.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use korch_core::{Error, ErrorCode};
-use korch_journal::store::{MemoryStore, RunQuery, Runs, Store};
+use korch_journal::store::Runs;
 use korch_journal::{Entry, Record, Recording, Repeat, Report, RunEntry, Status, StepEntry};
-use korch_sqlite::SqliteStore;
 use korch_swarm::{Launch, Run, Swarm, SwarmBuilder};
 use korch_temporal::dispatch::Dispatch;
-use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::cast::Trouble;
 use crate::check::{Checked, ensure, same, same_list};
 use crate::engine::Fleet;
 use crate::judge::Judge;
-use crate::shared::SharedMemory;
 use crate::sights::{Tally, sights};
-use crate::store::at_once;
+use crate::store::{Setting, Stores, Through, at_once};
 use crate::swarms;
 use crate::views::{self, Heard};
 use crate::world::{Climate, Mishap, Person, State, World};
 
 /// On the simulation's clock, which leaps whenever all are waiting.
-const HANG: Duration = Duration::from_secs(3600);
+pub const HANG: Duration = Duration::from_secs(3600);
 
 /// How long a side effect has to end once its run is cancelled.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
-
-/// Where a run is kept, and who carries it out.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Setting {
-    Memory,
-    Sqlite,
-    Engine,
-}
 
 /// How a run comes to be, if the store does not have it.
 #[derive(Clone, Copy)]
@@ -60,7 +48,7 @@ pub struct Trial {
     pub tally: Tally,
     builder: SwarmBuilder,
     swarm: Swarm,
-    sqlite: Option<(Arc<dyn Store>, TempDir)>,
+    stores: Stores,
 }
 
 /// One run on its way.
@@ -78,8 +66,8 @@ impl Trial {
     pub fn new(seed: u64, climate: Climate, setting: Setting) -> Self {
         let world = World::new(seed, climate);
         let builder = swarms::draw(&world);
-        let swarm = builder.clone().store(world.clone()).build().unwrap();
-        Self { world, setting, tally: Tally::new(), builder, swarm, sqlite: None }
+        let swarm = builder.clone().store(Through(world.clone())).build().unwrap();
+        Self { world, setting, tally: Tally::new(), builder, swarm, stores: Stores::default() }
     }
 
     pub fn count(&mut self, what: &'static str) {
@@ -88,7 +76,7 @@ impl Trial {
 
     /// Makes a new world, whose store has these runs alone.
     pub fn begin(&mut self, judge: Judge, stored: &[(&str, &[Record])], timing: u64) {
-        let store = self.empty_store();
+        let store = self.stores.empty(self.setting);
         for (run, records) in stored {
             at_once(at_once(store.create(run, records.to_vec())).unwrap().release());
         }
@@ -96,23 +84,6 @@ impl Trial {
         let is_rough = self.world.climate == Climate::Rough;
         let person = if is_rough { Person::DoesAnything } else { Person::Approves };
         *self.world.state() = State { store, judge, timing, outage, person, ..State::default() };
-    }
-
-    fn empty_store(&mut self) -> Arc<dyn Store> {
-        match self.setting {
-            Setting::Memory => Arc::new(MemoryStore::new()),
-            Setting::Engine => Arc::new(SharedMemory::default()),
-            Setting::Sqlite => {
-                let (store, _) = self.sqlite.get_or_insert_with(|| {
-                    let folder = TempDir::new().unwrap();
-                    (Arc::new(SqliteStore::open(folder.path().join("runs.db")).unwrap()), folder)
-                });
-                for run in at_once(store.list(&RunQuery::default())).unwrap() {
-                    at_once(store.delete(&[run.run_id])).unwrap();
-                }
-                store.clone()
-            }
-        }
     }
 
     /// Resumes and decides until the run has ended.

@@ -66,6 +66,10 @@ pub enum Mishap {
     WriteFails {
         lands: bool,
     },
+    /// The process that writes is killed, while others go on.
+    Killed {
+        lands: bool,
+    },
     ShutDown {
         grace: Duration,
     },
