@@ -10,3 +10,4 @@ mod limits;
 mod runs;
 mod side_effects;
 mod support;
+mod threads;
