@@ -12,7 +12,7 @@ use crate::channel::EventSender;
 use crate::event::Event;
 use crate::feed::Publisher;
 use crate::pause::Decision;
-use crate::record::{Record, RunEntry};
+use crate::record::{Entry, Record, RunEntry};
 use crate::recording::Recording;
 use crate::state::{IndexChange, RunState};
 use crate::status::Status;
@@ -40,6 +40,20 @@ struct Memory {
     position: usize,
     /// The records that follow them once they are stored.
     unstored: Vec<(Record, Option<Box<Event>>)>,
+}
+
+impl Memory {
+    /// The event of a cancellation that the store has before the unstored records. It changes what
+    /// a stop among them says, so their events are made again, as a reader of the store makes them.
+    fn retell_after(&mut self, cancelled: &Record) -> Option<Box<Event>> {
+        let mut state = RunState::new(self.state.summary().run_id.as_str());
+        self.records.iter().for_each(|record| state.apply(record));
+        let first = state.observe(cancelled).event.map(Box::new);
+        for (record, event) in &mut self.unstored {
+            *event = state.observe(record).event.map(Box::new);
+        }
+        first
+    }
 }
 
 struct Link {
@@ -282,7 +296,11 @@ impl Journal {
         if let Some(link) = &self.link {
             record.mask_decision(link.runs.secrets());
         }
-        let event = self.apply(memory, &record);
+        let mut event = self.apply(memory, &record);
+        let overtakes = !memory.unstored.is_empty() && self.has_listener();
+        if overtakes && matches!(record.entry, Entry::Run(RunEntry::Cancelled)) {
+            event = memory.retell_after(&record);
+        }
         self.place(memory, record, event);
         self.delivered.notify_waiters();
     }
