@@ -136,6 +136,7 @@ impl Chat {
 
     /// Decides what is left. Only what was cut off or abandoned may need a resume.
     async fn settle(&self) -> Checked {
+        let mut has_last_word = true;
         loop {
             let mut waited = Duration::ZERO;
             let next = loop {
@@ -148,6 +149,10 @@ impl Chat {
                 sleep(wait).await;
                 waited += wait;
             };
+            if next.status == Status::Paused && std::mem::take(&mut has_last_word) {
+                self.steer_past_the_queue().await?;
+                continue;
+            }
             if self.decide("last").await? {
                 continue;
             }

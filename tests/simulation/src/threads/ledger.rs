@@ -114,6 +114,10 @@ impl Ledger {
         if self.taken.contains_key(run.id()) {
             return same("agent of a message that was taken before", run.first_agent(), None);
         }
+        let mut failed = self.runs.iter().filter(|it| it.summary.status == Status::Failed);
+        ensure(run.first_agent().is_none() || failed.all(|it| it.summary.is_followed), || {
+            "a failed turn before it can still be resumed".into()
+        })?;
         let agent = self.conversation.agent();
         match run.first_agent() {
             Some(first) => same("first agent", first, agent)?,

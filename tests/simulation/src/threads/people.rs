@@ -55,6 +55,13 @@ impl Chat {
         try_join_all((0..times).map(|_| self.send(id, id, busy))).await.map(drop)
     }
 
+    /// Leaves a message behind a paused turn, and steers that turn as it is decided. No sender
+    /// comes after that to take what has been left.
+    pub async fn steer_past_the_queue(&self) -> Checked {
+        self.send("y", "y", Busy::Queue).await?;
+        tokio::try_join!(self.decide("y"), self.send("z", "z", Busy::Steer)).map(drop)
+    }
+
     /// `None` if the request was cut off, or refused in one of these ways.
     fn allow<T>(&self, done: Option<Result<T, Error>>, codes: &[ErrorCode]) -> Checked<Option<T>> {
         match done.transpose() {
