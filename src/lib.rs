@@ -14,16 +14,16 @@ pub use korch_core::{
     Delta, DeltaSink, DuplicateTool, Error, ErrorCode, FakeCall, FieldFilter, Finish, Hints,
     HumanDuration, Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message,
     ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price,
-    Progress, ProviderToolUse, Question, Reasoning, Registry, Reply, ReplyPart, Response, RunId,
-    RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest, ToolCall,
-    ToolError, ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Usage, UsageSink,
-    async_trait, mask_credentials, mask_settings, parse_json, places, visible,
+    Progress, ProviderToolUse, Question, Reasoning, Reconciled, Registry, Reply, ReplyPart,
+    Response, RunId, RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest,
+    ToolCall, ToolError, ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Usage,
+    UsageSink, async_trait, mask_credentials, mask_settings, parse_json, places, visible,
 };
 pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};
 pub use korch_journal::{
-    Decision, EarlierCall, Event, EventKind, Events, Pause, PauseKind, Recording, Report, Status,
-    StoredThread, Subscription, Turn,
+    Decision, EarlierCall, Event, EventKind, Events, Handled, Pause, PauseKind, Recording, Report,
+    ReportedDecision, Signed, Status, StoredThread, Subscription, Turn,
 };
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;
@@ -36,8 +36,8 @@ pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
     Agent, AgentSpec, Branch, BuildError, Busy, CallView, Cx, FnAgent, Hook, HookResult, Input,
     Launch, Limits, OnError, OutputView, Permissions, Place, Prompt, RequestView, ResultView, Rule,
-    Run, RunHandle, Sending, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle, Unmatched,
-    Verdict, WorkerAgent, executor,
+    Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle,
+    Unmatched, Verdict, WorkerAgent, executor,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;
@@ -73,8 +73,8 @@ pub mod prelude {
     pub use crate::mcp::{FakeSession, McpClient, McpServerConfig};
     pub use crate::{
         Agent, AgentSpec, Busy, CallContext, Connector, Cx, Decision, ErrorCode, Event, EventKind,
-        FakeCall, FnAgent, Input, Json, Limits, MemoryStore, OnError, Pause, PauseKind, Recording,
-        Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder, Thread,
-        ToolError, ToolOutput, Verdict, WorkerAgent, async_trait,
+        FakeCall, FnAgent, Input, Json, Limits, MemoryStore, OnError, Pause, PauseKind, Reconciled,
+        Recording, Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder,
+        Thread, ToolError, ToolOutput, Verdict, WorkerAgent, async_trait,
     };
 }

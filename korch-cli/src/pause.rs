@@ -148,7 +148,7 @@ pub fn decided(pause: &Pause, decision: &Decision) -> &'static str {
 /// The decisions that people took on a step, oldest first.
 pub fn decisions_on<'a>(state: &'a RunState, key: &StepKey) -> Vec<(&'a Pause, &'a Decision)> {
     let decided = state.pauses_of(key).filter_map(|it| match &it.resolution {
-        Some((Resolution::Decided(decision), _)) => Some((&*it.pause, &**decision)),
+        Some((Resolution::Decided(decided), _)) => Some((&*it.pause, &decided.decision)),
         _ => None,
     });
     decided.collect()

@@ -57,6 +57,12 @@ impl CallContext {
         self.0.host.idempotency_key()
     }
 
+    /// The key with which anybody can give this call's result, with `Runs::give_result`, once it has
+    /// ended as [pending](crate::ToolOutput::pending). Outside a run there is none.
+    pub fn result_key(&self) -> Option<String> {
+        Some(format!("{}@{}", self.idempotency_key()?, self.run_id()))
+    }
+
     /// The value of this type that the caller gave the run with `.with(value)`.
     pub fn get<T: Any>(&self) -> Option<&T> {
         self.0.host.values()?.get()

@@ -67,6 +67,8 @@ codes! {
     PauseNotFound = "PAUSE_NOT_FOUND",
     /// The pause has had its one decision.
     AlreadyDecided = "ALREADY_DECIDED",
+    /// The time to decide the pause is up.
+    PauseExpired = "PAUSE_EXPIRED",
     /// The swarm, recording or request has a mistake, which the message names.
     Invalid = "INVALID",
 }
@@ -79,6 +81,7 @@ impl ErrorCode {
             Self::ToolAccessDenied => 403,
             Self::RunNotFound | Self::PauseNotFound => 404,
             Self::RunBusy | Self::RunExists | Self::RunCancelled | Self::AlreadyDecided => 409,
+            Self::PauseExpired => 410,
             Self::LimitReached => 429,
             _ => 500,
         }

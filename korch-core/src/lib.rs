@@ -31,7 +31,7 @@ pub use arguments::Arguments;
 pub use async_trait::async_trait;
 pub use call_context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
 pub use code::ErrorCode;
-pub use connector::{Connector, Hints, ToolProvider, ToolSpec};
+pub use connector::{Connector, Hints, Reconciled, ToolProvider, ToolSpec};
 pub use context::Context;
 pub use duration::{HumanDuration, InvalidDuration};
 pub use error::Error;

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use korch_core::{Content, Error, Notice, Reply, RunId, ToolResult};
+use korch_core::{Content, Error, Notice, PauseId, Reply, RunId, ToolResult};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::decision::Decision;
 use crate::path::Path;
 use crate::pause::Pause;
 use crate::status::Status;
@@ -105,10 +106,19 @@ pub enum EventKind {
         /// What the model reads.
         result: Arc<ToolResult>,
     },
-    /// Something waits for a person. The pause is in the store by now.
+    /// Something waits. The pause is in the store by now.
     Paused {
         /// The pause.
         pause: Arc<Pause>,
+    },
+    /// A pause has ended.
+    PauseEnded {
+        /// Its id.
+        pause: PauseId,
+        /// What was decided. There is none if a signal or its time ended it, or it was withdrawn.
+        decision: Option<Decision>,
+        /// Who decided.
+        by: Option<String>,
     },
     /// Something that the report will warn of.
     Warning {

@@ -12,6 +12,9 @@ use crate::record::{Entry, Fork, Origin, Record, RunEntry};
 use crate::recording::Recording;
 use crate::state::{EffectPhase, RunState, StepState, ToolPhase};
 
+/// The label of a fork of a turn. Its value is the id of that thread.
+pub(crate) const FORKED_FROM_THREAD: &str = "forked_from_thread";
+
 impl Recording {
     /// The beginning of a new run that has this one's steps up to and including that number.
     ///
@@ -47,8 +50,16 @@ impl Recording {
         };
         let mut fork = Self::begin(run_id, origin.into());
         fork.extend(copied.cloned());
+        // So that deleting the thread finds every run that holds its words.
+        fork.extend(self.origin().thread.as_ref().map(|thread| {
+            let label = [(FORKED_FROM_THREAD.into(), thread.id.to_string())];
+            Record::of_run(RunEntry::Labelled(Arc::new(label.into())))
+        }));
         let side_effects = self.side_effects_after(&fork.state());
-        fork.extend([Record::of_run(RunEntry::Forked(Arc::new(Fork { side_effects })))]);
+        fork.extend([Record::of_run(RunEntry::Forked(Arc::new(Fork {
+            side_effects,
+            is_news: false,
+        })))]);
         Ok(fork)
     }
 
@@ -58,8 +69,9 @@ impl Recording {
         let afresh = self.fork(self.run_id().clone(), *step).ok()?.state();
         let news = afresh.forked_with().filter(|call| !fork.knows_forked(call));
         let side_effects: Vec<_> = news.cloned().collect();
-        (!side_effects.is_empty())
-            .then(|| Record::of_run(RunEntry::Forked(Arc::new(Fork { side_effects }))))
+        (!side_effects.is_empty()).then(|| {
+            Record::of_run(RunEntry::Forked(Arc::new(Fork { side_effects, is_news: true })))
+        })
     }
 
     /// How many records there are up to the end of a step. Step 0 ends before any agent starts.

@@ -45,10 +45,9 @@ impl History {
         for record in run.into_records() {
             state.apply(&record);
         }
-        let dropped = |it: &Inheritance| it.transcripts().map(Transcript::dropped).sum::<usize>();
-        let dropped_before = state.inheritance().map_or(0, |it| dropped(it));
+        let dropped_before = state.inheritance().map_or(0, |it| it.dropped());
         self.inheritance = state.into_inheritance().into();
-        self.dropped += dropped(&self.inheritance).saturating_sub(dropped_before);
+        self.dropped += self.inheritance.dropped().saturating_sub(dropped_before);
         self
     }
 

@@ -6,17 +6,19 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use korch_core::{Error, ErrorCode, RunId, Secrets};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::channel::EventSender;
+use crate::decision::{Decision, Signed};
 use crate::event::Event;
 use crate::feed::Publisher;
-use crate::pause::Decision;
 use crate::record::{Entry, Record, RunEntry};
 use crate::recording::Recording;
 use crate::state::{IndexChange, RunState};
 use crate::status::Status;
-use crate::store::{Delivered, Lease, Refusal, Runs, Watch};
+use crate::store::{Delivered, Lease, Refusal, Runs, Watch, decision_record, signal_record};
+use crate::time::timer_now;
 
 /// A run's records and state in memory, and the one writer to its store.
 ///
@@ -294,7 +296,7 @@ impl Journal {
     /// Takes in a record that another writer has stored.
     fn take_foreign(&self, memory: &mut Memory, mut record: Record) {
         if let Some(link) = &self.link {
-            record.mask_decision(link.runs.secrets());
+            record.mask_delivered(link.runs.secrets());
         }
         let mut event = self.apply(memory, &record);
         let overtakes = !memory.unstored.is_empty() && self.has_listener();
@@ -348,6 +350,11 @@ impl Journal {
         }
     }
 
+    /// Has each [`until`](Self::until) look again.
+    pub fn wake_waiters(&self) {
+        self.delivered.notify_waiters();
+    }
+
     /// Decides a pause of the run. With a store, the state has the decision after the next
     /// [`catch_up`](Self::catch_up).
     ///
@@ -356,12 +363,54 @@ impl Journal {
     pub async fn decide(
         &self,
         pause: &str,
-        decision: Decision,
+        signed: Signed,
         secrets: &Secrets,
     ) -> Result<(), Error> {
+        if let Some(runs) = self.runs() {
+            return runs.clone().masking(secrets.clone()).decide(&self.id, pause, signed).await;
+        }
         let found = self.state().pause(pause).map(|it| it.pause.clone());
         let pause = found.ok_or_else(|| Refusal::NoSuchPause(pause).of(&self.id))?;
-        self.deliver(Runs::decision_record(&pause, decision, secrets)?).await
+        self.deliver(decision_record(&pause, signed.clone(), secrets)?).await?;
+        if signed.decision == Decision::ApproveAlways {
+            let open: Vec<_> = self.state().open_pauses(true).map(|it| it.pause.clone()).collect();
+            let approval = Signed { decision: Decision::Approve, ..signed };
+            for alike in open.iter().filter(|it| it.grant() == pause.grant()) {
+                if let Ok(record) = decision_record(alike, approval.clone(), secrets) {
+                    self.deliver(record).await.ok();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the run a signal, with or without a store.
+    ///
+    /// # Errors
+    /// As [`Runs::signal`].
+    pub async fn signal(&self, name: &str, value: Value, secrets: &Secrets) -> Result<(), Error> {
+        self.deliver(signal_record(name, value, secrets)?).await
+    }
+
+    /// Ends each pause whose signal or time has come. That goes through the inbox as a decision
+    /// does, so of all that could end a pause the store takes one.
+    ///
+    /// # Errors
+    /// Those of the store.
+    pub async fn ring_alarms(&self) -> Result<(), Error> {
+        let mut last = None;
+        loop {
+            let due = self.state().due_alarm(timer_now());
+            let Some(record) = due.filter(|it| Some(&it.entry) != last.as_ref()) else {
+                return Ok(());
+            };
+            last = Some(record.entry.clone());
+            self.commit().await?;
+            match self.deliver(record).await {
+                Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
+                _ => self.catch_up().await?,
+            };
+        }
     }
 
     /// Ends the run for good, as [`Runs::cancel`] does.

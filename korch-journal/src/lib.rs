@@ -7,6 +7,7 @@
 
 mod backlog;
 mod channel;
+mod decision;
 mod digest;
 mod event;
 mod export;
@@ -26,20 +27,22 @@ mod status;
 pub mod store;
 mod subscription;
 mod thread;
+mod time;
 mod transcript;
 
 pub use channel::{EventSender, Events};
+pub use decision::{Decided, Decision, Grant, Handled, ReportedDecision, Signed};
 pub use digest::Digest;
 pub use event::{Event, EventKind};
 pub use history::History;
 pub use journal::Journal;
 pub use path::{Path, StepKey};
-pub use pause::{Decision, EarlierCall, Pause, PauseKind};
+pub use pause::{EarlierCall, Pause, PauseKind};
 pub use record::{
     AgentEntry, CallEffects, CallSource, Definition, EffectEntry, Ending, Entry, Fork, InThread,
     Inheritance, InheritedConversation, MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry,
-    Purpose, Record, Repeat, RunEntry, Steer, StepEntry, Stop, Succession, ToolEntry, ToolOutcome,
-    WaitEntry, WaitFor, now,
+    Purpose, Receipt, Record, Repeat, RunEntry, Signal, Steer, StepEntry, Stop, Succession,
+    ToolEntry, ToolOutcome, WaitEntry, WaitFor,
 };
 pub use recording::Recording;
 pub use report::Report;
@@ -48,6 +51,7 @@ pub use state::{Change, RunState, SharedContent, Step, StepKind};
 pub use status::Status;
 pub use subscription::Subscription;
 pub use thread::{StoredThread, Turn};
+pub use time::{now, timer_now};
 pub use transcript::{Edit, Transcript};
 
 /// The version of the format of records, in stores and in exports alike.

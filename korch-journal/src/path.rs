@@ -4,6 +4,8 @@ use std::fmt;
 use ecow::{EcoString, eco_format};
 use serde::{Deserialize, Serialize};
 
+use crate::digest::Digest;
+
 /// Names one conversation of a run.
 ///
 /// | Path | Is |
@@ -119,9 +121,11 @@ impl Path {
         self.0.split('/').map(without_round).collect::<Vec<_>>().join("/")
     }
 
-    /// The same place under another top-level agent.
-    pub(crate) fn with_root_agent(&self, agent: &str) -> Self {
-        Self(eco_format!("{agent}{}", &self.0[self.root_agent().len()..]))
+    /// The same place under another agent, if this lies under the first.
+    pub(crate) fn moved(&self, from: &Self, to: &Self) -> Option<Self> {
+        let rest = self.0.strip_prefix(from.as_str())?;
+        (rest.is_empty() || rest.starts_with(Self::RESERVED))
+            .then(|| Self(eco_format!("{to}{rest}")))
     }
 
     /// The path of an item of this round.
@@ -186,6 +190,11 @@ impl StepKey {
     /// The number of the step in which hooks see an agent's output. It is past all others, so
     /// hooks can come and go between resumes.
     pub const OUTPUT: u32 = u32::MAX;
+
+    /// The idempotency key of this step in the run of this [nonce](crate::Origin::nonce).
+    pub fn idempotency_key(&self, nonce: Digest) -> String {
+        format!("{nonce}-{}", Digest::of(self))
+    }
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
 use std::fmt;
 
 use korch_core::{
-    Error, ErrorCode, FieldFilter, Match, PauseId, RunId, Schema, Secrets, ToolSpec, check_depth,
-    parse_json,
+    Error, ErrorCode, FieldFilter, Match, PauseId, RunId, Schema, ToolSpec, check_depth, parse_json,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::decision::{Decision, Grant};
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
+use crate::time::timer_now;
 
 const MAX_DECISION_BYTES: usize = 16 << 20;
 
-/// Something that waits for a person. It is data: it can be decided now, or next week by another
-/// process. It takes exactly one [`Decision`].
+/// Something that waits: for a person, a time or a signal. It is data: it can be decided now, or
+/// next week by another process. It ends once, by a [`Decision`], by its signal or by its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pause {
@@ -41,6 +42,18 @@ pub struct Pause {
     /// How to let such calls run unasked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
+    /// Whether [`Decision::ApproveAlways`] applies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_allow: bool,
+    /// When it ends by itself, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<u64>,
+    /// The name of the signal that ends it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<String>,
+    /// That signal's place among the run's signals of its name, from 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub signal_number: usize,
     /// The earlier calls that this one may repeat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<EarlierCall>,
@@ -63,6 +76,10 @@ pub struct Pause {
     pub step: u32,
 }
 
+fn is_zero(number: &usize) -> bool {
+    *number == 0
+}
+
 /// A side effect that a later call may repeat: one in doubt, or one that a fork's original made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -79,6 +96,9 @@ pub struct EarlierCall {
     /// What came of it, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,
+    /// The idempotency key of a call in doubt, by which its tool can look it up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
     /// The run that made it, if that is another one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunId>,
@@ -108,6 +128,12 @@ pub enum PauseKind {
     InDoubt,
     /// An agent or a tool has a question.
     Question,
+    /// The agent sleeps [until](Pause::until) a time.
+    Timer,
+    /// The agent waits for a [signal](Pause::signal).
+    Signal,
+    /// A call has been made, and its result comes later.
+    Pending,
 }
 
 impl fmt::Display for PauseKind {
@@ -117,38 +143,10 @@ impl fmt::Display for PauseKind {
             Self::Review => "review",
             Self::InDoubt => "in_doubt",
             Self::Question => "question",
+            Self::Timer => "timer",
+            Self::Signal => "signal",
+            Self::Pending => "pending",
         })
-    }
-}
-
-/// What a person says to a [`Pause`].
-///
-/// In JSON: `"approve"`, `{"approve_with": {…}}`, `{"reject": "why"}`, `{"answer": "text"}` or
-/// `"reuse"`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Decision {
-    /// Run the call, or pass the result on.
-    Approve,
-    /// Run the call with these arguments instead. They are checked like the model's.
-    ApproveWith(Value),
-    /// No, for this reason, which may be empty.
-    Reject(String),
-    /// This text is the answer, or the result. A call that waits does not run.
-    Answer(String),
-    /// The [earlier result](Pause::earlier_result) is the result, and the call does not run. It is
-    /// recorded as that answer.
-    Reuse,
-}
-
-impl Decision {
-    pub(crate) fn mask(&mut self, secrets: &Secrets) {
-        match self {
-            Self::Approve | Self::Reuse => {}
-            Self::ApproveWith(args) => secrets.mask_value(args),
-            Self::Reject(text) | Self::Answer(text) => secrets.mask_string(text),
-        }
     }
 }
 
@@ -171,6 +169,10 @@ impl Pause {
             question: None,
             reason: None,
             advice: None,
+            can_allow: false,
+            until: None,
+            signal: None,
+            signal_number: 0,
             earlier: Vec::new(),
             denied: Vec::new(),
             fingerprint: None,
@@ -184,6 +186,26 @@ impl Pause {
     /// The step that waits.
     pub fn key(&self) -> StepKey {
         StepKey(self.path.clone(), self.step)
+    }
+
+    /// Whether it is a person that it waits for.
+    pub fn needs_person(&self) -> bool {
+        !matches!(self.kind, PauseKind::Timer | PauseKind::Signal | PauseKind::Pending)
+    }
+
+    /// Whether a time or a signal can end it.
+    pub fn has_alarm(&self) -> bool {
+        self.until.is_some() || self.signal.is_some()
+    }
+
+    pub(crate) fn is_about_doubt(&self) -> bool {
+        self.kind == PauseKind::InDoubt
+    }
+
+    /// What [`Decision::ApproveAlways`] would allow, if it applies.
+    pub fn grant(&self) -> Option<Grant> {
+        let tool = self.tool.clone().filter(|_| self.can_allow)?;
+        Some(Grant { tool, shown: Digest::of(&(&self.schema, self.fingerprint)) })
     }
 
     /// Whether [`Decision::ApproveWith`] applies.
@@ -201,18 +223,35 @@ impl Pause {
     ///
     /// # Errors
     /// `INVALID`; `TOOL_INVALID_ARGUMENTS` or `TOOL_ACCESS_DENIED` for arguments that the tool's
-    /// schema or a `deny` rule refuses.
+    /// schema or a `deny` rule refuses; `PAUSE_EXPIRED` once its time is up.
     pub fn check(&self, decision: Decision) -> Result<Decision, Error> {
         let bytes = match &decision {
-            Decision::Approve | Decision::Reuse => 0,
+            Decision::Approve | Decision::ApproveAlways | Decision::Reuse => 0,
             Decision::ApproveWith(args) => args.to_string().len(),
             Decision::Reject(text) | Decision::Answer(text) => text.len(),
         };
         Error::check_size("the decision", bytes, MAX_DECISION_BYTES)?;
+        if matches!(self.kind, PauseKind::Timer | PauseKind::Signal) {
+            return Err(Error::invalid(format!("a {} takes no decision", self.kind)));
+        }
+        if self.until.is_some_and(|until| until <= timer_now()) {
+            let why = format!("the time to decide pause {} is up", self.id);
+            return Err(Error::new(ErrorCode::PauseExpired, why));
+        }
+        let is_approval = matches!(
+            decision,
+            Decision::Approve | Decision::ApproveAlways | Decision::ApproveWith(_)
+        );
         match decision {
-            Decision::Approve | Decision::ApproveWith(_) if self.kind == PauseKind::Question => {
+            _ if is_approval && self.kind == PauseKind::Question => {
                 Err(Error::invalid("a question cannot be approved: answer or reject it"))
             }
+            _ if is_approval && self.kind == PauseKind::Pending => {
+                Err(Error::invalid("the call has been made: answer with its result, or reject it"))
+            }
+            Decision::ApproveAlways if !self.can_allow => Err(Error::invalid(
+                "this pause can be approved only once: neither an `ask` rule nor a tool's hints alone raised it",
+            )),
             Decision::ApproveWith(args) => self.check_arguments(args).map(Decision::ApproveWith),
             Decision::Reuse => match self.earlier_result() {
                 Some(result) => Ok(Decision::Answer(result.into())),
@@ -224,7 +263,7 @@ impl Pause {
                 }
                 _ => Ok(Decision::Answer(text)),
             },
-            Decision::Approve | Decision::Reject(_) => Ok(decision),
+            Decision::Approve | Decision::ApproveAlways | Decision::Reject(_) => Ok(decision),
         }
     }
 

@@ -89,7 +89,7 @@ impl Recording {
     #[must_use]
     pub fn masking(mut self, secrets: &Secrets) -> Self {
         for record in &mut self.records {
-            record.mask_decision(secrets);
+            record.mask_delivered(secrets);
         }
         self
     }

@@ -6,13 +6,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::decision::ReportedDecision;
 use crate::path::Path;
 use crate::pause::{EarlierCall, Pause};
 use crate::shape::Shape;
 use crate::state::RunState;
 use crate::status::Status;
 
-/// What a run has come to. It does not depend on timing.
+/// What a run has come to. But for its decisions, it does not depend on timing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -33,6 +34,9 @@ pub struct Report {
     pub outputs: Map<String, Value>,
     /// The undecided pauses, in the order of their agents and calls.
     pub pauses: Vec<Pause>,
+    /// Who decided what and when, in that order.
+    #[serde(default)]
+    pub decisions: Vec<ReportedDecision>,
     /// The side effects that began and have no known end, until a person settles them.
     #[serde(default)]
     pub in_doubt: Vec<EarlierCall>,
@@ -101,6 +105,7 @@ impl RunState {
             answer,
             outputs: agents.filter_map(|agent| labelled(&agent.id)).collect(),
             pauses,
+            decisions: self.decisions().collect(),
             in_doubt,
             warnings: warnings.into_iter().map(|(_, text)| text.to_string()).collect(),
             error: self.stop().and_then(|stop| stop.error.clone()),

@@ -14,7 +14,7 @@ pub enum Status {
     Running,
     /// Its process ended in the middle. It can be resumed.
     Interrupted,
-    /// Nothing can go on until a person decides.
+    /// Nothing can go on until a person decides, or a time or a signal comes.
     Paused,
     /// It has its answer.
     Completed,

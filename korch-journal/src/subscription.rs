@@ -142,7 +142,8 @@ impl Subscriber {
         let event = self.state.observe(record).event;
         self.told = match event.as_ref().map(|event| &event.kind) {
             Some(EventKind::RunStopped { status }) => Some(*status),
-            _ => self.told.filter(|_| self.state.status() != Status::Running),
+            Some(_) => None,
+            None => self.told.filter(|_| self.state.status() != Status::Running),
         };
         event.filter(|_| seq >= self.first).map(|event| Event { seq: Some(seq), ..event })
     }
@@ -163,7 +164,7 @@ impl Subscriber {
         Ok((!may_go_on).then_some(run.status))
     }
 
-    /// A driver that dies records no stop.
+    /// A driver that dies records no stop, and a decision can come after one.
     fn last_event(&mut self, status: Status) -> Option<Event> {
         let is_told = self.told.replace(status) == Some(status);
         (!is_told).then(|| Event::stopped(self.state.summary().run_id.clone(), status))

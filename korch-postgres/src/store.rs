@@ -124,7 +124,10 @@ impl PostgresStore {
 
         let mut batch = Batch::default();
         batch.push(record, true)?;
-        if closes.is_some() && run.ticket.is_some() && run.summary.status == Status::Paused {
+        if IndexChange::of(record).is_news
+            && run.ticket.is_some()
+            && run.summary.status == Status::Paused
+        {
             batch.push(&Record::of_run(RunEntry::Opened(None)), false)?;
         }
         run.write(&batch).await?;

@@ -20,5 +20,6 @@ pub use definition::{
 };
 pub use steps::{Branch, Cx, Input};
 pub use swarm::{
-    Busy, Launch, Run, RunHandle, Sending, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle,
+    Busy, Launch, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread,
+    TurnHandle,
 };

@@ -1,12 +1,14 @@
 //! What a turn inherits: imports, rewinds, and how little of a long thread is read for it.
 
-use korch::journal::{Entry, RunEntry};
+use std::time::Duration;
+
+use korch::journal::{Entry, Origin, Purpose, RunEntry};
 use korch::prelude::*;
 use korch::store::RunQuery;
 use korch::{Message, Reply, ToolCall};
 
-use crate::support::{Calls, brain, lone, results};
-use crate::threads::{answer, desk, told, two_desks, under_way};
+use crate::support::{Calls, brain, calls, costing, decide_all, lone, results};
+use crate::threads::{answer, desk, parrot, told, two_desks, under_way};
 
 #[tokio::test(start_paused = true)]
 async fn an_import_is_what_the_next_turn_goes_on_with() {
@@ -41,7 +43,7 @@ async fn a_rewind_forgets_the_words_and_remembers_the_side_effects() {
     let [swarm, other] = two_desks(&made);
     let thread = swarm.thread("t");
     for (id, text) in [("1", "one"), ("2", "two"), ("3", "!refund")] {
-        thread.send(text).id(id).await.unwrap();
+        answer(thread.send(text).id(id).await);
     }
     let _running = under_way(&thread, "slow").await;
     assert_eq!(other.thread("u").rewind("2").await.unwrap_err().code, ErrorCode::RunNotFound);
@@ -68,7 +70,7 @@ async fn turns_come_in_pages_and_show_no_text_that_a_hook_took_out() {
     });
     let thread = swarm.build().unwrap().thread("t");
     for id in ["a", "b", "c"] {
-        thread.send(id).id(id).await.unwrap();
+        answer(thread.send(id).id(id).await);
     }
     let page = thread.turns(Some("c"), 1).await.unwrap();
     let texts: Vec<_> = page.iter().flat_map(|turn| &turn.messages).map(Message::text).collect();
@@ -115,4 +117,82 @@ async fn a_long_thread_is_the_same_in_any_process_and_is_not_read_from_its_start
         let replayed = lone(&model, []).replay(recording).unwrap().await.unwrap();
         assert_eq!(replayed.status(), Status::Completed, "{replayed:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_conversation_and_its_doubts_outlast_any_change_of_the_swarms_agents() {
+    let made = Calls::default();
+    let store = MemoryStore::new();
+    let lone = |id| {
+        let swarm = Swarm::builder().gateway(parrot()).connector(made.tool("work"));
+        swarm.add(WorkerAgent::new(id).tools(["*"]))
+    };
+    let nested = |id, inner| Swarm::builder().add(SwarmAgent::new(id, lone(inner)));
+    let thread = |swarm: SwarmBuilder| swarm.store(store.clone()).build().unwrap().thread("t");
+    let _running = under_way(&thread(nested("team", "billing")), "!work").await;
+    let mut said = "!work".to_owned();
+    for swarm in [
+        nested("team", "payments"),
+        nested("crew", "pay"),
+        lone("crew"),
+        nested("crew", "inner"),
+        lone("a"),
+    ] {
+        let thread = thread(swarm);
+        let turn = thread.send("hi").if_busy(Busy::Interrupt).await.unwrap();
+        assert!(!turn.report().warnings.is_empty());
+        assert_eq!(turn.answer(), Some(&json!(format!("{said} hi"))));
+        assert_eq!(thread.send("!work").await.unwrap().pauses()[0].kind, PauseKind::InDoubt);
+        said += " hi !work";
+    }
+    assert_eq!(made.names(), ["work"]);
+}
+
+#[tokio::test]
+async fn a_thread_is_pruned_and_deleted_whole_and_with_its_forks() {
+    let [swarm, _] = two_desks(&Calls::default());
+    let (thread, runs) = (swarm.thread("t"), swarm.runs().unwrap());
+    for (id, text) in [("1", "one"), ("2", "!wipe"), ("3", "three")] {
+        drop(thread.send(text).id(id).if_busy(Busy::Interrupt).await.unwrap());
+    }
+    answer(swarm.fork("1", 0).await);
+    assert_eq!(swarm.fork("2", 0).await.unwrap().status(), Status::Paused);
+    assert_eq!(runs.prune(Duration::ZERO).await.unwrap().len(), 1);
+    assert_eq!(runs.delete("3").await.unwrap_err().code, ErrorCode::Invalid);
+    answer(swarm.fork("1", 0).await);
+    assert_eq!(thread.delete().await.unwrap().len(), 5);
+    assert_eq!(runs.list(&RunQuery::default()).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_fork_keeps_its_usage_when_it_hears_of_its_originals_later_side_effects() {
+    let model = brain(|request| match request.messages.len() {
+        1 => Ok(costing(calls([("wipe", json!({}))]), 100)),
+        _ => Ok(Reply::say("done")),
+    });
+    let wipe = Calls::default().tool("wipe").destructive();
+    let swarm = lone(&model, [wipe]).store(MemoryStore::new()).build().unwrap();
+    let original = swarm.run("Wipe.").await.unwrap();
+    let fork = original.fork(0).await.unwrap();
+    assert_eq!(decide_all(original, Decision::Approve).await.status(), Status::Completed);
+    assert_eq!(fork.resume().await.unwrap().usage().input_tokens, 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_interruption_holds_though_its_sender_died_once_it_was_stored() {
+    let made = Calls::default();
+    let [swarm, _] = two_desks(&made);
+    let thread = swarm.thread("t");
+    let paused = thread.send("!wipe").await.unwrap();
+    paused.decide(&paused.pauses()[0], Decision::Approve).await.unwrap();
+    let turn = paused.report().run_id.clone();
+    let origin = Origin {
+        objective: korch::Content::from("stop").into(),
+        thread: Some(thread.place(Purpose::Interrupt(turn.clone())).unwrap()),
+        after: Some(turn),
+        ..Origin::default()
+    };
+    let stored = Recording::begin("m".into(), origin.into()).into_records();
+    thread.runs().store().create("m", stored).await.unwrap().release().await;
+    assert_eq!((answer(thread.resume().await), made.names().len()), ("!wipe stop".into(), 0));
 }

@@ -146,8 +146,9 @@ async fn steering_joins_the_turn_at_its_next_model_call_or_makes_it_go_on() {
         let replayed = desk(&made).replay(first.recording()).unwrap().await.unwrap();
         assert_eq!(replayed.report(), first.report());
         let thread = one.thread("t");
-        assert_eq!(answer(thread.send("next").await), format!("{opening} blue big next"));
+        assert_eq!(answer(first.follow_up("next").await), format!("{opening} blue big next"));
         assert_eq!(thread.turns(None, 9).await.unwrap().len(), 2);
+        assert!(thread.rewind("blue").await.unwrap_err().message.contains(first.id()));
         assert_eq!(told(&thread.history().await.unwrap()), [opening, "blue", "big", "next"]);
     }
 }
@@ -258,7 +259,7 @@ async fn labels_and_the_context_pass_on_and_find_count_and_delete_a_users_runs()
     let later = other.thread("x").label("plan", "").send("again").await.unwrap();
     let summary = runs.summary(later.id()).await.unwrap();
     assert_eq!(json!([summary.labels, summary.context]), json!([{"user": "ann"}, {"tenant": 7}]));
-    swarm.fork(later.id(), 0).await.unwrap();
+    answer(swarm.fork(later.id(), 0).await);
     answer(swarm.thread("y").label("user", "bert").send("hi").await);
 
     let anns = RunQuery::default().label("user", "ann").limit(1);
@@ -277,8 +278,8 @@ async fn the_limits_of_a_queue_a_message_and_an_id_are_refused_clearly() {
     }
     let full = thread.send("one more").await.unwrap_err();
     assert!(full.code == ErrorCode::LimitReached && full.message.contains("100"), "{full}");
-    let stop = thread.send("stop").if_busy(Busy::Interrupt).await.unwrap_err();
-    assert_eq!(stop.code, ErrorCode::LimitReached);
+    let stop = thread.send("stop").if_busy(Busy::Interrupt).await.unwrap();
+    assert_eq!(stop.status(), Status::Paused);
     assert_eq!(thread.cancel().await.unwrap().len(), 101);
 
     let huge = thread.send("x".repeat(17 << 20)).await.unwrap_err();

@@ -1,3 +1,5 @@
+mod reconcile;
+
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -10,6 +12,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::reconcile::Reconciled;
+use self::reconcile::{Reconciler, reconciler};
 use crate::call_context::CallContext;
 use crate::code::ErrorCode;
 use crate::output::{ToolError, ToolOutput};
@@ -141,6 +145,7 @@ pub struct Connector(Arc<Parts>);
 struct Parts {
     spec: Arc<ToolSpec>,
     handler: Arc<Handler>,
+    reconciler: Option<Reconciler>,
     timeout: Duration,
     pacer: Option<Arc<Pacer>>,
     secrets: Vec<Secret>,
@@ -278,6 +283,7 @@ impl Connector {
             handler: Arc::new(move |cx, args| {
                 handler(cx, args).map(|end| end.map(O::into)).boxed()
             }),
+            reconciler: None,
             timeout: DEFAULT_TIMEOUT,
             pacer: None,
             secrets: Vec::new(),
@@ -323,6 +329,20 @@ impl Connector {
     /// another [idempotency key](crate::CallContext::idempotency_key).
     pub fn idempotent(self) -> Self {
         self.edit_spec(|spec| spec.hints.idempotent = Some(true))
+    }
+
+    /// Says how to find out whether a call in doubt took effect. The function gets that call's
+    /// [idempotency key](CallContext::idempotency_key) and arguments, and must change nothing. A
+    /// person is asked only if it says [`Unknown`](Reconciled::Unknown), fails or times out.
+    pub fn reconcile<A, F>(
+        self,
+        look_up: impl Fn(CallContext, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        F: Future<Output = Result<Reconciled, ToolError>> + Send + 'static,
+    {
+        self.edit(|parts| parts.reconciler = Some(reconciler(look_up)))
     }
 
     /// Sets how long a call may take; 5 minutes by default.
@@ -421,6 +441,24 @@ impl Connector {
         end.unwrap_or_else(|panic| {
             let why = format!("the tool panicked: {}", panic_message(&*panic));
             Err(ToolError::new(why).in_doubt())
+        })
+    }
+
+    /// Finds out whether a call in doubt took effect; `None` if the tool has no way to
+    /// [do so](Self::reconcile).
+    pub async fn look_up(
+        &self,
+        cx: impl Into<CallContext>,
+        args: Value,
+    ) -> Option<Result<Reconciled, ToolError>> {
+        let (reconciler, cx) = (self.0.reconciler.as_ref()?, cx.into());
+        let work = AssertUnwindSafe(async { reconciler(cx, args).await }).catch_unwind();
+        Some(match tokio::time::timeout(self.0.timeout, work).await {
+            Ok(Ok(found)) => found,
+            Ok(Err(panic)) => {
+                Err(ToolError::new(format!("it panicked: {}", panic_message(&*panic))))
+            }
+            Err(_) => Err(ToolError::new(format!("it had no answer within {:?}", self.0.timeout))),
         })
     }
 

@@ -3,6 +3,7 @@ mod repeats;
 
 use std::cell::Cell;
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -19,9 +20,22 @@ pub struct ToolOutput {
     pub content: Content,
     /// Data, which the model reads as JSON unless the text already carries it.
     pub structured: Option<Value>,
+    /// For how long the run waits for the result, if this only says that it comes later.
+    pub pending: Option<Duration>,
 }
 
 impl ToolOutput {
+    /// Says that the call has been made, and that its result comes later. The run rests until
+    /// whoever has the call's [key](crate::CallContext::result_key) gives that.
+    pub fn pending() -> Self {
+        Self::pending_for(Duration::MAX)
+    }
+
+    /// As [`pending`](Self::pending). After so long the call is `TOOL_TIMEOUT`, and in doubt.
+    pub fn pending_for(timeout: Duration) -> Self {
+        Self { pending: Some(timeout), ..Self::from("(the result comes later)") }
+    }
+
     /// Adds structured data to the text.
     #[must_use]
     pub fn structured(mut self, data: Value) -> Self {
@@ -39,7 +53,7 @@ impl ToolOutput {
     /// The output as a model reads it: never empty, never with the same data twice, and with no
     /// file as Base64 in its text.
     pub fn into_content(self) -> Content {
-        let Self { mut content, structured } = self;
+        let Self { mut content, structured, .. } = self;
         if let Some(mut data) = structured {
             let given = Given::by(&content);
             if !given.covers(&data) {
@@ -60,7 +74,7 @@ impl ToolOutput {
 
 impl From<Content> for ToolOutput {
     fn from(content: Content) -> Self {
-        Self { content, structured: None }
+        Self { content, structured: None, pending: None }
     }
 }
 

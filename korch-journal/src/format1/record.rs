@@ -5,9 +5,10 @@ use korch_core::{Content, Error, Message, PauseId, Reply, ToolList, ToolResult, 
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::decision::Decision;
 use crate::digest::Digest;
 use crate::path::Path;
-use crate::pause::{Decision, Pause};
+use crate::pause::Pause;
 use crate::record::{CallEffects, Ending, ModelConfig, Origin, Stop};
 use crate::shape::Shape;
 

@@ -5,6 +5,7 @@ use korch_core::{Content, ErrorCode, Hints, Message};
 
 use super::layout::{Kind, Layout};
 use super::record::{self as old, Settled};
+use crate::decision::Decided;
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
 use crate::pause::{Pause, PauseKind};
@@ -64,7 +65,7 @@ impl Upgrade {
     fn push(&mut self, entry: Entry) {
         let is_delivered = matches!(
             entry,
-            Entry::Run(RunEntry::Cancelled) | Entry::Step(_, StepEntry::Decided { .. })
+            Entry::Run(RunEntry::Cancelled) | Entry::Step(_, StepEntry::Decided(_))
         );
         let record = Record { at: self.at, entry };
         self.records.push(Upgraded { record, is_delivered, source: self.source });
@@ -178,7 +179,9 @@ impl Upgrade {
                 instructions: self.instructions.remove(key),
             }),
             (old::Entry::Paused(pause), kind) => self.paused(kind, key, pause),
-            (old::Entry::Decided { pause, decision }, _) => StepEntry::Decided { pause, decision },
+            (old::Entry::Decided { pause, decision }, _) => {
+                StepEntry::Decided(Decided::new(pause, Arc::unwrap_or_clone(decision)).into())
+            }
             (old::Entry::Started, Some(Kind::Effect(_))) => {
                 StepEntry::Effect(EffectEntry::Started(Repeat::Unsafe))
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use korch_core::RunId;
 use serde::{Deserialize, Serialize};
 
+use crate::decision::Grant;
 use crate::path::Path;
 use crate::pause::EarlierCall;
 use crate::transcript::Transcript;
@@ -17,7 +18,8 @@ use crate::transcript::Transcript;
 pub struct Inheritance {
     /// Each agent's conversation, under the path of its first round.
     pub conversations: BTreeMap<Path, InheritedConversation>,
-    /// What an agent begins with that has no conversation yet, such as imported messages.
+    /// What an agent begins with that has no conversation yet, such as imported messages. It is
+    /// kept until a conversation is first made shorter.
     #[serde(skip_serializing_if = "Transcript::is_empty")]
     pub common: Transcript,
     /// The agent that was the first to start in the latest run.
@@ -26,6 +28,9 @@ pub struct Inheritance {
     /// The side effects that are not to be repeated unasked. Those with no result are in doubt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier_calls: Vec<EarlierCall>,
+    /// The tools that people have allowed for the rest of the thread.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Grant>,
     /// The steering messages that a turn has taken, and whose own runs are yet to come.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taken: Vec<RunId>,
@@ -45,10 +50,13 @@ pub struct InheritedConversation {
 /// An agent no longer starts in a run, so another has what it would have inherited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Succession {
-    /// The agent that was removed or renamed.
-    pub from: Arc<str>,
-    /// The agent that gets its doubts, and its conversation unless it has one.
-    pub to: Arc<str>,
+    /// The path of the agent that was removed or renamed.
+    pub from: Path,
+    /// The path of the agent that gets its earlier calls, and its conversation unless it has one.
+    pub to: Path,
+    /// The first agent, if it is still there to be handed over to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<Arc<str>>,
 }
 
 impl Inheritance {
@@ -56,34 +64,35 @@ impl Inheritance {
         self.conversations.values().map(|it| &it.messages).chain([&self.common])
     }
 
-    /// Whether a top-level agent has a conversation, or one of a swarm that it stands for.
-    pub fn has_conversation(&self, agent: &str) -> bool {
-        self.conversations.keys().any(|path| path.root_agent() == agent)
+    /// The bytes that edits have removed from its conversations, in this process.
+    pub(crate) fn dropped(&self) -> usize {
+        self.transcripts().map(Transcript::dropped).sum()
     }
 
-    /// The top-level agents that it has anything for, the entry agent first.
-    pub fn heirs(&self) -> Vec<&str> {
-        let doubts = self.earlier_calls.iter().filter(|call| call.result.is_none());
-        let paths = self.conversations.keys().chain(doubts.map(|call| &call.path));
-        let mut agents: Vec<_> = paths.map(Path::root_agent).collect();
-        agents.sort_by_key(|agent| (Some(*agent) != self.entry.as_deref(), *agent));
-        agents.dedup();
-        agents
+    /// Whether the agent of this path has a conversation, or one of a swarm that it stands for.
+    pub fn has_conversation(&self, agent: &Path) -> bool {
+        self.conversations.keys().any(|path| path.moved(agent, agent).is_some())
     }
 
-    pub(crate) fn pass_on(&mut self, Succession { from, to }: &Succession) {
-        let has_own = self.has_conversation(to);
-        let moved = self.conversations.extract_if(.., |path, _| path.root_agent() == &**from);
-        for (path, mut conversation) in moved.collect::<Vec<_>>() {
-            if path.is_round() {
-                conversation.holder.get_or_insert_with(|| from.clone());
+    /// Whether a conversation that it passes on finds another in its place, and is dropped.
+    pub fn would_displace(&self, Succession { from, to, .. }: &Succession) -> bool {
+        let mut moved = self.conversations.keys().filter_map(|path| path.moved(from, to));
+        moved.any(|path| self.conversations.contains_key(&path))
+    }
+
+    /// Moves what one agent would inherit to another.
+    pub fn pass_on(&mut self, Succession { from, to, holder }: &Succession) {
+        let passed = self.conversations.extract_if(.., |path, _| path.moved(from, to).is_some());
+        for (path, mut conversation) in passed.collect::<Vec<_>>() {
+            if path == *from {
+                conversation.holder = conversation.holder.or(holder.clone());
             }
-            if !has_own {
-                self.conversations.insert(path.with_root_agent(to), conversation);
-            }
+            self.conversations.entry(path.moved(from, to).unwrap_or(path)).or_insert(conversation);
         }
-        for call in self.earlier_calls.iter_mut().filter(|it| it.path.root_agent() == &**from) {
-            call.path = call.path.with_root_agent(to);
+        for call in &mut self.earlier_calls {
+            if let Some(path) = call.path.moved(from, to) {
+                call.path = path;
+            }
         }
     }
 }

@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use korch_core::Secrets;
 use serde::{Deserialize, Serialize};
@@ -9,12 +8,7 @@ use super::agent::AgentEntry;
 use super::run::RunEntry;
 use super::step::StepEntry;
 use crate::path::{Path, StepKey};
-
-/// The time, in milliseconds since 1970.
-pub fn now() -> u64 {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    since_1970.as_secs() * 1000 + u64::from(since_1970.subsec_millis())
-}
+use crate::time::now;
 
 /// One line of a journal. A clone shares whatever is large in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,10 +68,16 @@ impl Record {
         matches!(self.entry, Entry::Run(RunEntry::Inherited(_)))
     }
 
-    /// Masks a decision again, as it is read: whoever made it may not have known the secrets.
-    pub fn mask_decision(&mut self, secrets: &Secrets) {
-        if let Entry::Step(_, StepEntry::Decided { decision, .. }) = &mut self.entry {
-            Arc::make_mut(decision).mask(secrets);
+    /// Masks a decision or a signal again, as it is read: its sender may not have known the secrets.
+    pub fn mask_delivered(&mut self, secrets: &Secrets) {
+        match &mut self.entry {
+            Entry::Step(_, StepEntry::Decided(decided)) => {
+                Arc::make_mut(decided).decision.mask(secrets)
+            }
+            Entry::Run(RunEntry::Signal(signal)) => {
+                secrets.mask_value(&mut Arc::make_mut(signal).value)
+            }
+            _ => {}
         }
     }
 }

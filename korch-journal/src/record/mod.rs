@@ -10,9 +10,11 @@ mod step;
 
 pub use agent::{AgentEntry, Ending};
 pub use inheritance::{Inheritance, InheritedConversation, Succession};
-pub use line::{Entry, Record, now};
-pub use run::{Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Steer, Stop};
+pub use line::{Entry, Record};
+pub use run::{
+    Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Signal, Steer, Stop,
+};
 pub use step::{
-    CallEffects, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry, Repeat, StepEntry,
-    ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    CallEffects, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry, Receipt, Repeat,
+    StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
 };

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use korch_core::{Content, Context, Error, Message, RunId, Schema, ToolList};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::inheritance::{Inheritance, Succession};
 use crate::digest::Digest;
@@ -26,6 +27,8 @@ pub enum RunEntry {
     Imported(Arc<[Message]>),
     /// A message came that is to join the run.
     Steered(Arc<Steer>),
+    /// A signal came.
+    Signal(Arc<Signal>),
     /// The records before this one were copied from another run, which has paid for them.
     Forked(Arc<Fork>),
     /// A process began to drive the run; with the swarm's agents and edges, unless they are as before.
@@ -51,6 +54,28 @@ pub struct Steer {
     pub id: RunId,
     /// What it says.
     pub content: Arc<Content>,
+}
+
+/// Something from outside that a step may wait for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    /// Tells it from any other.
+    pub id: Digest,
+    /// Its name; for a result, the call's idempotency key.
+    pub name: String,
+    /// What it brings.
+    pub value: Value,
+    /// Whether it is the result of a pending call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_result: bool,
+}
+
+impl Signal {
+    /// What it says as a call's result. An error is a message, and whether the call is in doubt.
+    pub fn as_result(&self) -> Result<Content, (String, bool)> {
+        let given = self.is_result.then(|| Result::deserialize(&self.value).ok()).flatten();
+        given.unwrap_or_else(|| Ok(self.value.to_string().into()))
+    }
 }
 
 /// Where a run comes from.
@@ -105,6 +130,9 @@ pub struct Fork {
     /// The side effects that the original made after the point of the fork.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub side_effects: Vec<EarlierCall>,
+    /// Whether this only adds to what the fork was told when it was made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_news: bool,
 }
 
 /// Something that a journal holds once, however often it is used.
@@ -159,12 +187,18 @@ pub struct Stop {
     /// The agents whose outputs are the answer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answer: Vec<Arc<str>>,
+    /// When a paused run is to be resumed, even if nothing comes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<u64>,
+    /// How much [news](crate::store::RunSummary::news) its driver had taken into account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub news_seen: Option<u32>,
 }
 
 impl Stop {
     /// A stop with no error and no answer.
     pub fn new(status: Status) -> Self {
-        Self { status, error: None, answer: Vec::new() }
+        Self { status, error: None, answer: Vec::new(), until: None, news_seen: None }
     }
 
     /// The stop of a run that has failed.

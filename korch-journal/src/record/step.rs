@@ -5,8 +5,9 @@ use korch_core::{Content, Error, PauseId, Reply, RunId, ToolCall, ToolResult, Us
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::decision::Decided;
 use crate::digest::Digest;
-use crate::pause::{Decision, Pause};
+use crate::pause::{EarlierCall, Pause};
 use crate::transcript::Edit;
 
 /// What happened to one step. Its first entry says what kind of step it is.
@@ -29,17 +30,29 @@ pub enum StepEntry {
     Branch(Arc<str>),
     /// The step runs a nested swarm.
     NestedSwarm,
-    /// The step, of whatever kind, waits for a person.
+    /// The step, of whatever kind, waits: for a person, a time or a signal.
     Paused(Arc<Pause>),
+    /// People have been told of this pause.
+    Notified(PauseId),
     /// A person decided.
-    Decided {
-        /// The pause.
-        pause: PauseId,
-        /// The decision.
-        decision: Arc<Decision>,
-    },
+    Decided(Arc<Decided>),
+    /// The signal that a pause waited for has ended it.
+    Signalled(Arc<Receipt>),
+    /// The time of this pause was up before anything else ended it.
+    Expired(PauseId),
     /// The step no longer waits for this pause.
     Withdrawn(PauseId),
+}
+
+/// Says which signal ended a pause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The pause.
+    pub pause: PauseId,
+    /// The signal's name.
+    pub name: String,
+    /// Its place among the run's signals of that name, from 0.
+    pub number: usize,
 }
 
 /// A piece of a message to the model. What many messages share is referred to, not copied.
@@ -112,6 +125,10 @@ pub enum ToolEntry {
     },
     /// The call was dropped while it ran, and its run went on.
     Abandoned,
+    /// The call was in doubt, and its tool has found out whether it took effect.
+    Reconciled(bool),
+    /// The tool has found that out of this earlier call.
+    Settled(Arc<EarlierCall>),
     /// The call has a result, which hooks or a reviewer have yet to let through.
     Held {
         /// The result.
@@ -218,6 +235,10 @@ pub enum WaitEntry {
 pub enum WaitFor {
     /// A person's answer to this question.
     Answer(Arc<str>),
+    /// A time.
+    Time,
+    /// A signal of this name.
+    Signal(Arc<str>),
 }
 
 /// What happened to an agent's output on its way past the hooks.

@@ -23,6 +23,7 @@ impl Clock {
     }
 
     pub(super) fn apply(&mut self, record: &Record) {
+        use StepEntry::{Decided, Expired, Signalled, Withdrawn};
         match &record.entry {
             Entry::Run(RunEntry::Opened(_)) => {
                 self.zero = Some(record.at.saturating_sub(self.elapsed));
@@ -32,8 +33,8 @@ impl Clock {
                 self.zero = None;
             }
             // These also come when the driver has long been dead.
-            Entry::Run(_) | Entry::Step(_, StepEntry::Decided { .. } | StepEntry::Withdrawn(_)) => {
-            }
+            Entry::Run(_)
+            | Entry::Step(_, Decided(_) | Signalled(_) | Expired(_) | Withdrawn(_)) => {}
             Entry::Agent(..) | Entry::Step(..) => self.elapsed = self.at(record.at),
         }
     }

@@ -66,6 +66,13 @@ impl Doubts {
         }
     }
 
+    /// For a fork: the calls that it has copied were made under its original's keys, not its own.
+    pub fn forget_own_keys(&mut self) {
+        for call in self.open.values_mut().flatten().filter(|call| call.run.is_none()) {
+            call.key = None;
+        }
+    }
+
     pub fn raise(&mut self, call: EarlierCall) {
         if call.path.is_in_item() {
             let text = call_text(&call.tool, call.args.as_ref(), &call.path);

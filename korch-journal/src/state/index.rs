@@ -55,11 +55,17 @@ impl Record {
 fn guards_a_side_effect(record: &Record) -> bool {
     match &record.entry {
         Entry::Run(entry) => {
-            matches!(entry, RunEntry::Stopped(_) | RunEntry::Cancelled | RunEntry::Followed)
+            matches!(
+                entry,
+                RunEntry::Stopped(_)
+                    | RunEntry::Cancelled
+                    | RunEntry::Followed
+                    | RunEntry::Signal(_)
+            )
         }
         Entry::Agent(..) => false,
         Entry::Step(_, entry) => match entry {
-            StepEntry::Paused(_) | StepEntry::Decided { .. } => true,
+            StepEntry::Paused(_) | StepEntry::Decided(_) => true,
             // An idempotent start too, or a power cut could leave its key to another step.
             StepEntry::Tool(ToolEntry::Started { repeat, .. })
             | StepEntry::Effect(EffectEntry::Started(repeat)) => *repeat != Repeat::ReadOnly,
@@ -74,6 +80,8 @@ fn guards_a_side_effect(record: &Record) -> bool {
 pub struct IndexChange<'a> {
     /// [`RunSummary::apply`](super::RunSummary::apply) changes more than the usage.
     pub summary: bool,
+    /// A run that is paused may be able to go on after it.
+    pub is_news: bool,
     /// It adds this to the usage.
     pub usage: Option<&'a Usage>,
     /// This pause is open from now on.
@@ -88,16 +96,20 @@ impl<'a> IndexChange<'a> {
         let none = Self::default();
         match &record.entry {
             Entry::Run(RunEntry::Defined(..) | RunEntry::Warning(_)) | Entry::Agent(..) => none,
+            Entry::Run(RunEntry::Signal(_)) => Self { summary: true, is_news: true, ..none },
             Entry::Run(_) => Self { summary: true, ..none },
             Entry::Step(_, entry) => match entry {
                 StepEntry::Model(entry) => {
                     Self { usage: usage_of(entry).filter(|it| **it != Usage::default()), ..none }
                 }
                 StepEntry::Paused(pause) => Self { opens: Some(pause), ..none },
-                StepEntry::Decided { pause, .. } => {
-                    Self { summary: true, closes: Some(pause), ..none }
+                StepEntry::Decided(decided) => {
+                    Self { summary: true, is_news: true, closes: Some(&decided.pause), ..none }
                 }
-                StepEntry::Withdrawn(pause) => Self { closes: Some(pause), ..none },
+                StepEntry::Signalled(receipt) => Self { closes: Some(&receipt.pause), ..none },
+                StepEntry::Expired(pause) | StepEntry::Withdrawn(pause) => {
+                    Self { closes: Some(pause), ..none }
+                }
                 _ => none,
             },
         }

@@ -1,5 +1,6 @@
 //! The reducer, and the state that it builds from a run's records.
 
+mod alarms;
 mod change;
 mod clock;
 mod conversation;
@@ -12,6 +13,7 @@ mod steering;
 mod step;
 mod summary;
 mod transcripts;
+mod waits;
 
 pub use change::{Change, SharedContent, Step, StepKind};
 pub use clock::Clock;

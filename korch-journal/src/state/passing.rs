@@ -15,7 +15,12 @@ impl RunState {
     /// What the run inherited, with all that was said and done in it.
     pub(crate) fn into_inheritance(mut self) -> Inheritance {
         let mut next = self.inheritance.take().map(Arc::unwrap_or_clone).unwrap_or_default();
+        let dropped = next.dropped();
         let was_told = self.pass_conversations(&Path::default(), &mut next);
+        // Or no summary would ever make an import smaller.
+        if next.dropped() > dropped {
+            next.common = Default::default();
+        }
         let mut started = self.conversations().map(|(path, _)| path.root_agent());
         next.entry = started.next().map(Into::into).or(next.entry);
 
@@ -29,6 +34,7 @@ impl RunState {
         }
         add_everywhere(&mut next, self.imported(), true);
 
+        next.grants = self.summary.thread.iter().flat_map(|_| self.grants()).cloned().collect();
         let forked = self.forked_with().filter(|call| !self.has_settled(call)).cloned();
         let dated =
             |call: EarlierCall| EarlierCall { run: call.run.clone().or(Some(id.clone())), ..call };

@@ -8,15 +8,17 @@ use indexmap::IndexMap;
 use korch_core::{Content, Error, Message, PauseId, RunId, ToolList};
 use serde_json::Value;
 
+use super::alarms::Alarms;
 use super::change::SharedContent;
 use super::clock::Clock;
 use super::conversation::{AgentPhase, ConversationState};
 use super::doubts::Doubts;
 use super::step::{EffectPhase, StepState, ToolPhase};
 use super::summary::RunSummary;
+use crate::decision::{Decided, Grant};
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
-use crate::pause::{Decision, EarlierCall, Pause};
+use crate::pause::{EarlierCall, Pause};
 use crate::record::{
     Definition, EffectEntry, Ending, Inheritance, MessagePart, ModelConfig, Origin, Record, Repeat,
     Steer, StepEntry, Stop, ToolEntry,
@@ -52,6 +54,8 @@ pub(super) struct Incidents {
     pub resolved: Vec<PauseId>,
     pub warnings: Vec<(Path, Arc<str>)>,
     pub doubts: Doubts,
+    pub alarms: Alarms,
+    pub grants: Vec<Grant>,
     pub steers: IndexMap<RunId, SteerState, RandomState>,
     pub imported: Option<Arc<[Message]>>,
 }
@@ -71,6 +75,8 @@ pub struct PauseState {
     pub pause: Arc<Pause>,
     /// When it was raised, in milliseconds since 1970.
     pub raised_at: u64,
+    /// Whether people have been told of it.
+    pub is_notified: bool,
     /// How it was closed, and when.
     pub resolution: Option<(Resolution, u64)>,
 }
@@ -79,7 +85,11 @@ pub struct PauseState {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Resolution {
     /// A person decided.
-    Decided(Arc<Decision>),
+    Decided(Arc<Decided>),
+    /// Its signal came.
+    Signalled,
+    /// Its time was up.
+    Expired,
     /// Its step stopped waiting.
     Withdrawn,
 }
@@ -320,7 +330,7 @@ impl RunState {
     pub fn in_doubt(&self, driven: bool) -> Vec<EarlierCall> {
         let mut calls: Vec<_> = self.incidents().doubts.open().cloned().collect();
         if self.summary.status_if_driven(driven) != Status::Running {
-            calls.extend(self.running_steps().iter().filter_map(|key| self.side_effect(key)));
+            calls.extend(self.running_steps().iter().filter_map(|key| self.doubt(key)));
         }
         calls
     }
@@ -422,10 +432,17 @@ impl RunState {
             args,
             asked: None,
             result: None,
+            key: None,
             run: None,
             path: path.clone(),
             step: *step,
         })
+    }
+
+    /// The same, as one in doubt.
+    pub(super) fn doubt(&self, step: &StepKey) -> Option<EarlierCall> {
+        let key = Some(step.idempotency_key(self.origin().nonce));
+        self.side_effect(step).map(|call| EarlierCall { key, ..call })
     }
 
     /// The calls and effects that have started, and have no end yet.

@@ -158,8 +158,8 @@ pub enum ToolPhase {
     Started,
     /// It began, and has no known end.
     CutOff,
-    /// It is `ask_human`, and has asked.
-    AwaitingAnswer(Arc<Pause>),
+    /// Its result comes from outside: it is an answer, a time, a signal or a pending result.
+    Waiting(Arc<Pause>),
     /// It has a result, which hooks have yet to see.
     Held {
         /// The result.

@@ -27,9 +27,16 @@ pub struct RunSummary {
     pub created_at: u64,
     /// When its status last changed, in milliseconds since 1970.
     pub updated_at: u64,
-    /// From when it has something to go on with, which no driver is known to have seen.
+    /// When a wait of its ends, if it is paused. It is 0 once a decision or a signal has come that
+    /// no driver is known to have seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub due_at: Option<u64>,
+    /// How many decisions and signals it has had.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub news: u32,
+    /// How many of those were signals with a name.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub signals: u32,
     /// What it has cost so far.
     pub usage: Usage,
     /// The run that it follows.
@@ -53,6 +60,10 @@ pub struct RunSummary {
     pub is_held: bool,
 }
 
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 impl RunSummary {
     /// The summary of a run that has no record yet.
     pub fn new(run_id: impl Into<RunId>) -> Self {
@@ -63,6 +74,8 @@ impl RunSummary {
             created_at: 0,
             updated_at: 0,
             due_at: None,
+            news: 0,
+            signals: 0,
             usage: Usage::default(),
             after: None,
             labels: BTreeMap::new(),
@@ -78,7 +91,7 @@ impl RunSummary {
     pub fn apply(&mut self, record: &Record) {
         match &record.entry {
             Entry::Run(entry) => self.apply_to_run(entry, record.at),
-            Entry::Step(_, StepEntry::Decided { .. }) => _ = self.due_at.get_or_insert(record.at),
+            Entry::Step(_, StepEntry::Decided(_)) => self.take_news(),
             Entry::Step(_, StepEntry::Model(entry)) => {
                 if let Some(usage) = usage_of(entry) {
                     self.usage += *usage;
@@ -105,21 +118,27 @@ impl RunSummary {
                 self.created_at = at;
                 self.updated_at = at;
             }
-            RunEntry::Forked(_) => self.usage = Usage::default(),
+            RunEntry::Forked(fork) if !fork.is_news => self.usage = Usage::default(),
             RunEntry::Labelled(labels) => self.labels.extend(BTreeMap::clone(labels)),
             RunEntry::Opened(_) => {
-                // Not at a stop: a driver can miss a decision that is written just before that.
-                self.due_at = None;
                 self.is_unstarted = false;
                 self.set_status(Status::Running, at);
             }
-            RunEntry::Stopped(stop) => self.set_status(stop.status, at),
-            RunEntry::Cancelled => self.set_status(Status::Cancelled, at),
-            RunEntry::Followed => {
-                self.is_followed = true;
-                self.due_at = None;
+            RunEntry::Signal(signal) => {
+                self.signals = self.signals.saturating_add((!signal.is_result).into());
+                self.take_news();
             }
-            RunEntry::Inherited(_)
+            RunEntry::Stopped(stop) => {
+                // A driver can miss what is written just before it stops.
+                let has_missed =
+                    stop.news_seen.map_or(self.due_at.is_some(), |seen| seen < self.news);
+                self.due_at = if has_missed { Some(0) } else { stop.until };
+                self.set_status(stop.status, at);
+            }
+            RunEntry::Cancelled => self.set_status(Status::Cancelled, at),
+            RunEntry::Followed => self.is_followed = true,
+            RunEntry::Forked(_)
+            | RunEntry::Inherited(_)
             | RunEntry::Checkpoint(_)
             | RunEntry::Succession(_)
             | RunEntry::Imported(_)
@@ -129,11 +148,23 @@ impl RunSummary {
         }
     }
 
+    fn take_news(&mut self) {
+        self.news = self.news.saturating_add(1);
+        if matches!(self.status, Status::Running | Status::Paused) {
+            self.due_at = Some(0);
+        }
+    }
+
+    /// Whether it is paused, and can go on by this time.
+    pub fn is_due(&self, time: u64) -> bool {
+        self.status == Status::Paused && self.due_at.is_some_and(|due| due <= time)
+    }
+
     fn set_status(&mut self, status: Status, at: u64) {
         if self.status != Status::Cancelled {
             self.status = status;
         }
-        if self.status.is_final() {
+        if self.status != Status::Paused {
             self.due_at = None;
         }
         self.updated_at = at;

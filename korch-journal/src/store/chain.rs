@@ -10,9 +10,10 @@ use tokio::time::Instant;
 use super::runs::Runs;
 use super::waiter::Waiter;
 use crate::history::History;
-use crate::record::{Origin, Record, RunEntry, StepEntry, now};
+use crate::record::{Origin, Record, RunEntry, StepEntry};
 use crate::state::{RunState, RunSummary};
 use crate::status::Status;
+use crate::time::now;
 
 /// How long the side effects of a cancelled run have to end, and a little more to be recorded.
 const CANCEL_WAIT: Duration = Duration::from_secs(6);

@@ -3,6 +3,7 @@
 
 mod chain;
 mod deletion;
+mod deliveries;
 mod history_cache;
 mod index_key;
 mod interface;
@@ -18,6 +19,7 @@ mod waiter;
 mod watch;
 
 pub(crate) use chain::end_of_cancellation;
+pub(crate) use deliveries::{decision_record, signal_record};
 pub use index_key::{IndexKey, highest_in_all};
 pub use interface::{Delivered, Store};
 pub use lease::{Appended, Lease};

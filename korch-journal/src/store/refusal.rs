@@ -1,6 +1,6 @@
 use korch_core::{Error, ErrorCode};
 
-use crate::record::Record;
+use crate::record::{Entry, Record, RunEntry};
 use crate::state::{IndexChange, RunSummary};
 use crate::status::Status;
 
@@ -44,9 +44,10 @@ impl Refusal<'_> {
             Self::NoSuchPause(id) => {
                 (ErrorCode::PauseNotFound, format!("run {run} has no pause {id}"))
             }
-            Self::AlreadyDecided(id) => {
-                (ErrorCode::AlreadyDecided, format!("pause {id} of run {run} has been decided"))
-            }
+            Self::AlreadyDecided(id) => (
+                ErrorCode::AlreadyDecided,
+                format!("pause {id} of run {run} has been decided, or has ended"),
+            ),
             Self::FollowedBy(next) => (
                 ErrorCode::Invalid,
                 format!(
@@ -59,14 +60,15 @@ impl Refusal<'_> {
 }
 
 const MAX_ID_BYTES: usize = 200;
+const MAX_SIGNALS: u32 = 10_000;
 
-/// Checks the id that a caller has chosen for a run or a thread.
+/// Checks an id or a name that a caller has chosen. `what` is such as `run's id`.
 ///
 /// # Errors
 /// `INVALID` unless it has 1 to 200 bytes and no control character.
-pub fn check_id(of: &str, id: &str) -> Result<(), Error> {
+pub fn check_id(what: &str, id: &str) -> Result<(), Error> {
     if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
-        let why = format!("a {of}'s id has 1 to {MAX_ID_BYTES} bytes and no control character");
+        let why = format!("a {what} has 1 to {MAX_ID_BYTES} bytes and no control character");
         return Err(Error::invalid(why));
     }
     Ok(())
@@ -78,7 +80,8 @@ impl RunSummary {
     /// no such pause.
     ///
     /// # Errors
-    /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, or `INVALID` if it has completed.
+    /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, `LIMIT_REACHED` for too many signals,
+    /// or `INVALID` if it has ended for good in another way.
     pub fn admit(&self, record: &Record, is_open: Option<bool>) -> Result<(), Error> {
         let run = &self.run_id;
         match (IndexChange::of(record).closes, is_open, self.status) {
@@ -86,6 +89,15 @@ impl RunSummary {
             (Some(pause), Some(false), _) => Err(Refusal::AlreadyDecided(pause).of(run)),
             (.., Status::Cancelled) => Err(Refusal::Cancelled.of(run)),
             (.., Status::Completed) => Err(Error::invalid(format!("run {run} has completed"))),
+            _ if self.is_followed => Err(Error::invalid(format!(
+                "run {run} has failed, and another has gone on from there"
+            ))),
+            _ if self.signals >= MAX_SIGNALS
+                && matches!(&record.entry, Entry::Run(RunEntry::Signal(it)) if !it.is_result) =>
+            {
+                let why = format!("run {run} has had {MAX_SIGNALS} signals, which is the limit");
+                Err(Error::new(ErrorCode::LimitReached, why))
+            }
             _ => Ok(()),
         }
     }

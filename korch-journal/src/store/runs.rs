@@ -9,13 +9,15 @@ use korch_core::{Error, ErrorCode, RunId, Secrets, Usage};
 use super::history_cache::HistoryCache;
 use super::interface::Store;
 use super::query::RunQuery;
+use crate::decision::Decision;
 use crate::export::Exporter;
-use crate::pause::{Decision, Pause};
-use crate::record::{Record, RunEntry, StepEntry};
+use crate::pause::Pause;
+use crate::record::{Record, RunEntry};
 use crate::recording::Recording;
 use crate::report::Report;
 use crate::state::{RunState, RunSummary};
 use crate::status::Status;
+use crate::time::timer_now;
 
 /// How many records are held at a time where a run need not be in memory whole.
 pub(crate) const PAGE: usize = 256;
@@ -72,6 +74,10 @@ impl Runs {
         Self { check: Some(Arc::new(check)), ..self }
     }
 
+    pub(super) fn check(&self, pause: &Pause, decision: &Decision) -> Result<(), Error> {
+        self.check.as_ref().map_or(Ok(()), |check| check(pause, decision))
+    }
+
     /// The secrets that it masks.
     pub fn secrets(&self) -> &Secrets {
         &self.secrets
@@ -117,24 +123,34 @@ impl Runs {
         }
     }
 
-    /// The runs to resume after a restart: those that were interrupted, those that are paused with
-    /// a decision that came after their last start, and queued messages whose turn has come.
+    /// The runs to resume after a restart: those that were interrupted, those that are paused and
+    /// due, and each queued message whose turn has come and that nobody waits for.
     pub async fn stranded(&self) -> Result<Vec<RunSummary>, Error> {
-        let all = |status| RunQuery::default().status(status).limit(usize::MAX);
-        let mut stranded = self.list(&all(Status::Interrupted)).await?;
-        // Another machine's clock may be ahead, and a decision is due at once.
-        for run in self.list(&all(Status::Paused).due_by(u64::MAX)).await? {
-            // An engine pauses a run only once it has taken in every decision.
-            if !self.is_on_engine(&run.run_id).await? {
-                stranded.push(run);
-            }
-        }
-        for run in self.list(&all(Status::Queued)).await? {
-            if !run.is_held && self.is_next_in_thread(&run).await? {
-                stranded.push(run);
+        let all = RunQuery::default().limit(usize::MAX);
+        let mut stranded = Vec::new();
+        for query in [
+            all.clone().status(Status::Interrupted),
+            all.clone().due_by(timer_now()),
+            all.status(Status::Queued),
+        ] {
+            for run in self.list(&query).await? {
+                if self.can_go_on(&run).await? {
+                    stranded.push(run);
+                }
             }
         }
         Ok(stranded)
+    }
+
+    /// Whether a run is one of those that [`stranded`](Self::stranded) lists.
+    pub async fn can_go_on(&self, run: &RunSummary) -> Result<bool, Error> {
+        Ok(match run.status {
+            Status::Interrupted => true,
+            // An engine has timers of its own, and hears of every decision.
+            Status::Paused => run.is_due(timer_now()) && !self.is_on_engine(&run.run_id).await?,
+            Status::Queued => !run.is_held && self.is_next_in_thread(run).await?,
+            _ => false,
+        })
     }
 
     async fn is_next_in_thread(&self, queued: &RunSummary) -> Result<bool, Error> {
@@ -259,7 +275,7 @@ impl Runs {
     pub async fn read(&self, run: &str, skip: usize, limit: usize) -> Result<Vec<Record>, Error> {
         let mut records = self.store.read(run, skip, limit).await?;
         for record in &mut records {
-            record.mask_decision(&self.secrets);
+            record.mask_delivered(&self.secrets);
         }
         Ok(records)
     }
@@ -277,34 +293,6 @@ impl Runs {
     pub async fn open_pauses_of(&self, run: &str, limit: usize) -> Result<Vec<Pause>, Error> {
         let open = self.store.open_pauses(Some(run), limit).await?;
         Ok(open.into_iter().map(|(_, pause)| pause).collect())
-    }
-
-    /// Decides a pause, given as itself or by its id. A live run goes on within a second; any other
-    /// when it is resumed. `Launch::decide` does both.
-    ///
-    /// # Errors
-    /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, and those of [`Pause::check`].
-    pub async fn decide(
-        &self,
-        run: &str,
-        pause: impl AsRef<str>,
-        decision: Decision,
-    ) -> Result<(), Error> {
-        let pause = self.store.pause(run, pause.as_ref()).await?;
-        if let Some(check) = &self.check {
-            check(&pause, &decision)?;
-        }
-        self.store.deliver(run, Self::decision_record(&pause, decision, &self.secrets)?).await
-    }
-
-    pub(crate) fn decision_record(
-        pause: &Pause,
-        mut decision: Decision,
-        secrets: &Secrets,
-    ) -> Result<Record, Error> {
-        decision.mask(secrets);
-        let decision = pause.check(decision)?.into();
-        Ok(Record::of_step(pause.key(), StepEntry::Decided { pause: pause.id.clone(), decision }))
     }
 
     /// Adds labels to a run that has not ended for good, whoever drives it.

@@ -5,7 +5,7 @@ use korch_core::{Error, async_trait};
 use super::lease::Lease;
 use crate::digest::Digest;
 use crate::path::Path;
-use crate::record::{AgentEntry, Entry, Record, RunEntry};
+use crate::record::{AgentEntry, Entry, Record, RunEntry, StepEntry};
 
 /// What a store adds so that the workers of an engine, such as Temporal, can share a run.
 ///
@@ -91,6 +91,10 @@ impl Topic {
                 | RunEntry::Forked(_)
                 | RunEntry::Steered(_),
             ) => Self::origin(),
+            Entry::Run(RunEntry::Signal(_)) | Entry::Step(_, StepEntry::Signalled(_)) => {
+                Self::common()
+            }
+            Entry::Step(_, StepEntry::Decided(it)) if it.grant.is_some() => Self::common(),
             Entry::Run(RunEntry::Defined(digest, _)) => Self::definition(*digest),
             Entry::Run(_) => Self::steps(&Path::default()),
             Entry::Agent(path, AgentEntry::Ended(_)) if path.as_str() == path.activation() => {
@@ -119,6 +123,11 @@ impl Topic {
     /// Where the run comes from, and the messages that have joined it.
     pub fn origin() -> Self {
         Self("/origin".into())
+    }
+
+    /// What can matter to any activation at any time: signals, and what people have allowed.
+    pub fn common() -> Self {
+        Self("/common".into())
     }
 
     /// All of an activation but its output.

@@ -44,13 +44,12 @@ impl StoredThread {
         if let Some(context) = &mut context {
             context.mask(self.runs.secrets());
         }
-        let latest = self.sealed_latest().await?;
+        let mut latest = self.sealed_latest().await?;
+        latest.context = context.unwrap_or(latest.context);
+        latest.labels.extend(labels.clone());
+        latest.labels.retain(|_, value| !value.is_empty());
         let title = format!("({} imported messages)", messages.len());
-        let records = [
-            Record::labels(labels, self.runs.secrets()),
-            Record::of_run(RunEntry::Imported(messages.into())),
-        ];
-        self.add_change(latest, Purpose::Import, context, title, records).await
+        self.add_change(latest, Purpose::Import, title, RunEntry::Imported(messages.into())).await
     }
 
     /// Takes the conversation back to before this turn, and returns that turn's message: send it
@@ -65,7 +64,9 @@ impl StoredThread {
     pub async fn rewind(&self, turn: &str) -> Result<Content, Error> {
         self.summary(turn).await?;
         let state = self.runs.state(turn).await?;
-        if let Some(taker) = state.taken_by() {
+        if let Some(Purpose::Steer(taker)) = state.origin().thread.as_ref().map(|it| &it.purpose)
+            && self.runs.state(taker).await?.taken_steers().any(|taken| **taken == *turn)
+        {
             return Err(Error::invalid(format!(
                 "message {turn} is part of turn {taker}: rewind that"
             )));
@@ -79,7 +80,7 @@ impl StoredThread {
             None => Inheritance::default(),
         };
         inheritance.taken.clear();
-        let mut later = latest.as_ref().map(|run| run.run_id.clone());
+        let mut later = Some(latest.run_id.clone());
         while let Some(run) = later.take() {
             let recording = self.runs.own_records(&run).await?;
             for call in recording.side_effects_after(&RunState::new("")) {
@@ -89,45 +90,41 @@ impl StoredThread {
             }
             later = recording.origin().after.clone().filter(|_| *run != *turn);
         }
-        let checkpoint = Record::of_run(RunEntry::Checkpoint(inheritance.into()));
+        let checkpoint = RunEntry::Checkpoint(inheritance.into());
         let title = format!("(rewound to before {turn})");
-        self.add_change(latest, Purpose::Rewind(turn.into()), None, title, [checkpoint]).await?;
+        self.add_change(latest, Purpose::Rewind(turn.into()), title, checkpoint).await?;
         Ok(Content::clone(&state.origin().objective))
     }
 
-    async fn sealed_latest(&self) -> Result<Option<RunSummary>, Error> {
-        let latest = self.latest().await?;
-        if let Some(latest) = &latest {
-            self.runs.seal(latest).await.map_err(|error| self.busy(error))?;
-        }
+    /// Its latest run, ready to be followed. That of an empty thread has no id.
+    async fn sealed_latest(&self) -> Result<RunSummary, Error> {
+        let Some(latest) = self.latest().await? else { return Ok(RunSummary::new("")) };
+        self.runs.seal(&latest).await.map_err(|error| self.busy(error))?;
         Ok(latest)
     }
 
     async fn add_change(
         &self,
-        latest: Option<RunSummary>,
+        RunSummary { run_id, labels, context, .. }: RunSummary,
         purpose: Purpose,
-        new_context: Option<Context>,
         title: String,
-        change: impl IntoIterator<Item = Record>,
+        change: RunEntry,
     ) -> Result<RunId, Error> {
-        let RunSummary { run_id, labels, context, .. } =
-            latest.unwrap_or_else(|| RunSummary::new(""));
         let origin = Origin {
             objective: Content::from(title).into(),
             nonce: Digest::random(),
             after: Some(run_id).filter(|id| !id.is_empty()),
             thread: Some(self.place(purpose)?),
-            context: new_context.unwrap_or(context),
-            ..Origin::default()
+            forked_from: None,
+            context,
         };
-        let mut records = vec![
+        let records = vec![
             Record::of_run(RunEntry::Created(origin.into())),
-            Record::of_run(RunEntry::Labelled(labels.into())),
+            Record::labels(&labels, self.runs.secrets()),
+            Record::of_run(change),
+            Record::of_run(RunEntry::Opened(None)),
+            Record::of_run(RunEntry::Stopped(Stop::new(Status::Completed).into())),
         ];
-        records.extend(change);
-        records.push(Record::of_run(RunEntry::Opened(None)));
-        records.push(Record::of_run(RunEntry::Stopped(Stop::new(Status::Completed).into())));
         let id = RunId::from(Digest::random().to_string());
         let created = self.runs.store().create(&id, records).await;
         created.map_err(|error| self.busy(error))?.release().await;

@@ -4,7 +4,6 @@ use korch_core::{Error, ErrorCode, RunId};
 
 use crate::record::{InThread, Purpose};
 use crate::state::RunSummary;
-use crate::status::Status;
 use crate::store::{Refusal, RunQuery, Runs, check_id};
 use crate::subscription::Subscription;
 
@@ -44,13 +43,34 @@ impl StoredThread {
     /// # Errors
     /// `INVALID` unless its id has 1 to 200 bytes and no control character.
     pub fn place(&self, purpose: Purpose) -> Result<Arc<InThread>, Error> {
-        check_id("thread", &self.id)?;
+        check_id("thread's id", &self.id)?;
         Ok(InThread { id: self.id.clone(), purpose }.into())
     }
 
     /// Its latest run, which has its labels and its context.
     pub async fn latest(&self) -> Result<Option<RunSummary>, Error> {
         Ok(self.runs.list(&self.query().limit(1)).await?.pop())
+    }
+
+    /// Its latest run, if this turn is the last that started: the runs after it are messages that
+    /// steered it or are queued.
+    ///
+    /// # Errors
+    /// `RUN_BUSY` if a later turn has started.
+    pub async fn end_after(&self, turn: RunSummary) -> Result<RunSummary, Error> {
+        let latest = self.latest().await?.unwrap_or_else(|| turn.clone());
+        let mut run = latest.clone();
+        while run.run_id != turn.run_id {
+            let Some(earlier) = run.after.filter(|_| run.is_unstarted) else {
+                let why = format!(
+                    "thread {} has gone on since turn {}: send to it, or rewind it",
+                    self.id, turn.run_id
+                );
+                return Err(Error::new(ErrorCode::RunBusy, why));
+            };
+            run = self.runs.summary(&earlier).await?;
+        }
+        Ok(latest)
     }
 
     /// The summary of one of its runs.
@@ -111,21 +131,21 @@ impl StoredThread {
         Ok(cancelled)
     }
 
-    /// Cancels one of its runs. False if that has completed.
+    /// Cancels one of its runs. False if that has ended for good in another way.
     pub async fn cancel_turn(&self, run: &str) -> Result<bool, Error> {
         match self.runs.cancel(run).await {
             Err(error) if error.code == ErrorCode::Invalid => {
-                let has_completed = self.runs.summary(run).await?.status == Status::Completed;
-                if has_completed { Ok(false) } else { Err(error) }
+                let has_ended = self.runs.summary(run).await?.is_final();
+                if has_ended { Ok(false) } else { Err(error) }
             }
             cancelled => cancelled.map(|()| true),
         }
     }
 
-    /// Removes the thread with all its runs, and returns their ids.
+    /// Removes the thread with all its runs and their forks, and returns their ids.
     ///
     /// # Errors
-    /// As [`Runs::delete`]: cancel a turn that is running, and wait for it, first.
+    /// As [`Runs::delete_all`]: cancel a turn that is running, and wait for it, first.
     pub async fn delete(&self) -> Result<Vec<RunId>, Error> {
         self.runs.delete_all(&self.query()).await
     }

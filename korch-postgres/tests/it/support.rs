@@ -127,6 +127,6 @@ pub fn paused(id: &str) -> Record {
 }
 
 pub fn decided(id: &str) -> Record {
-    let entry = StepEntry::Decided { pause: id.into(), decision: Decision::Approve.into() };
+    let entry = StepEntry::Decided(korch_journal::Decided::new(id, Decision::Approve).into());
     Record::of_step(StepKey("a".into(), 2), entry)
 }

@@ -1,5 +1,7 @@
 //! Permissions, ready to be asked. Where a rule cannot tell whether it holds, the safer answer wins.
 
+use std::time::Duration;
+
 use korch_core::{Error, FieldFilter, Match, Schema, ToolSpec};
 use korch_journal::{Decision, Pause};
 use serde_json::Value;
@@ -7,6 +9,7 @@ use serde_json::Value;
 use super::error::Place;
 use super::pattern::Pattern;
 use super::permissions::{Permissions, Rule};
+use super::tool::MAX_WAIT;
 
 /// What the rules and a tool's hints say to a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,23 +34,43 @@ pub(crate) struct Gate {
 }
 
 #[derive(Debug)]
-struct Rules(Vec<(Pattern, FieldFilter)>);
+struct Rules(Vec<(Pattern, Rule)>);
 
 impl Rules {
-    fn new(rules: &[Rule]) -> Result<Self, String> {
-        let compile = |rule: &Rule| Ok((Pattern::new(rule.tool())?, rule.when.clone()));
+    fn new(list: &str, rules: &[Rule]) -> Result<Self, String> {
+        let compile = |rule: &Rule| {
+            let mistake = match rule.expires {
+                Some(_) if list != "ask" => "only an `ask` rule can have `expires`",
+                Some(time) if time < Duration::from_millis(1) || time > MAX_WAIT => {
+                    "`expires` has to be more than 0, and at most the limit of 10 years"
+                }
+                _ => return Ok((Pattern::new(rule.tool())?, rule.clone())),
+            };
+            Err(format!("the `{list}` rule for `{}`: {mistake}", rule.tool()))
+        };
         rules.iter().map(compile).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// How each rule that covers the tool matches.
+    fn each<'a>(
+        &'a self,
+        tool: &'a str,
+        schema: &'a Schema,
+        args: &'a Value,
+    ) -> impl Iterator<Item = (&'a Rule, Match)> {
+        let covering = self.0.iter().filter(move |(pattern, _)| pattern.matches(tool));
+        covering.map(move |(pattern, rule)| match rule.when.matches(args, schema) {
+            // A glob also covers tools that have no such argument, and does not speak of those.
+            Match::Unknown if pattern.is_glob() && can_meet(&rule.when, schema).is_err() => {
+                (rule, Match::No)
+            }
+            found => (rule, found),
+        })
     }
 
     /// The best match of any rule.
     fn matches(&self, tool: &str, schema: &Schema, args: &Value) -> Match {
-        let covering = self.0.iter().filter(|(pattern, _)| pattern.matches(tool));
-        let matches = covering.map(|(pattern, when)| match when.matches(args, schema) {
-            // A glob also covers tools that have no such argument, and does not speak of those.
-            Match::Unknown if pattern.is_glob() && can_meet(when, schema).is_err() => Match::No,
-            found => found,
-        });
-        matches.max().unwrap_or(Match::No)
+        self.each(tool, schema, args).map(|(_, found)| found).max().unwrap_or(Match::No)
     }
 }
 
@@ -59,11 +82,11 @@ pub(super) fn can_meet(when: &FieldFilter, schema: &Schema) -> Result<(), String
 impl Gate {
     pub fn new(rules: &Permissions) -> Result<Self, String> {
         Ok(Self {
-            deny: Rules::new(&rules.deny)?,
-            ask: Rules::new(&rules.ask)?,
-            allow: Rules::new(&rules.allow)?,
-            review: Rules::new(&rules.review)?,
-            reveal: Rules::new(&rules.reveal)?,
+            deny: Rules::new("deny", &rules.deny)?,
+            ask: Rules::new("ask", &rules.ask)?,
+            allow: Rules::new("allow", &rules.allow)?,
+            review: Rules::new("review", &rules.review)?,
+            reveal: Rules::new("reveal", &rules.reveal)?,
         })
     }
 
@@ -82,13 +105,13 @@ impl Gate {
                 .0
                 .iter()
                 .enumerate()
-                .map(move |(at, (tool, when))| (Place::Rule(list, at), tool, when))
+                .map(move |(at, (tool, rule))| (Place::Rule(list, at), tool, &rule.when))
         })
     }
 
     /// The arguments with which the tool is denied.
     pub fn denied(&self, tool: &str) -> impl Iterator<Item = &FieldFilter> {
-        self.deny.0.iter().filter(|(pattern, _)| pattern.matches(tool)).map(|(_, when)| when)
+        self.deny.0.iter().filter(|(pattern, _)| pattern.matches(tool)).map(|(_, rule)| &rule.when)
     }
 
     /// Whether the tool is denied whatever its arguments.
@@ -109,6 +132,13 @@ impl Gate {
         }
     }
 
+    /// How long people have to decide on a call: the shortest time that an `ask` rule gives.
+    pub fn expiry(&self, tool: &ToolSpec, args: &Value) -> Option<Duration> {
+        let asking =
+            self.ask.each(&tool.name, &tool.schema, args).filter(|(_, found)| *found != Match::No);
+        asking.filter_map(|(rule, _)| rule.expires).min()
+    }
+
     pub fn reviews(&self, tool: &ToolSpec, args: &Value) -> bool {
         self.review.matches(&tool.name, &tool.schema, args) != Match::No
     }
@@ -124,7 +154,7 @@ impl Gate {
             return Ok(());
         };
         let args = match pause.check(decision.clone())? {
-            Decision::Approve => shown.clone(),
+            Decision::Approve | Decision::ApproveAlways => shown.clone(),
             Decision::ApproveWith(args) => args,
             _ => return Ok(()),
         };

@@ -27,6 +27,6 @@ pub(crate) use rule_check::{check_conditions, near_miss};
 pub use spec::{AgentSpec, OnError};
 pub(crate) use spec::{model_setters, node_setters};
 pub(crate) use swarm::{AgentDefinition, Model, Offer, RequestConfig, SwarmDefinition};
-pub(crate) use tool::{ASK_HUMAN, Action, Tool};
+pub(crate) use tool::{ASK_HUMAN, Action, MAX_WAIT, Tool};
 pub(crate) use toolbox::{Toolbox, Tools};
 pub(crate) use wiring::{Condition, Edge, Wiring};

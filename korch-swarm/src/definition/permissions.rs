@@ -1,6 +1,7 @@
 use std::fmt;
+use std::time::Duration;
 
-use korch_core::FieldFilter;
+use korch_core::{FieldFilter, HumanDuration};
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
@@ -59,6 +60,7 @@ impl Permissions {
 pub struct Rule {
     tool: String,
     pub(super) when: FieldFilter,
+    pub(super) expires: Option<Duration>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -76,6 +78,9 @@ struct Full {
     tool: String,
     #[serde(default)]
     when: FieldFilter,
+    /// For `ask`: how long people have to decide. After that the call is rejected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    expires: Option<HumanDuration>,
 }
 
 // By hand, since an untagged enum would not name a misspelt key.
@@ -107,20 +112,26 @@ impl From<Written> for Rule {
     fn from(written: Written) -> Self {
         match written {
             Written::Name(tool) => tool.into(),
-            Written::Full(Full { tool, when }) => Self { tool, when },
+            Written::Full(Full { tool, when, expires }) => {
+                Self { tool, when, expires: expires.map(Into::into) }
+            }
         }
     }
 }
 
 impl From<Rule> for Written {
-    fn from(Rule { tool, when }: Rule) -> Self {
-        if when.0.is_empty() { Self::Name(tool) } else { Self::Full(Full { tool, when }) }
+    fn from(rule: Rule) -> Self {
+        if rule == Rule::from(rule.tool()) {
+            return Self::Name(rule.tool);
+        }
+        let Rule { tool, when, expires } = rule;
+        Self::Full(Full { tool, when, expires: expires.map(Into::into) })
     }
 }
 
 impl From<String> for Rule {
     fn from(tool: String) -> Self {
-        Self { tool, when: FieldFilter::default() }
+        Self { tool, when: FieldFilter::default(), expires: None }
     }
 }
 
@@ -137,6 +148,13 @@ impl Rule {
     pub fn when(mut self, argument: impl Into<String>, value: impl Into<Value>) -> Self {
         self.when.0.insert(argument.into(), value.into());
         self
+    }
+
+    /// For an `ask` rule: gives people so long to decide. After that a decision is refused, and the
+    /// call is `TOOL_REJECTED`.
+    #[must_use]
+    pub fn expires(self, after: Duration) -> Self {
+        Self { expires: Some(after), ..self }
     }
 
     /// The name or glob.

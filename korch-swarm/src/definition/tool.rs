@@ -1,6 +1,7 @@
 //! A tool as an agent has it: a connector, or one of the runtime's own.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use korch_core::{Connector, Secrets, ToolProvider, ToolSpec};
 use korch_journal::{Digest, Repeat};
@@ -9,12 +10,16 @@ use serde_json::json;
 use super::spec::AgentSpec;
 
 pub(crate) const ASK_HUMAN: &str = "ask_human";
+/// Ten years.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(3653 * 24 * 60 * 60);
 
 /// What a call to a tool does.
 #[derive(Clone)]
 pub(crate) enum Action {
     Connector(Connector),
     Ask,
+    Sleep,
+    WaitFor,
     Search,
     Transfer(Arc<str>),
     Delegate(usize),
@@ -43,6 +48,33 @@ impl Tool {
     pub(super) fn ask_human() -> Self {
         let description = "Ask a person a question, and wait for the answer.";
         Self::built_in(ASK_HUMAN.into(), description.into(), Some("question"), Action::Ask)
+    }
+
+    /// The wait of this name. Only its exact name mounts it, and only if no registered tool has that.
+    pub(super) fn wait(name: &str) -> Option<Self> {
+        let duration = |what: &str| json!({"type": "string", "description": format!("{what}, such as 30s, 5m, 2h or 3d.")});
+        let (description, fields, required, action) = match name {
+            "sleep" => (
+                "Wait for a time, however long.",
+                json!({"duration": duration("How long")}),
+                "duration",
+                Action::Sleep,
+            ),
+            "wait_for" => (
+                "Wait for a signal from outside, however long, and get what it brings.",
+                json!({"signal": {"type": "string", "description": "Its name."}, "timeout": duration("When to give up")}),
+                "signal",
+                Action::WaitFor,
+            ),
+            _ => return None,
+        };
+        let schema = json!({"type": "object", "properties": fields, "required": [required]});
+        Some(Self { spec: ToolSpec::new(name, description, schema).into(), action })
+    }
+
+    /// Whether the calls after it in a reply have to wait for it, although it changes nothing.
+    pub fn is_wait(&self) -> bool {
+        matches!(self.action, Action::Sleep | Action::WaitFor)
     }
 
     pub(super) fn search() -> Self {

@@ -99,11 +99,21 @@ impl Toolbox {
     fn unmatched_among(&self, mounts: &[Pattern], catalog: &Catalog) -> Vec<String> {
         let is_matched = |mount: &Pattern| {
             catalog.get(&mount.text).is_some()
+                || Tool::wait(&mount.text).is_some()
                 || self.built_in_names().chain([ASK_HUMAN]).any(|name| mount.matches(name))
                 || (mount.is_glob()
                     && catalog.connectors().iter().any(|tool| mount.matches(tool.name())))
         };
         mounts.iter().filter(|mount| !is_matched(mount)).map(|mount| mount.text.clone()).collect()
+    }
+
+    /// The waits that it mounts.
+    pub fn waits(&self, catalog: &Catalog) -> impl Iterator<Item = Tool> {
+        let names: BTreeSet<_> = self.mounts.iter().map(|mount| &mount.text).collect();
+        names
+            .into_iter()
+            .filter(|name| catalog.get(name).is_none())
+            .filter_map(|name| Tool::wait(name))
     }
 
     pub fn built_in_names(&self) -> impl Iterator<Item = &str> {
@@ -118,6 +128,7 @@ impl Toolbox {
             let mounts_ask = self.mounts.iter().any(|mount| mount.matches(ASK_HUMAN));
             let mut built_in = self.built_in.clone();
             built_in.extend(mounts_ask.then(Tool::ask_human));
+            built_in.extend(self.waits(catalog));
             built_in.retain(|tool| !gate.hides(&tool.spec.name));
 
             let (shown, hidden) =
@@ -195,6 +206,7 @@ impl Tools {
     /// Whether there is such a tool, usable or not.
     pub fn exists(&self, name: &str) -> bool {
         name == ASK_HUMAN
+            || self.positions.contains_key(name)
             || self.catalog.get(name).is_some()
             || self.built_in_names.iter().any(|built_in| built_in == name)
     }

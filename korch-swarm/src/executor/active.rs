@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use korch_core::{CallContext, CallHost, Context, Error, RunValues, async_trait};
 use korch_journal::store::Lease;
-use korch_journal::{Decision, Journal, Pause, Recording, Status, Stop};
+use korch_journal::{Journal, Pause, Recording, Signed, Status, Stop};
 
 use super::progress::{Progress, TaskEnd};
 use super::stage::{Halt, Stage};
@@ -50,7 +50,9 @@ impl ActiveRun {
         values: RunValues,
         on_pause: Option<PauseHandler>,
     ) -> Self {
-        let context = RunContext::new(log, &team.definition, values, on_pause, Budget::Journal);
+        let notify = team.settings.notify.as_ref();
+        let context =
+            RunContext::new(log, &team.definition, values, on_pause, notify, Budget::Journal);
         Self { context: context.into(), team }
     }
 
@@ -68,8 +70,15 @@ impl ActiveRun {
             journal = journal.stored(runs, Some(lease), inbox_read);
         }
         let on_pause = team.settings.on_pause.clone();
-        let context =
-            RunContext::new(Live(journal), &team.definition, values, on_pause, Budget::Store);
+        let notify = team.settings.notify.as_ref();
+        let context = RunContext::new(
+            Live(journal),
+            &team.definition,
+            values,
+            on_pause,
+            notify,
+            Budget::Store,
+        );
         Self { context: context.into(), team }
     }
 
@@ -114,6 +123,12 @@ impl ActiveRun {
         Ok(end.filter(|_| !self.context.is_cancelled()))
     }
 
+    /// When a task that is left waiting is to be run again though nothing has come, in milliseconds
+    /// since 1970: one of its pauses ends then, or people are still to be told of one.
+    pub fn next_wake(&self) -> Option<u64> {
+        self.context.next_wake(&self.journal().state())
+    }
+
     /// Lets no further step begin. A task that needs one is left [waiting](TaskEnd::Waiting).
     pub fn stop(&self) {
         self.context.stop();
@@ -151,7 +166,7 @@ impl ActiveRun {
     /// Those of the store.
     pub async fn ask_own_handler(&self, pause: &Pause) -> Result<(), Error> {
         let handlers = self.context.on_pause.as_ref().zip(self.team.settings.on_pause.as_ref());
-        if handlers.is_some_and(|(own, swarms)| Arc::ptr_eq(own, swarms)) {
+        if !pause.needs_person() || handlers.is_some_and(|(own, swarms)| Arc::ptr_eq(own, swarms)) {
             return Ok(());
         }
         let context = CallContext::new(Asker { run: self.clone(), agent: pause.agent.clone() });
@@ -162,7 +177,11 @@ impl ActiveRun {
         }
     }
 
-    pub(crate) async fn decide(&self, pause: &str, decision: Decision) -> Result<(), Error> {
+    pub(crate) async fn signal(&self, name: &str, value: serde_json::Value) -> Result<(), Error> {
+        self.journal().signal(name, value, &self.team.secrets()).await
+    }
+
+    pub(crate) async fn decide(&self, pause: &str, decision: Signed) -> Result<(), Error> {
         self.context.decide(&self.team.definition, pause, decision).await
     }
 }

@@ -51,9 +51,11 @@ impl<'a> Driver<'a> {
                     .run
                     .journal()
                     .until(|state| (state.resolved().len() > read).then_some(()));
+                let has_alarm = stage.run.journal().state().next_alarm().is_some();
                 tokio::select! {
                     biased;
                     () = Box::pin(decided) => continue,
+                    never = async { Box::pin(stage.run.keep_time()).await }, if has_alarm => match never {},
                     ended = running.next() => ended,
                 }
             };

@@ -10,8 +10,7 @@ use korch_core::{Error, ErrorCode, panic_message};
 use korch_journal::{Event, Journal, Record, RunEntry, Status, Stop};
 
 use super::active::{ActiveRun, Executor};
-use super::driver::Driver;
-use super::stage::Halt;
+use super::rest::until_rest;
 
 /// How long an interrupted run waits for its store to take the last records.
 const LAST_COMMIT: Duration = Duration::from_secs(5);
@@ -100,21 +99,4 @@ async fn overdue(interrupt: impl Future<Output = ()>, patience: Duration) -> Err
     Box::pin(tokio::time::sleep(patience)).await;
     let why = "the run was stopped while its store did not answer, so a call that had begun may be in doubt";
     Error::new(ErrorCode::StoreFailed, why)
-}
-
-async fn until_rest(run: &ActiveRun) -> Stop {
-    let stage = run.stage();
-    let mut driver = Driver::new(&stage);
-    loop {
-        let halt = driver.drive().await;
-        if let Halt::Waiting(pauses, _) = &halt {
-            // A decision may have come that the watcher has not told of yet.
-            Box::pin(run.context.read_inbox()).await;
-            let state = run.journal().state();
-            if pauses.iter().any(|pause| state.resolution(pause).is_some()) {
-                continue;
-            }
-        }
-        return run.stop_of(halt);
-    }
 }

@@ -13,6 +13,7 @@ mod active;
 mod driver;
 mod local;
 mod progress;
+mod rest;
 mod stage;
 mod team;
 

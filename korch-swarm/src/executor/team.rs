@@ -13,7 +13,7 @@ use crate::definition::{
     AgentDefinition, ContextType, Limits, Model, Permissions, SwarmDefinition, Unmatched,
 };
 use crate::graph::{Graph, Part, Task};
-use crate::steps::PauseHandler;
+use crate::steps::{NoticeHandler, PauseHandler};
 
 /// A swarm as an executor has it: its graph, and the code of its agents.
 pub struct Team {
@@ -37,6 +37,7 @@ pub(crate) struct Member {
 pub(crate) struct RunSettings {
     pub runs: Option<Runs>,
     pub on_pause: Option<PauseHandler>,
+    pub notify: Option<NoticeHandler>,
     pub warnings: Vec<String>,
     /// The types of the values that a run must be given, with their names.
     pub required: Vec<(TypeId, &'static str)>,

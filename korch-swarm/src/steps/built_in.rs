@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use korch_core::{Content, Error, ErrorCode, Response, ToolError, ToolOutput};
+use korch_core::{Content, Error, ErrorCode, ToolError, ToolOutput};
+use korch_journal::now;
 use korch_journal::state::ToolStep;
-use korch_journal::{Pause, PauseKind, now};
 use serde_json::Value;
 
-use super::call::{Call, Handling, rejected};
-use super::host::response;
+use super::call::{Call, Handling};
 use super::input::{Briefing, Input};
 use super::search;
-use super::step::refusal;
 use crate::definition::Action;
 
 fn text<'a>(args: &'a Value, name: &str) -> &'a str {
@@ -43,34 +41,18 @@ impl Call<'_> {
                 outcome.effects_mut().found = found.iter().map(|tool| tool.name.clone()).collect();
                 outcome
             }
-            Action::Ask | Action::Connector(_) => {
-                let mut pause = self.pause(PauseKind::Question, None);
-                pause.question = Some(text(&args, "question").into());
-                pause.args = Some(args);
-                self.step.raise(pause);
-                return Ok(());
+            Action::Ask | Action::Sleep | Action::WaitFor | Action::Connector(_) => {
+                match self.wait_pause(action, args) {
+                    Ok(pause) => {
+                        self.step.raise(pause);
+                        return Ok(());
+                    }
+                    Err(mistake) => self.outcome(Err(mistake), &handling),
+                }
             }
         };
         outcome.ms = now().saturating_sub(began);
         self.record_outcome(outcome, handling);
-        Ok(())
-    }
-
-    /// Waits for the answer to `ask_human`, which is its result.
-    pub(super) async fn await_answer(
-        &self,
-        state: &ToolStep,
-        question: &Pause,
-    ) -> Result<(), Error> {
-        let output = match response(self.step.decision(question).await?) {
-            Response::Answered(answer) => Ok(answer.into()),
-            Response::Declined(reason) | Response::Unanswered(reason) => {
-                Err(rejected(refusal(&reason)))
-            }
-        };
-        self.step.check_live()?;
-        let handling = self.handling(state, question.args.as_ref().unwrap_or(&Value::Null));
-        self.record_outcome(self.outcome_from_person(output), handling);
         Ok(())
     }
 

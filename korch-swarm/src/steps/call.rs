@@ -11,6 +11,7 @@ use korch_journal::state::{StepState, ToolStep};
 use korch_journal::{Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
 use serde_json::Value;
 
+use super::alarms::time_after;
 use super::step::Step;
 use super::truncate::truncate;
 use crate::definition::Tool;
@@ -108,6 +109,11 @@ impl<'a> Call<'a> {
         self.step.context(self.position)
     }
 
+    /// The context in which its tool looks up the call of this idempotency key.
+    pub fn context_with_key(&self, key: String) -> CallContext {
+        self.step.context_at(self.step.number(), self.position, Some(key))
+    }
+
     /// The arguments that the call has by now: the model's, the hooks', or a person's.
     pub fn arguments(&self, state: &ToolStep) -> Result<Value, ToolError> {
         match &state.args {
@@ -147,7 +153,13 @@ impl<'a> Call<'a> {
         let mut pause = self.pause(kind, Some(args));
         pause.schema = self.tool().map(|tool| tool.spec.schema.clone());
         pause.fingerprint = self.tool().map(Tool::fingerprint);
-        pause.denied = self.step.scope.swarm().gate.denied(&self.call.name).cloned().collect();
+        let gate = &self.step.scope.swarm().gate;
+        let expiry = self
+            .tool()
+            .zip(pause.args.as_ref())
+            .and_then(|(tool, args)| gate.expiry(&tool.spec, args));
+        pause.until = expiry.map(time_after);
+        pause.denied = gate.denied(&self.call.name).cloned().collect();
         pause
     }
 

@@ -1,9 +1,10 @@
 //! The one path of a tool call. After approval nothing changes the arguments.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use korch_core::{Connector, Error, ErrorCode, Message, ToolError, ToolOutput};
-use korch_journal::state::{ToolPhase, ToolStep};
+use korch_journal::state::{Resolution, ToolPhase, ToolStep};
 use korch_journal::{
     CallSource, Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome,
     now,
@@ -16,6 +17,7 @@ use super::call::{Call, Handling, Stopped, rejected};
 use super::repeats::{self, MAX_REPEATS};
 use super::request::mark_failed;
 use super::step::refusal;
+use super::waiting::decision_in;
 use crate::definition::{Action, CallView, Permission, ResultView, Tool};
 
 /// The arguments of a call that may run.
@@ -45,8 +47,8 @@ impl Call<'_> {
                 ToolPhase::Started | ToolPhase::CutOff => {
                     Box::pin(self.retry(&state, history)).await
                 }
-                ToolPhase::AwaitingAnswer(question) => {
-                    recorded(Box::pin(self.await_answer(&state, question)).await)
+                ToolPhase::Waiting(pause) => {
+                    recorded(Box::pin(self.await_result(&state, pause)).await)
                 }
                 ToolPhase::Held { outcome, review } => {
                     recorded(Box::pin(self.screen_result(&state, outcome, *review)).await)
@@ -102,7 +104,12 @@ impl Call<'_> {
         let permission = self.permission(tool, &args)?;
 
         let is_first_try = state.tried.is_none();
-        let earlier = if is_first_try { self.earlier_calls(tool, &args) } else { Vec::new() };
+        let mut earlier = if is_first_try { self.earlier_calls(tool, &args) } else { Vec::new() };
+        if !earlier.is_empty()
+            && Box::pin(self.reconcile_earlier(state, &args, &mut earlier)).await?
+        {
+            return Ok(None);
+        }
         let is_stuck = is_first_try
             && tool.repeat() != Repeat::ReadOnly
             && matches!(state.call, CallSource::Reply(..))
@@ -112,11 +119,23 @@ impl Call<'_> {
             return Ok(Some(Cleared { args, are_new }));
         }
         let mut pause = self.doubt_pause(args, earlier);
+        pause.can_allow =
+            rules_decide && matches!(permission, Permission::Ask | Permission::Destructive);
+        if self.is_granted(&pause) {
+            return Ok(pause.args.map(|args| Cleared { args, are_new }));
+        }
         let can_be_allowed = rules_decide && permission == Permission::Destructive;
         pause.advice = can_be_allowed.then(|| how_to_allow(tool));
         pause.reason = hooks_reason.or_else(|| own_reason(permission, is_stuck));
         self.step.raise(pause);
         Ok(None)
+    }
+
+    /// Whether a person has allowed for good what this pause would ask.
+    fn is_granted(&self, pause: &Pause) -> bool {
+        let state = self.step.scope.journal().state();
+        !state.grants().is_empty()
+            && pause.grant().is_some_and(|grant| state.grants().contains(&grant))
     }
 
     /// The arguments, whether the hooks changed them, and their reason if they paused.
@@ -161,9 +180,12 @@ impl Call<'_> {
     async fn await_approval(&mut self, state: &ToolStep) -> Stage {
         let lacks = || self.step.divergence("the journal lacks this call's pause");
         let pause = state.approval.as_ref().ok_or_else(lacks)?;
-        let decision = self.step.decision(pause).await?;
+        let resolution = self.step.end_of(pause).await?;
         self.step.check_live()?;
-        let given = match decision {
+        if resolution == Resolution::Expired {
+            return Err(rejected("nobody decided in time, so the call was not made").into());
+        }
+        let given = match decision_in(resolution) {
             Decision::Reject(reason) => Some(Err(rejected(refusal(&reason) + doubt_note(state)))),
             Decision::Answer(text) => Some(Ok(text.into())),
             _ => None,
@@ -207,6 +229,7 @@ impl Call<'_> {
             again.kind = pause.kind;
         }
         let why = "the tool's schema, its description or its server has changed since this call was approved";
+        again.can_allow = pause.can_allow && again.kind == PauseKind::Approval;
         again.reason = has_changed.then(|| why.into());
         self.step.raise(again);
         Ok(None)
@@ -225,8 +248,15 @@ impl Call<'_> {
         if state.tried != Some(Repeat::ReadOnly) || has_delegated {
             self.require_tool()?;
         }
+        if self.has_late_result() {
+            self.raise_pending(state, Duration::MAX);
+            return Ok(None);
+        }
         if [state.tried, self.tool().map(Tool::repeat)].contains(&Some(Repeat::Unsafe)) {
-            self.step.raise(self.approval_pause(PauseKind::InDoubt, self.arguments(state)?));
+            let args = self.arguments(state)?;
+            if !self.reconcile_own(state, args.clone()).await {
+                self.step.raise(self.approval_pause(PauseKind::InDoubt, args));
+            }
             return Ok(None);
         }
         match state.approval {
@@ -277,18 +307,26 @@ impl Call<'_> {
             Some(self.step.start(StepEntry::Tool(started), StepEntry::Tool(ToolEntry::Abandoned)))
         };
         let began = now();
-        let output = match self.step.may_begin().await? {
+        let mut output = match self.step.may_begin().await? {
             true => self.invoke(connector, args).await,
             false => Err(rejected("the run was cancelled, so the call was not made")),
         };
         let is_in_doubt =
-            tool.repeat() == Repeat::Unsafe && output.as_ref().is_err_and(ToolError::is_in_doubt);
-        let mut outcome = self.outcome(output, &handling);
-        outcome.ms = now().saturating_sub(began);
-        if is_in_doubt {
-            outcome.effects_mut().in_doubt = true;
+            |error: &ToolError| tool.repeat() == Repeat::Unsafe && error.is_in_doubt();
+        if let Some(error) = output.as_ref().err().filter(|error| is_in_doubt(error)) {
+            output = Box::pin(self.reconcile_failure(error.clone())).await;
         }
-        self.record_outcome(outcome, handling);
+        if let Some(timeout) = output.as_ref().ok().and_then(|output| output.pending) {
+            self.raise_pending(&self.state()?, timeout);
+        } else {
+            let is_in_doubt = output.as_ref().is_err_and(is_in_doubt);
+            let mut outcome = self.outcome(output, &handling);
+            outcome.ms = now().saturating_sub(began);
+            if is_in_doubt {
+                outcome.effects_mut().in_doubt = true;
+            }
+            self.record_outcome(outcome, handling);
+        }
         if let Some(running) = running {
             running.end();
         }

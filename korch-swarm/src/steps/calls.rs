@@ -135,7 +135,8 @@ fn request(
     kind: Kind<'_>,
     source: impl FnOnce() -> CallSource,
 ) -> Result<bool, Error> {
-    let concurrent = call.tool().is_some_and(|tool| tool.repeat() == Repeat::ReadOnly);
+    let concurrent =
+        call.tool().is_some_and(|tool| tool.repeat() == Repeat::ReadOnly && !tool.is_wait());
     call.step.begin(kind, || StepEntry::Tool(ToolEntry::Requested { call: source(), concurrent }))
 }
 

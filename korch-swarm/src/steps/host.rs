@@ -7,31 +7,47 @@ use korch_core::{
     CallContext, CallHost, Context, Error, Notice, Progress, Question, Response, RunValues,
     async_trait, mask_credentials,
 };
-use korch_journal::{Decision, Digest, EventKind, Pause, PauseKind};
+use korch_journal::state::Resolution;
+use korch_journal::{Decision, EventKind, Pause, PauseKind};
 
 use super::activation::Scope;
 use super::step::Step;
+use super::waiting::decision_in;
 
 struct Host {
     scope: Arc<Scope>,
     step: u32,
     /// The place of the tool that is called, among the scope's.
     tool: Option<usize>,
+    /// In place of the step's own idempotency key.
+    key: Option<Box<str>>,
 }
 
 impl Step {
     pub(super) fn context(&self, tool: Option<usize>) -> CallContext {
-        CallContext::new(Host { scope: self.scope.clone(), step: self.number(), tool })
+        self.context_at(self.number(), tool, None)
+    }
+
+    pub(super) fn context_at(
+        &self,
+        step: u32,
+        tool: Option<usize>,
+        key: Option<String>,
+    ) -> CallContext {
+        CallContext::new(Host { scope: self.scope.clone(), step, tool, key: key.map(Into::into) })
+    }
+
+    /// Waits for a pause to end, by whatever ends it.
+    pub(super) fn end_of<'a>(
+        &'a self,
+        pause: &'a Pause,
+    ) -> BoxFuture<'a, Result<Resolution, Error>> {
+        self.resolution(pause, |step| self.context_at(step, None, None))
     }
 
     /// Waits for a pause's decision, from the run's handler or from anywhere else.
-    // Boxed, so that the futures of steps that never wait stay small (`fanout_10000`).
-    pub(super) fn decision<'a>(
-        &'a self,
-        pause: &'a Pause,
-    ) -> BoxFuture<'a, Result<Decision, Error>> {
-        let ask = self.scope.run().ask_handler(self.scope.swarm(), self.context(None), pause);
-        Box::pin(self.wait_for_decision(pause, ask))
+    pub(super) async fn decision(&self, pause: &Pause) -> Result<Decision, Error> {
+        self.end_of(pause).await.map(decision_in)
     }
 }
 
@@ -61,8 +77,8 @@ impl CallHost for Host {
     }
 
     fn idempotency_key(&self) -> Option<String> {
-        let nonce = self.scope.journal().state().origin().nonce;
-        Some(format!("{nonce}-{}", Digest::of(&(&self.scope.path, self.step))))
+        let own = || Step::new(self.scope.clone(), self.step).idempotency_key();
+        Some(self.key.as_deref().map_or_else(own, Into::into))
     }
 
     fn values(&self) -> Option<&RunValues> {

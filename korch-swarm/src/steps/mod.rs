@@ -4,6 +4,7 @@
 
 mod activation;
 mod activity;
+mod alarms;
 mod answer;
 mod built_in;
 mod call;
@@ -15,9 +16,12 @@ mod deltas;
 mod effect;
 mod host;
 mod input;
+mod later;
 mod log;
 mod model;
+mod notice;
 mod output;
+mod reconcile;
 mod repeats;
 mod replay;
 mod request;
@@ -28,13 +32,15 @@ mod step;
 mod story;
 mod truncate;
 mod wait;
+mod waiting;
 
 pub(crate) use activation::{Activation, Subtasks};
 pub(crate) use activity::Activity;
+pub(crate) use alarms::time_after;
 pub use cx::{Branch, Cx};
 pub use input::Input;
 pub(crate) use input::{Briefing, Given, parse_input};
 pub(crate) use log::{Live, StepLog};
 pub(crate) use replay::Replay;
 pub(crate) use request::mark_failed;
-pub(crate) use run::{Budget, PauseHandler, RunContext, pause_handler};
+pub(crate) use run::{Budget, NoticeHandler, PauseHandler, RunContext, pause_handler};

@@ -1,14 +1,19 @@
 //! All that the steps of one run share.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use foldhash::HashSet;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use korch_core::{CallContext, Context, Error, ErrorCode, RunValues, Usage, panic_message};
-use korch_journal::{Decision, Journal, Pause, Record, RunEntry, Status, StepEntry};
+use korch_core::{
+    CallContext, Context, Error, ErrorCode, PauseId, RunValues, Secrets, ToolError, Usage,
+    panic_message,
+};
+use korch_journal::{Handled, Journal, Pause, Record, RunEntry, Signed, Status, StepEntry};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
 use super::log::StepLog;
@@ -20,13 +25,30 @@ const CANCEL_GRACE: Duration = Duration::from_secs(5);
 const INBOX_RETRY: Duration = Duration::from_millis(250);
 
 pub(crate) type PauseHandler =
-    Arc<dyn Fn(CallContext, Pause) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
+    Arc<dyn Fn(CallContext, Pause) -> BoxFuture<'static, Handled> + Send + Sync>;
+
+pub(crate) type NoticeHandler =
+    Arc<dyn Fn(CallContext, Pause) -> BoxFuture<'static, Result<(), ToolError>> + Send + Sync>;
+
+/// What tells people of pauses, and the secrets that its errors may show.
+pub(super) struct Notifier {
+    pub tell: NoticeHandler,
+    pub secrets: Arc<Secrets>,
+}
+
+/// What only a run that waits needs.
+#[derive(Default)]
+pub(super) struct Attendance {
+    pub timekeeper: tokio::sync::Mutex<()>,
+    /// The pauses that this process has tried to tell of.
+    pub noticed: Mutex<HashSet<PauseId>>,
+}
 
 pub(crate) fn pause_handler<F>(
     handler: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static,
 ) -> PauseHandler
 where
-    F: Future<Output: Into<Option<Decision>>> + Send + 'static,
+    F: Future<Output: Into<Handled>> + Send + 'static,
 {
     Arc::new(move |context, pause| handler(context, pause).map(Into::into).boxed())
 }
@@ -44,6 +66,8 @@ pub(crate) struct RunContext {
     pub context: Context,
     pub values: RunValues,
     pub on_pause: Option<PauseHandler>,
+    pub(super) notifier: Option<Box<Notifier>>,
+    attendance: OnceLock<Box<Attendance>>,
     pub(super) model_calls: Semaphore,
     budget: Budget,
     /// No further step begins.
@@ -62,8 +86,13 @@ impl RunContext {
         swarm: &SwarmDefinition,
         values: RunValues,
         on_pause: Option<PauseHandler>,
+        notify: Option<&NoticeHandler>,
         budget: Budget,
     ) -> Self {
+        let notifier = |tell: &NoticeHandler| Notifier {
+            tell: tell.clone(),
+            secrets: swarm.registered.secrets(),
+        };
         let context = log.journal().state().origin().context.clone();
         Self {
             log: Box::new(log),
@@ -72,6 +101,8 @@ impl RunContext {
             is_stopping: AtomicBool::new(false),
             unfinished: AtomicUsize::new(0),
             finished: Notify::new(),
+            notifier: notify.map(|tell| notifier(tell).into()),
+            attendance: OnceLock::new(),
             values,
             on_pause,
             budget,
@@ -92,12 +123,21 @@ impl RunContext {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.is_stopping.load(SeqCst) || self.is_cancelled()
+        self.is_told_to_stop() || self.is_cancelled()
+    }
+
+    pub fn is_told_to_stop(&self) -> bool {
+        self.is_stopping.load(SeqCst)
+    }
+
+    pub(super) fn attendance(&self) -> &Attendance {
+        self.attendance.get_or_init(Box::default)
     }
 
     /// Lets no further step begin.
     pub fn stop(&self) {
         self.is_stopping.store(true, SeqCst);
+        self.journal().wake_waiters();
     }
 
     pub(super) async fn cancelled(&self) {
@@ -144,7 +184,7 @@ impl RunContext {
         false
     }
 
-    fn warn(&self, warning: &str) {
+    pub(super) fn warn(&self, warning: &str) {
         tracing::warn!(run = %self.journal().id(), "{warning}");
         self.journal().push(Record::of_run(RunEntry::Warning(warning.into())));
     }
@@ -166,11 +206,11 @@ impl RunContext {
         &self,
         swarm: &SwarmDefinition,
         pause: &str,
-        decision: Decision,
+        decision: Signed,
     ) -> Result<(), Error> {
         let known = self.journal().state().pause(pause).map(|it| it.pause.clone());
         if let Some(pause) = known {
-            swarm.gate.admit(&pause, &decision)?;
+            swarm.gate.admit(&pause, &decision.decision)?;
         }
         self.journal().decide(pause, decision, &swarm.registered.secrets()).await?;
         // The decision stands. Whoever drives the run reads it again if this fails.
@@ -188,11 +228,13 @@ impl RunContext {
         let Some(handler) = &self.on_pause else { return Ok(()) };
         let asked = AssertUnwindSafe(async { handler(context, pause.clone()).await });
         let slip = match asked.catch_unwind().await {
-            Ok(None) => return Ok(()),
-            Ok(Some(decision)) => match self.decide(swarm, &pause.id, decision).await {
+            Ok(Handled(None)) => return Ok(()),
+            Ok(Handled(Some(decision))) => match self.decide(swarm, &pause.id, decision).await {
                 Ok(()) => return Ok(()),
                 Err(error) => match error.code {
-                    ErrorCode::AlreadyDecided | ErrorCode::RunCancelled => {
+                    ErrorCode::AlreadyDecided
+                    | ErrorCode::PauseExpired
+                    | ErrorCode::RunCancelled => {
                         self.read_inbox().await;
                         return Ok(());
                     }

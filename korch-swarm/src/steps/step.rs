@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use korch_core::Error;
-use korch_journal::state::{Resolution, StepState};
+use korch_journal::state::StepState;
 use korch_journal::{
-    CallSource, Decision, Definition, Digest, Pause, PauseKind, Record, RunEntry, RunState, Status,
-    StepEntry, StepKey, WaitFor,
+    CallSource, Definition, Digest, Pause, PauseKind, Record, RunEntry, StepEntry, StepKey, WaitFor,
 };
 
 use super::activation::Scope;
@@ -23,7 +22,7 @@ pub(super) enum Kind<'a> {
     Call,
     DirectCall { tool: &'a str, args: &'a str },
     Effect(&'a str),
-    Question(&'a str),
+    Wait(&'a WaitFor),
     Branch(&'a str),
     NestedSwarm,
     Output,
@@ -41,9 +40,7 @@ impl<'a> Kind<'a> {
                 }
             },
             StepState::Effect(effect) => Self::Effect(&effect.name),
-            StepState::Wait(wait) => match &wait.target {
-                WaitFor::Answer(question) => Self::Question(question),
-            },
+            StepState::Wait(wait) => Self::Wait(&wait.target),
             StepState::Branch(name) => Self::Branch(name),
             StepState::NestedSwarm => Self::NestedSwarm,
             StepState::Output(_) => Self::Output,
@@ -59,7 +56,9 @@ impl fmt::Display for Kind<'_> {
             Self::Call => f.write_str("a tool call"),
             Self::DirectCall { tool, args } => write!(f, "a call of `{tool}` with {args}"),
             Self::Effect(name) => write!(f, "step `{name}`"),
-            Self::Question(text) => write!(f, "the question {text:?}"),
+            Self::Wait(WaitFor::Answer(text)) => write!(f, "the question {text:?}"),
+            Self::Wait(WaitFor::Time) => f.write_str("a sleep"),
+            Self::Wait(WaitFor::Signal(name)) => write!(f, "a wait for the signal `{name}`"),
             Self::Branch(name) => write!(f, "branch `{name}`"),
             Self::NestedSwarm => f.write_str("a nested swarm"),
             Self::Output => f.write_str("the check of its output"),
@@ -79,6 +78,10 @@ impl Step {
 
     pub fn number(&self) -> u32 {
         self.key.1
+    }
+
+    pub fn idempotency_key(&self) -> String {
+        self.key.idempotency_key(self.scope.journal().state().origin().nonce)
     }
 
     /// How far the step has come; `None` if the journal does not have it.
@@ -209,49 +212,10 @@ impl Step {
         pause.schema = pause.schema.map(|schema| secrets.mask_schema(&schema));
         let pause = Arc::new(pause);
         self.record(StepEntry::Paused(pause.clone()));
+        if pause.has_alarm() {
+            self.scope.journal().wake_waiters();
+        }
         pause
-    }
-
-    /// Waits for a pause's decision. `ask_handler` gets its turn first.
-    pub(super) async fn wait_for_decision(
-        &self,
-        pause: &Pause,
-        ask_handler: impl Future<Output = Result<(), Error>>,
-    ) -> Result<Decision, Error> {
-        let (run, activity) = (self.scope.run(), &self.scope.activation.activity);
-        let decision = || decision_on(pause, &run.journal().state());
-        // No decision arrives after a failed write, and a running call would wait for ever.
-        let failure = || run.journal().failure().cloned().map(Err);
-        let decided = || run.journal().until(|it| decision_on(pause, it).map(Ok).or_else(failure));
-        if decision().is_none() {
-            self.commit().await?;
-        }
-        if decision().is_none() && !run.is_stopping() {
-            let _working = activity.work();
-            tokio::select! {
-                biased;
-                _ = decided() => {}
-                handled = ask_handler => handled.map_err(|error| self.scope.activation.fail(error))?,
-            }
-        }
-        let can_be_asked = run.journal().runs().is_some() || run.journal().has_listener();
-        if pause.live && !can_be_asked && decision().is_none() {
-            return Ok(Decision::Reject("there is nobody to ask".into()));
-        }
-        let _waiting = activity.wait(Arc::new([pause.id.clone()]));
-        decided().await.map_err(|error| self.scope.activation.fail(error))
-    }
-}
-
-fn decision_on(pause: &Pause, state: &RunState) -> Option<Decision> {
-    match state.resolution(&pause.id) {
-        Some(Resolution::Decided(decision)) => Some(Decision::clone(decision)),
-        Some(Resolution::Withdrawn) => Some(Decision::Reject("it was withdrawn".into())),
-        // A running call that is told so can end, and be recorded.
-        None if pause.live && state.status() == Status::Cancelled => {
-            Some(Decision::Reject("the run was cancelled".into()))
-        }
-        None => None,
     }
 }
 

@@ -283,5 +283,7 @@ fn all_tools(team: &Team) -> Vec<Arc<ToolSpec>> {
     let built_in = team.definition.agents.iter().flat_map(|agent| &agent.toolbox.built_in);
     let nested =
         team.members.iter().filter_map(|member| member.nested.as_deref()).flat_map(all_tools);
-    registered.chain(built_in.map(|tool| tool.spec.clone())).chain(nested).collect()
+    let waits = team.definition.agents.iter().flat_map(|agent| agent.toolbox.waits(&catalog));
+    let own = built_in.map(|tool| tool.spec.clone()).chain(waits.map(|tool| tool.spec));
+    registered.chain(own).chain(nested).collect()
 }

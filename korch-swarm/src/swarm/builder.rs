@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use korch_core::{CallContext, Connector, Content, ModelGateway, Registry, Secret, Toolset};
+use korch_core::{
+    CallContext, Connector, Content, ModelGateway, Registry, Secret, ToolError, Toolset,
+};
 use korch_journal::store::Runs;
-use korch_journal::{Decision, Pause};
+use korch_journal::{Handled, Pause};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -180,15 +182,29 @@ impl SwarmBuilder {
     }
 
     /// Decides pauses in this process, while the run stays live. The handler returns a
-    /// [`Decision`], or an `Option` of one, where `None` leaves the pause for later.
+    /// [`Decision`](korch_journal::Decision), maybe with [who made it](korch_journal::Decision::by), or an
+    /// `Option` of one, where `None` leaves the pause for later. It gets the pauses that need a person.
     pub fn on_pause<F>(
         self,
         handler: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output: Into<Option<Decision>>> + Send + 'static,
+        F: Future<Output: Into<Handled>> + Send + 'static,
     {
         self.with(|swarm| swarm.settings.on_pause = Some(pause_handler(handler)))
+    }
+
+    /// Tells people that something waits for them. It is called at least once for each pause that
+    /// needs a person, unless the handler decides that within a second. If it fails or takes over 10
+    /// seconds, the report warns, and the run is due again so that a
+    /// [supervisor](crate::Swarm::supervise) repeats it.
+    pub fn notify<F>(self, tell: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), ToolError>> + Send + 'static,
+    {
+        self.with(|swarm| {
+            swarm.settings.notify = Some(Arc::new(move |call, pause| tell(call, pause).boxed()))
+        })
     }
 
     /// Keeps the runs in a [`Store`](korch_journal::store::Store), so that any process can resume them.

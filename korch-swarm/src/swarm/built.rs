@@ -11,6 +11,7 @@ use super::earlier::Earlier;
 use super::launch::Launch;
 use super::open::Source;
 use super::run::Run;
+use super::supervisor::Supervisor;
 use super::thread::Thread;
 use crate::definition::{BuildError, Unmatched};
 use crate::executor::Team;
@@ -54,6 +55,11 @@ impl Swarm {
     /// that the original made later is not made again unasked.
     pub fn fork(&self, run_id: impl Into<String>, step: usize) -> Launch {
         Launch::new(self.team.clone(), Source::Fork(stored(run_id), step))
+    }
+
+    /// Wakes the runs that can go on, such as those that sleep: `tokio::spawn(swarm.supervise().into_future())`.
+    pub fn supervise(&self) -> Supervisor {
+        Supervisor::new(self.team.clone())
     }
 
     /// The runs in the swarm's store.
@@ -126,6 +132,7 @@ impl SwarmBuilder {
     pub fn replay(mut self, recording: Recording) -> Result<Launch, BuildError> {
         self.settings.runs = None;
         self.settings.on_pause = None;
+        self.settings.notify = None;
         Ok(Launch::new(self.assemble(Purpose::Replay)?.into(), Source::Replay(recording)))
     }
 

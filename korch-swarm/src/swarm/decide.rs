@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use korch_core::{Error, ErrorCode};
 use korch_journal::store::Runs;
-use korch_journal::{Decision, EventSender, Events};
+use korch_journal::{EventSender, Events, Signed};
 use tracing::Instrument;
 
 use super::earlier::{Earlier, store_of};
@@ -34,7 +34,11 @@ impl Launch {
     /// # Errors
     /// As [`Runs::decide`], and `INVALID` unless this is a resume that the swarm can make. Nothing
     /// is recorded then. After `STORE_FAILED` the decision may stand.
-    pub async fn decide(self, pause: impl AsRef<str>, decision: Decision) -> Result<Events, Error> {
+    pub async fn decide(
+        self,
+        pause: impl AsRef<str>,
+        decision: impl Into<Signed>,
+    ) -> Result<Events, Error> {
         self.0.check()?;
         let Opening { team, source: Source::Resume(run), labels, mut caller, .. } = self.0 else {
             return Err(Error::invalid(
@@ -43,7 +47,8 @@ impl Launch {
         };
         let (sender, events) = EventSender::channel();
         caller.events = Some(sender);
-        let resume = Resume { team, run, labels, caller }.after(pause.as_ref().into(), decision);
+        let resume =
+            Resume { team, run, labels, caller }.after(pause.as_ref().into(), decision.into());
         let begun = tokio::spawn(resume.in_current_span()).await;
         begun.map_err(|error| Error::new(ErrorCode::StoreFailed, &error).with_source(error))??;
         Ok(events)
@@ -59,7 +64,7 @@ struct Resume {
 }
 
 impl Resume {
-    async fn after(mut self, pause: String, decision: Decision) -> Result<(), Error> {
+    async fn after(mut self, pause: String, decision: Signed) -> Result<(), Error> {
         let state = self.run.read(&self.team).await?.state();
         if !state.status().is_final() {
             check_resumable(&self.team, &state)?;
@@ -75,8 +80,8 @@ impl Resume {
         // First, since a live run may complete on the decision, and takes no label then.
         let open = state.open_pauses(true).find(|open| open.pause.id == pause);
         if let Some(open) = open.filter(|_| !self.labels.is_empty()) {
-            open.pause.check(decision.clone())?;
-            self.team.definition.gate.admit(&open.pause, &decision)?;
+            open.pause.check(decision.decision.clone())?;
+            self.team.definition.gate.admit(&open.pause, &decision.decision)?;
             runs.label(&id, &std::mem::take(&mut self.labels)).await?;
         }
         drop(state);

@@ -28,7 +28,7 @@ pub(super) struct Draft {
 pub(super) fn new_id(chosen: Option<RunId>) -> Result<RunId, Error> {
     match chosen {
         None => Ok(Digest::random().to_string().into()),
-        Some(id) => check_id("run", &id).map(|()| id),
+        Some(id) => check_id("run's id", &id).map(|()| id),
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use korch_core::{Error, ErrorCode};
-use korch_journal::{Decision, Event, Events, Record, Report, RunEntry, Status, Stop};
+use korch_journal::{Event, Events, Record, Report, RunEntry, Signed, Status, Stop};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -70,8 +70,20 @@ impl RunHandle {
     ///
     /// # Errors
     /// As [`Runs::decide`](korch_journal::store::Runs::decide).
-    pub async fn decide(&self, pause: impl AsRef<str>, decision: Decision) -> Result<(), Error> {
-        self.active.decide(pause.as_ref(), decision).await
+    pub async fn decide(
+        &self,
+        pause: impl AsRef<str>,
+        decision: impl Into<Signed>,
+    ) -> Result<(), Error> {
+        self.active.decide(pause.as_ref(), decision.into()).await
+    }
+
+    /// Sends the run a signal, with or without a store.
+    ///
+    /// # Errors
+    /// As [`Runs::signal`](korch_journal::store::Runs::signal).
+    pub async fn signal(&self, name: &str, value: impl serde::Serialize) -> Result<(), Error> {
+        self.active.signal(name, serde_json::to_value(value)?).await
     }
 
     /// Ends the run for good. Model calls are dropped at once, and keep their text so far. A side

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use korch_core::{CallContext, Content, Context, Error};
-use korch_journal::{Decision, EventSender, Pause};
+use korch_journal::{EventSender, Handled, Pause};
 use serde::Serialize;
 
 use super::earlier::Earlier;
@@ -103,7 +103,7 @@ impl Launch {
         handler: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output: Into<Option<Decision>>> + Send + 'static,
+        F: Future<Output: Into<Handled>> + Send + 'static,
     {
         self.0.caller.on_pause = Some(pause_handler(handler));
         self

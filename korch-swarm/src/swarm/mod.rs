@@ -15,6 +15,7 @@ mod queue;
 mod run;
 mod sending;
 mod succession;
+mod supervisor;
 mod thread;
 
 pub use builder::SwarmBuilder;
@@ -25,4 +26,5 @@ pub use nested::SwarmAgent;
 pub use post::Busy;
 pub use run::Run;
 pub use sending::{Sending, TurnHandle};
+pub use supervisor::Supervisor;
 pub use thread::Thread;

@@ -212,9 +212,18 @@ async fn follow(
     draft: Draft,
     earlier: &Earlier,
 ) -> Result<(Recording, Labels), Error> {
-    let summary = earlier.summary(team).await?;
-    let thread = summary.thread.as_ref().map(|thread| team.thread_runs().thread(thread));
-    let place = thread.map(|thread| thread.place(Purpose::Message)).transpose()?;
+    let mut summary = earlier.summary(team).await?;
+    let mut place = None;
+    if let Some(thread) = summary.thread.as_ref().map(|thread| team.thread_runs().thread(thread)) {
+        place = Some(thread.place(Purpose::Message)?);
+        summary = thread.end_after(summary).await?;
+    }
+    // Sealing cannot be undone, so it is not done for a run that will be refused.
+    if let Some(runs) = team.runs().filter(|_| summary.status == Status::Failed)
+        && runs.summary(&draft.id).await.is_ok()
+    {
+        return Err(Refusal::Exists.of(&draft.id));
+    }
     let (mut recording, labels) = draft.begin(team, Some(&summary), place)?;
     recording.inherit(earlier.seal(team, &summary).await?);
     Ok((recording, labels))
@@ -301,7 +310,7 @@ fn opening(team: &Team, state: &RunState, labels: &Labels) -> Vec<Record> {
     for warning in &team.settings.warnings {
         records.push(Record::of_run(RunEntry::Warning(team.secrets().mask(warning).into())));
     }
-    records.extend(inheritance.into_iter().flat_map(|it| successions(&team.definition, it)));
+    records.extend(inheritance.into_iter().flat_map(|it| successions(team, it)));
     records
 }
 

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use korch_core::{Error, ErrorCode, RunId};
 use korch_journal::store::{Lease, Refusal, RunSummary};
-use korch_journal::{
-    Entry, Origin, Purpose, Record, Recording, RunEntry, Status, Steer, Stop, StoredThread,
-};
+use korch_journal::{Purpose, Record, RunEntry, Status, Stop, StoredThread};
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
@@ -99,7 +97,9 @@ impl Post {
             let why = format!("thread {thread} is busy: turn {} is {}", busy.run_id, busy.status);
             return Err(Error::new(ErrorCode::RunBusy, why));
         }
-        if unfinished.iter().filter(|run| run.status == Status::Queued).count() >= MAX_QUEUED {
+        // However full the queue, the turn that holds it up can be interrupted.
+        let room = MAX_QUEUED + usize::from(self.if_busy == Busy::Interrupt);
+        if unfinished.iter().filter(|run| run.status == Status::Queued).count() >= room {
             let why = format!(
                 "thread {thread} has {MAX_QUEUED} messages waiting, which is the limit, so this one is not kept"
             );
@@ -126,7 +126,7 @@ impl Post {
     /// The same message, if the store has it already.
     async fn sent_before(&self) -> Result<Option<Posted>, Error> {
         let (runs, id) = (self.thread.runs(), &self.draft.id);
-        let origin = match self.origin_of(id).await {
+        let origin = match self.thread.origin_of(id).await {
             Err(error) if error.code == ErrorCode::RunNotFound => return Ok(None),
             read => read?,
         };
@@ -142,57 +142,16 @@ impl Post {
         self.act_on(purpose, None).await.map(Some)
     }
 
-    async fn origin_of(&self, run: &RunId) -> Result<Arc<Origin>, Error> {
-        let first = self.thread.runs().read(run, 0, 1).await?;
-        Ok(Recording::new(run, first)?.origin().clone())
-    }
-
     async fn act_on(
         &self,
         purpose: Purpose,
         lease: Option<Arc<dyn Lease>>,
     ) -> Result<Posted, Error> {
-        let mut steers = None;
-        match purpose {
-            Purpose::Interrupt(turn) => _ = self.thread.cancel_turn(&turn).await?,
-            Purpose::Steer(turn) => {
-                self.deliver_steers(&turn).await?;
-                steers = Some(turn);
-            }
-            _ => {}
+        if purpose != Purpose::Message {
+            self.thread.steer_and_interrupt().await?;
         }
+        let steers = if let Purpose::Steer(turn) = purpose { Some(turn) } else { None };
         Ok(Posted::Queued { id: self.draft.id.clone(), lease, steers })
-    }
-
-    /// Delivers the message to a turn; first any earlier one that has not arrived, to keep the order.
-    async fn deliver_steers(&self, turn: &RunId) -> Result<(), Error> {
-        let store = self.thread.runs().store();
-        let inbox = store.inbox(turn, 0).await?;
-        let has_arrived = |id: &RunId| {
-            let is_it =
-                |entry: &Entry| matches!(entry, Entry::Run(RunEntry::Steered(it)) if it.id == *id);
-            inbox.iter().any(|delivered| is_it(&delivered.record.entry))
-        };
-        for RunSummary { run_id: id, .. } in self.thread.unfinished().await? {
-            if id == *turn || has_arrived(&id) {
-                continue;
-            }
-            let origin = self.origin_of(&id).await?;
-            if origin.thread.as_ref().is_none_or(|it| it.purpose != Purpose::Steer(turn.clone())) {
-                continue;
-            }
-            let steer = Steer { id, content: origin.objective.clone() };
-            match store.deliver(turn, Record::of_run(RunEntry::Steered(steer.into()))).await {
-                // The turn has ended, so the message gets its own.
-                Err(error)
-                    if matches!(error.code, ErrorCode::Invalid | ErrorCode::RunCancelled) =>
-                {
-                    break;
-                }
-                delivered => delivered?,
-            }
-        }
-        Ok(())
     }
 }
 

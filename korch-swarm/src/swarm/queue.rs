@@ -48,7 +48,11 @@ pub(super) enum Errand {
     Thread,
 }
 
+pub(super) type RestHandler = Arc<dyn Fn(&Run) + Send + Sync>;
+
 pub(super) struct Queue {
+    /// Gets each run that it has driven.
+    pub on_rest: Option<RestHandler>,
     team: Arc<Team>,
     runs: Runs,
     caller: Caller,
@@ -71,6 +75,7 @@ impl Queue {
             brake,
             relayed: None,
             has_resumed: false,
+            on_rest: None,
         }
     }
 
@@ -79,10 +84,15 @@ impl Queue {
         if turn.report().thread.is_some() {
             let team = turn.active.team.clone();
             let mut queue = Self::new(team, turn.caller(), Errand::Turn, Arc::default());
-            queue.has_resumed = true;
-            queue.take_leftovers(&turn).await;
+            queue.go_on_from(&turn).await;
         }
         turn
+    }
+
+    /// Takes the messages behind this turn that have no sender, if it has ended.
+    pub async fn go_on_from(&mut self, turn: &Run) {
+        self.has_resumed = true;
+        self.take_leftovers(turn).await;
     }
 
     /// A sender leaves when it finds a turn paused, so whoever resumes that takes its message. One
@@ -112,14 +122,25 @@ impl Queue {
     ) -> Result<Run, Error> {
         let cancellations = self.runs.store().watch(turn);
         let mut waiter: Option<(RunId, Waiter)> = None;
+        let mut is_up_to_date = false;
         while !self.brake.stopping.is_cancelled() {
             let next = self.next_up(turn, lease.is_some()).await?;
             let is_own = next.run_id == *turn;
+            let is_abandoned = !(next.status.has_ended() || is_own && next.is_unstarted);
             if next.is_held && !(is_own && lease.is_some()) {
                 if next.status != Status::Queued && self.shows(is_own) {
                     self.relay(&next.run_id).await?;
                 }
-            } else if self.is_at_rest(&next).await? {
+            } else if let Some(thread) =
+                next.thread.as_ref().filter(|_| !is_up_to_date && is_abandoned)
+            {
+                // A sender may have died between storing its message and acting on it.
+                self.runs.thread(thread).steer_and_interrupt().await?;
+                is_up_to_date = true;
+                continue;
+            } else if next.status.has_ended()
+                || (next.status == Status::Paused && !self.runs.can_go_on(&next).await?)
+            {
                 // Whoever resumes a paused turn has to find this message without its sender.
                 if next.status == Status::Paused
                     && let Some(lease) = lease.take()
@@ -141,7 +162,8 @@ impl Queue {
                         Some(error) => return Err(error.clone()),
                         None => continue,
                     },
-                    Err(error) if is_race(&error) => {}
+                    // A lease that has been overtaken is of no more use.
+                    Err(error) if is_race(&error) => _ = lease.take_if(|_| is_own),
                     Err(error) => return Err(stuck(error, &next.run_id, turn)),
                 }
             }
@@ -181,14 +203,6 @@ impl Queue {
         Ok(next)
     }
 
-    async fn is_at_rest(&self, run: &RunSummary) -> Result<bool, Error> {
-        Ok(match run.status {
-            // An engine pauses a run only once it has taken in every decision.
-            Status::Paused => run.due_at.is_none() || self.runs.is_on_engine(&run.run_id).await?,
-            status => status.has_ended(),
-        })
-    }
-
     fn shows(&self, is_own: bool) -> bool {
         self.caller.events.is_some() && (is_own || self.errand == Errand::Thread)
     }
@@ -223,6 +237,9 @@ impl Queue {
         let run =
             Run::drive(run, self.caller.executor.clone(), self.brake.interrupted.cancelled()).await;
         self.brake.driving.lock().take();
+        if let Some(on_rest) = &self.on_rest {
+            on_rest(&run);
+        }
         run
     }
 

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use korch_core::{Error, Message, Usage};
-use korch_journal::{Decision, Pause, Recording, Report, Status};
+use korch_journal::{Pause, Recording, Report, Signed, Status};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -114,8 +114,20 @@ impl Run {
     ///
     /// # Errors
     /// As [`Runs::decide`](korch_journal::store::Runs::decide).
-    pub async fn decide(&self, pause: impl AsRef<str>, decision: Decision) -> Result<(), Error> {
-        self.active.decide(pause.as_ref(), decision).await
+    pub async fn decide(
+        &self,
+        pause: impl AsRef<str>,
+        decision: impl Into<Signed>,
+    ) -> Result<(), Error> {
+        self.active.decide(pause.as_ref(), decision.into()).await
+    }
+
+    /// Sends the run a signal, with or without a store. Nothing runs until it is resumed.
+    ///
+    /// # Errors
+    /// As [`Runs::signal`](korch_journal::store::Runs::signal).
+    pub async fn signal(&self, name: &str, value: impl serde::Serialize) -> Result<(), Error> {
+        self.active.signal(name, serde_json::to_value(value)?).await
     }
 }
 

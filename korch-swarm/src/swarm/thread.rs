@@ -3,7 +3,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use korch_core::{CallContext, Content, Context, Error, ErrorCode, Message, RunId};
-use korch_journal::{Decision, Events, Pause, StoredThread};
+use korch_journal::{Events, Handled, Pause, Signed, StoredThread};
 use serde::Serialize;
 
 use super::earlier::Earlier;
@@ -55,7 +55,7 @@ impl Thread {
         handler: impl Fn(CallContext, Pause) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output: Into<Option<Decision>>> + Send + 'static,
+        F: Future<Output: Into<Handled>> + Send + 'static,
     {
         self.0.caller.on_pause = Some(pause_handler(handler));
         self
@@ -98,8 +98,9 @@ impl Thread {
     pub async fn decide(
         &self,
         pause: impl AsRef<str>,
-        decision: Decision,
+        decision: impl Into<Signed>,
     ) -> Result<Events, Error> {
+        let decision = decision.into();
         let Some(turn) = self.unfinished().await?.into_iter().next() else {
             let why = format!("thread {} has no pause {}", self.id(), pause.as_ref());
             return Err(Error::new(ErrorCode::PauseNotFound, why));
@@ -118,6 +119,7 @@ impl Thread {
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<RunId, Error> {
         let context = self.0.context.clone().transpose()?;
+        context.iter().try_for_each(|context| self.0.team.check_context(context))?;
         self.0.thread.import(messages, &self.0.labels, context).await
     }
 }

@@ -194,7 +194,7 @@ impl Host {
         for source in &task.inputs {
             given.push(Topic::ending(&self.team.path_of(source.agent, source.round)?));
         }
-        let mut own = vec![Topic::steps(path), Topic::ending(path)];
+        let mut own = vec![Topic::steps(path), Topic::ending(path), Topic::common()];
         let mut records = Vec::new();
         match task.part {
             Part::Item(_) => {
@@ -216,7 +216,7 @@ impl Host {
         records.extend(store.excerpt(run, &[given, own].concat(), 0).await?);
         let mut excerpt = Recording::new(run, records)?;
 
-        if task.part == Part::Whole && !excerpt.has_inheritance() {
+        if !excerpt.has_inheritance() {
             excerpt.inherit(runs.0.inherited_by(run, excerpt.origin()).await?);
         }
         let shared: Vec<_> =

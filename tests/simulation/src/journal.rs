@@ -118,7 +118,8 @@ impl Journal {
                 self.leave(|it| it.step == *step && !pause.live);
                 self.undecided.push((position, Pause::clone(pause)));
             }
-            StepEntry::Decided { pause, decision } => {
+            StepEntry::Decided(decided) => {
+                let korch::journal::Decided { pause, decision, .. } = &**decided;
                 let open = self.undecided.extract_if(.., |(_, it)| it.id == *pause).next();
                 self.decided.extend(open.map(|(raised, pause)| Decided {
                     pause,

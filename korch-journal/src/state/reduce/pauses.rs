@@ -5,17 +5,25 @@ use std::sync::Arc;
 use korch_core::PauseId;
 
 use super::reducer::Reducer;
+use crate::decision::Decision;
 use crate::event::EventKind;
 use crate::path::StepKey;
-use crate::pause::{Decision, Pause, PauseKind};
+use crate::pause::{Pause, PauseKind};
 use crate::state::run::{PauseState, Resolution};
 use crate::state::step::{EffectPhase, StepState, ToolPhase};
+use crate::status::Status;
 
 impl Reducer<'_> {
     pub(super) fn paused(&mut self, key: &StepKey, pause: &Arc<Pause>) {
-        let state = PauseState { pause: pause.clone(), raised_at: self.at, resolution: None };
+        let state = PauseState {
+            pause: pause.clone(),
+            raised_at: self.at,
+            is_notified: false,
+            resolution: None,
+        };
         let incidents = self.incidents();
         let (position, _) = incidents.pauses.insert_full(pause.id.clone(), state);
+        incidents.alarms.set(position, pause);
         incidents.pauses_of_step.entry(key.clone()).or_default().push(position);
         self.emit(&key.0, key.1, || EventKind::Paused { pause: pause.clone() });
         // The question of a running call leaves that call running.
@@ -30,11 +38,18 @@ impl Reducer<'_> {
                 self.incidents().doubts.reopen(call);
             }
         }
+        if pause.kind == PauseKind::Pending {
+            match self.state.status() {
+                Status::Cancelled => self.raise_doubt(key),
+                _ => self.settle_step(key),
+            }
+        }
         let pause = pause.clone();
         match self.step_mut(key) {
             Some(StepState::Tool(tool)) => {
+                use PauseKind::{Pending, Question, Signal, Timer};
                 let phase = match (pause.kind, tool.phase.outcome()) {
-                    (PauseKind::Question, _) => ToolPhase::AwaitingAnswer(pause),
+                    (Question | Timer | Signal | Pending, _) => ToolPhase::Waiting(pause),
                     (_, Some(outcome)) => {
                         ToolPhase::AwaitingReview((outcome.clone(), pause).into())
                     }
@@ -62,10 +77,28 @@ impl Reducer<'_> {
     pub(super) fn resolve(&mut self, id: &PauseId, resolution: Resolution) -> Option<Arc<Pause>> {
         let at = self.at;
         let incidents = self.incidents();
-        let open = incidents.pauses.get_mut(id).filter(|it| it.resolution.is_none())?;
-        open.resolution = Some((resolution, at));
+        let (position, _, open) =
+            incidents.pauses.get_full_mut(id).filter(|(.., it)| it.resolution.is_none())?;
+        open.resolution = Some((resolution.clone(), at));
+        let pause = open.pause.clone();
         incidents.resolved.push(id.clone());
-        Some(open.pause.clone())
+        incidents.alarms.clear(position, &pause);
+        self.emit(&pause.path, pause.step, || {
+            let decided = if let Resolution::Decided(it) = &resolution { Some(it) } else { None };
+            let (decision, by) = decided.map(|it| (it.decision.clone(), it.by.clone())).unzip();
+            EventKind::PauseEnded { pause: id.clone(), decision, by: by.flatten() }
+        });
+        Some(pause)
+    }
+
+    /// In a run that has ended for good, a call whose result was to come has no known end.
+    pub(super) fn give_up_pending_calls(&mut self) {
+        let pending = self.state.pauses().filter(|it| it.pause.kind == PauseKind::Pending);
+        let mut keys: Vec<_> = pending.map(|it| it.pause.key()).collect();
+        keys.retain(|key| self.state.step(key).is_some_and(|step| !step.has_ended()));
+        for key in keys {
+            self.raise_doubt(&key);
+        }
     }
 
     pub(super) fn decided(&mut self, pause: &Pause, decision: &Decision) {

@@ -26,7 +26,7 @@ impl Reducer<'_> {
     }
 
     pub(super) fn raise_doubt(&mut self, key: &StepKey) {
-        if let Some(call) = self.state.side_effect(key) {
+        if let Some(call) = self.state.doubt(key) {
             self.incidents().doubts.raise(call);
         }
     }

@@ -55,7 +55,16 @@ impl Reducer<'_> {
                 let unheard = SteerState { steer: steer.clone(), heard_in: Vec::new() };
                 self.incidents().steers.entry(steer.id.clone()).or_insert(unheard);
             }
+            RunEntry::Signal(signal) => {
+                let at = self.at;
+                self.incidents().alarms.receive(signal, at);
+            }
             RunEntry::Forked(fork) => {
+                if !fork.is_news {
+                    // What was allowed, was allowed for the original.
+                    self.incidents().grants.clear();
+                    self.incidents().doubts.forget_own_keys();
+                }
                 for call in &fork.side_effects {
                     self.incidents().doubts.add_forked(call);
                 }
@@ -76,17 +85,24 @@ impl Reducer<'_> {
                 self.cut_off_running_steps();
                 self.emit_stop();
             }
-            // A run that is being driven stops when its driver says so.
-            RunEntry::Cancelled if self.state.stop.is_some() || self.state.summary.is_unstarted => {
-                self.emit_stop();
+            RunEntry::Cancelled => {
+                self.give_up_pending_calls();
+                // A run that is being driven stops when its driver says so.
+                if self.state.stop.is_some() || self.state.summary.is_unstarted {
+                    self.emit_stop();
+                }
             }
-            RunEntry::Labelled(_) | RunEntry::Cancelled | RunEntry::Followed => {}
+            RunEntry::Followed => self.give_up_pending_calls(),
+            RunEntry::Labelled(_) => {}
         }
     }
 
     fn inherit(&mut self, inheritance: Arc<Inheritance>) {
         if !inheritance.earlier_calls.is_empty() {
             self.incidents().doubts.inherit(&inheritance.earlier_calls);
+        }
+        if !inheritance.grants.is_empty() {
+            self.incidents().grants.clone_from(&inheritance.grants);
         }
         self.state.inheritance = Some(inheritance);
     }
@@ -148,11 +164,26 @@ impl Reducer<'_> {
             }
             StepEntry::NestedSwarm => _ = self.step_or(key, StepState::NestedSwarm),
             StepEntry::Paused(pause) => self.paused(key, pause),
-            StepEntry::Decided { pause, decision } => {
-                if let Some(pause) = self.resolve(pause, Resolution::Decided(decision.clone())) {
-                    self.decided(&pause, decision);
+            StepEntry::Notified(pause) => {
+                if let Some(pause) = self.incidents().pauses.get_mut(pause) {
+                    pause.is_notified = true;
                 }
             }
+            // A worker has only its own task's pauses, and the grants and signals of all.
+            StepEntry::Decided(decided) => {
+                let new = decided.grant.clone().filter(|it| !self.state.grants().contains(it));
+                self.incidents().grants.extend(new);
+                if let Some(pause) =
+                    self.resolve(&decided.pause, Resolution::Decided(decided.clone()))
+                {
+                    self.decided(&pause, &decided.decision);
+                }
+            }
+            StepEntry::Signalled(receipt) => {
+                self.incidents().alarms.take(&receipt.name, receipt.number);
+                self.resolve(&receipt.pause, Resolution::Signalled);
+            }
+            StepEntry::Expired(pause) => _ = self.resolve(pause, Resolution::Expired),
             StepEntry::Withdrawn(pause) => _ = self.resolve(pause, Resolution::Withdrawn),
         }
     }

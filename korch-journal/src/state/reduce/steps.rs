@@ -97,6 +97,17 @@ impl Reducer<'_> {
                 self.emit_call(key);
             }
             ToolEntry::Abandoned => self.cut_off(key),
+            ToolEntry::Reconciled(true) => self.settle_step(key),
+            ToolEntry::Reconciled(false) => {
+                tool.took_effect = false;
+                tool.lost_a_try = false;
+                tool.tried = None;
+                let next =
+                    tool.approval.as_ref().map_or(ToolPhase::New, |_| ToolPhase::AwaitingApproval);
+                self.set_tool_phase(key, next);
+                self.settle_step(key);
+            }
+            ToolEntry::Settled(call) => self.incidents().doubts.settle(call),
             ToolEntry::Held { outcome, review } => {
                 self.end_try(key, outcome);
                 let outcome = outcome.clone();
@@ -117,7 +128,7 @@ impl Reducer<'_> {
     /// Takes in a call's first result, which says whether its try has a known end.
     fn end_try(&mut self, key: &StepKey, outcome: &ToolOutcome) {
         let Some(StepState::Tool(tool)) = self.step_mut(key) else { return };
-        if tool.phase != ToolPhase::Started {
+        if !matches!(tool.phase, ToolPhase::Started | ToolPhase::Waiting(_)) {
             return;
         }
         if outcome.effects.as_ref().is_some_and(|effects| effects.in_doubt) {
@@ -190,9 +201,16 @@ impl Reducer<'_> {
             WaitEntry::Finished(value) => {
                 let Some(StepState::Wait(wait)) = self.step_mut(key) else { return };
                 wait.value = Some(value.clone());
-                let WaitFor::Answer(question) = wait.target.clone();
+                let value = value.clone();
+                let kind = match wait.target.clone() {
+                    WaitFor::Answer(question) => StepKind::Answer { question, answer: value },
+                    WaitFor::Time => StepKind::Value { name: "sleep".into(), value },
+                    WaitFor::Signal(name) => {
+                        StepKind::Value { name: format!("signal {name}").into(), value }
+                    }
+                };
                 let ms = at.saturating_sub(wait.since);
-                self.finish(key, ms, |_| StepKind::Answer { question, answer: value.clone() });
+                self.finish(key, ms, |_| kind);
             }
         }
     }

@@ -3,9 +3,10 @@
 use korch_core::{Content, Error, ErrorCode, Reply, Usage};
 use serde_json::json;
 
+use crate::decision::Decision;
 use crate::digest::Digest;
 use crate::path::StepKey;
-use crate::pause::{Decision, Pause, PauseKind};
+use crate::pause::{Pause, PauseKind};
 use crate::record::{
     EffectEntry, InThread, MessagePart, ModelEntry, Origin, Purpose, Record, Repeat, RunEntry,
     StepEntry, Stop,
@@ -145,7 +146,7 @@ pub fn paused(id: &str) -> Record {
 }
 
 pub fn decided(id: &str) -> Record {
-    step(StepEntry::Decided { pause: id.into(), decision: Decision::Approve.into() })
+    step(StepEntry::Decided(crate::decision::Decided::new(id, Decision::Approve).into()))
 }
 
 pub fn withdrawn(id: &str) -> Record {

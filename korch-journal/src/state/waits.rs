@@ -1,0 +1,79 @@
+//! What a run waits for beside people, and what people have allowed.
+
+use std::sync::Arc;
+
+use super::run::{PauseState, Resolution, RunState};
+use crate::decision::{Grant, ReportedDecision};
+use crate::pause::Pause;
+use crate::record::{Entry, Receipt, Record, Signal, StepEntry};
+
+impl RunState {
+    /// The number that a wait for this signal gets if it begins now: that of the oldest signal of
+    /// the name which has ended no wait. So waits that are open together are ended by the same one.
+    pub fn next_signal(&self, name: &str) -> usize {
+        self.incidents().alarms.taken(name)
+    }
+
+    /// The signal of this name and number, if it has come.
+    pub fn signal(&self, name: &str, number: usize) -> Option<&Arc<Signal>> {
+        self.incidents().alarms.signal(name, number)
+    }
+
+    /// When an open pause is next to end by itself: 0 if its signal has come.
+    pub fn next_alarm(&self) -> Option<u64> {
+        let alarms = &self.incidents().alarms;
+        alarms.ready.first().map(|_| 0).or_else(|| Some(alarms.deadlines.first()?.0))
+    }
+
+    /// Whether a wait that is for no person will have ended by this time.
+    pub fn has_wait_due_by(&self, time: u64) -> bool {
+        let alarms = &self.incidents().alarms;
+        let mut due = alarms.deadlines.range(..=(time, usize::MAX));
+        !alarms.ready.is_empty() || due.any(|(_, at)| !self.pause_at(*at).needs_person())
+    }
+
+    /// The record that ends a pause whose signal has come, or else whose time has.
+    pub fn due_alarm(&self, now: u64) -> Option<Record> {
+        let alarms = &self.incidents().alarms;
+        let (pause, entry) = match alarms.ready.first().map(|at| self.pause_at(*at)) {
+            Some(pause) => {
+                let (name, number) = (pause.signal.clone()?, pause.signal_number);
+                (
+                    pause,
+                    StepEntry::Signalled(Receipt { pause: pause.id.clone(), name, number }.into()),
+                )
+            }
+            None => {
+                let (_, at) = alarms.deadlines.first().filter(|(until, _)| *until <= now)?;
+                let pause = self.pause_at(*at);
+                (pause, StepEntry::Expired(pause.id.clone()))
+            }
+        };
+        Some(Record { at: now, entry: Entry::Step(pause.key(), entry) })
+    }
+
+    fn pause_at(&self, position: usize) -> &Pause {
+        &self.incidents().pauses[position].pause
+    }
+
+    /// The tools that people have allowed to run unasked.
+    pub fn grants(&self) -> &[Grant] {
+        &self.incidents().grants
+    }
+
+    /// Who decided what, in the order that it was stored.
+    pub fn decisions(&self) -> impl Iterator<Item = ReportedDecision> {
+        self.resolved().iter().filter_map(|id| match self.pause(id)? {
+            PauseState { pause, resolution: Some((Resolution::Decided(decided), at)), .. } => {
+                Some(ReportedDecision {
+                    pause: id.clone(),
+                    tool: pause.tool.clone(),
+                    decision: decided.decision.clone(),
+                    by: decided.by.clone(),
+                    at: *at,
+                })
+            }
+            _ => None,
+        })
+    }
+}
