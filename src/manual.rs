@@ -25,4 +25,5 @@ pages! {
     threads: "threads.md",
     tools: "tools.md",
     tutorial: "tutorial.md",
+    waits: "waits.md",
 }

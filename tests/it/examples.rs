@@ -49,6 +49,21 @@ fn human_in_the_loop() {
 }
 
 #[test]
+fn deploy() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("runs.db").display().to_string();
+    assert_eq!(output("deploy", &[&store, "start"], ""), "waiting: signal\npaused\n");
+    assert_eq!(
+        output("deploy", &[&store, "ci", "green"], ""),
+        "to the team: release-7 needs an approval within an hour\nwaiting: approval\npaused\n"
+    );
+    assert_eq!(
+        output("deploy", &[&store, "approve", "carol"], ""),
+        "deploying 7.0\napproved by carol\ncompleted\n"
+    );
+}
+
+#[test]
 fn code_review() {
     assert_eq!(
         output("code_review", &[], ""),

@@ -220,6 +220,14 @@ async fn waits_and_signals_past_their_limits_or_without_sense_are_refused() {
         runs.signal("r", "x", "y".repeat(1 << 20)).await.unwrap_err().message.contains("1 MiB")
     );
     assert_eq!(runs.signal("r", "a\nb", ()).await.unwrap_err().code, ErrorCode::Invalid);
+    let key = format!("{}-0@r", run.recording().origin().nonce);
+    assert!(
+        runs.give_result(&key, Ok("y".repeat(16 << 20)))
+            .await
+            .unwrap_err()
+            .message
+            .contains("16 MiB")
+    );
     for _ in 0..10_000 {
         runs.signal("r", "y", ()).await.unwrap();
     }
