@@ -16,14 +16,15 @@ pub use korch_core::{
     ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price,
     Progress, ProviderToolUse, Question, Reasoning, Reconciled, Registry, Reply, ReplyPart,
     Response, RunId, RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest,
-    ToolCall, ToolError, ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Usage,
-    UsageSink, async_trait, mask_credentials, mask_settings, parse_json, places, visible,
+    ToolCall, ToolError, ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Trust,
+    Usage, UsageSink, async_trait, mask_credentials, mask_settings, parse_json, places, visible,
 };
 pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};
 pub use korch_journal::{
-    Decision, EarlierCall, Event, EventKind, Events, Handled, Pause, PauseKind, Recording, Report,
-    ReportedDecision, Signed, Status, StoredThread, Subscription, Turn,
+    ArgumentOrigin, Decision, EarlierCall, Event, EventKind, Events, FoundIn, Handled, OutsideText,
+    Pause, PauseKind, Provenance, Recording, Report, ReportedDecision, Signed, Status,
+    StoredThread, Subscription, Turn,
 };
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;

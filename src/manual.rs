@@ -14,6 +14,7 @@ pages! {
     durability: "durability.md",
     mcp: "mcp.md",
     models: "models.md",
+    outside_text: "outside-text.md",
     people: "people.md",
     shapes: "shapes.md",
     #[cfg(feature = "file")]

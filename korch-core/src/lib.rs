@@ -45,7 +45,7 @@ pub use ids::{PauseId, RunId};
 pub use json::{JsonError, parse_json};
 pub use message::{
     Citation, Content, ContentPart, Finish, Image, Message, ProviderToolUse, Reasoning, Reply,
-    ReplyPart, ToolCall, ToolResult, Usage,
+    ReplyPart, ToolCall, ToolResult, Trust, Usage,
 };
 pub use output::{Json, ToolError, ToolOutput};
 pub use pacer::Pacer;

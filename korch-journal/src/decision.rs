@@ -1,6 +1,6 @@
 //! What people say to pauses, and who said it.
 
-use korch_core::{PauseId, Secrets};
+use korch_core::{PauseId, Schema, Secrets};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,7 +17,8 @@ pub enum Decision {
     /// Run the call, or pass the result on.
     Approve,
     /// Run the call, and this tool's other calls for the rest of the run or of its thread, as long
-    /// as the tool stays as it was shown. Doubts, hooks and `deny` rules hold as ever.
+    /// as the tool stays as it was shown. Doubts, hooks and `deny` rules hold as ever, and one
+    /// that was given before outside text was read does not hold after it.
     ApproveAlways,
     /// Run the call with these arguments instead. They are checked like the model's.
     ApproveWith(Value),
@@ -115,6 +116,16 @@ pub struct Grant {
     pub tool: String,
     /// Names its schema, its description and its provider, as they were shown.
     pub shown: Digest,
+    /// Whether it was given after outside text had been read. If not, it does not hold after that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
+}
+
+impl Grant {
+    /// What the field `shown` is for a tool of this schema and fingerprint.
+    pub fn shown(schema: Option<&Schema>, fingerprint: Option<Digest>) -> Digest {
+        Digest::of(&(schema, fingerprint))
+    }
 }
 
 /// A decision as a [`Report`](crate::Report) lists it.

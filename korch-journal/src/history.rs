@@ -74,7 +74,9 @@ impl History {
     pub(crate) fn bytes(&self) -> usize {
         let size = |it: &Transcript| it.bytes() + it.messages().len() * MESSAGE_BYTES;
         let calls = self.inheritance.earlier_calls.len() * RECORD_BYTES;
-        self.inheritance.transcripts().map(size).sum::<usize>() + calls
+        self.inheritance.transcripts().map(size).sum::<usize>()
+            + calls
+            + self.inheritance.said.bytes()
     }
 
     pub(crate) fn image_bytes(&self) -> usize {

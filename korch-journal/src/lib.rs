@@ -29,6 +29,7 @@ mod subscription;
 mod thread;
 mod time;
 mod transcript;
+mod untrusted;
 
 pub use channel::{EventSender, Events};
 pub use decision::{Decided, Decision, Grant, Handled, ReportedDecision, Signed};
@@ -41,7 +42,7 @@ pub use pause::{EarlierCall, Pause, PauseKind};
 pub use record::{
     AgentEntry, CallEffects, CallSource, Definition, EffectEntry, Ending, Entry, Fork, InThread,
     Inheritance, InheritedConversation, MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry,
-    Purpose, Receipt, Record, Repeat, RunEntry, Signal, Steer, StepEntry, Stop, Succession,
+    Purpose, Receipt, Record, Repeat, RunEntry, Said, Signal, Steer, StepEntry, Stop, Succession,
     ToolEntry, ToolOutcome, WaitEntry, WaitFor,
 };
 pub use recording::Recording;
@@ -53,6 +54,7 @@ pub use subscription::Subscription;
 pub use thread::{StoredThread, Turn};
 pub use time::{now, timer_now};
 pub use transcript::{Edit, Transcript};
+pub use untrusted::{ArgumentOrigin, FoundIn, OutsideText, Provenance, Untrusted};
 
 /// The version of the format of records, in stores and in exports alike.
 pub const FORMAT: u32 = 2;

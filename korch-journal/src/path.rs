@@ -111,6 +111,15 @@ impl Path {
         }
     }
 
+    /// The round before this one, if this is a later round and no item.
+    pub fn previous_round(&self) -> Option<Self> {
+        let (agent, round) = self.0.rsplit_once('#')?;
+        match round.parse::<u32>().ok()? {
+            ..=2 => Some(agent.into()),
+            round => Some(Self(eco_format!("{agent}#{}", round - 1))),
+        }
+    }
+
     /// Whether this and all that it lies in are first rounds.
     pub(crate) fn is_first_round(&self) -> bool {
         !self.0.contains('#')

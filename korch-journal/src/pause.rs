@@ -10,6 +10,7 @@ use crate::decision::{Decision, Grant};
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
 use crate::time::timer_now;
+use crate::untrusted::Provenance;
 
 const MAX_DECISION_BYTES: usize = 16 << 20;
 
@@ -42,6 +43,9 @@ pub struct Pause {
     /// How to let such calls run unasked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
+    /// If the conversation had read outside text: which, and where each argument comes from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Provenance>,
     /// Whether [`Decision::ApproveAlways`] applies.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub can_allow: bool,
@@ -169,6 +173,7 @@ impl Pause {
             question: None,
             reason: None,
             advice: None,
+            untrusted: None,
             can_allow: false,
             until: None,
             signal: None,
@@ -205,7 +210,8 @@ impl Pause {
     /// What [`Decision::ApproveAlways`] would allow, if it applies.
     pub fn grant(&self) -> Option<Grant> {
         let tool = self.tool.clone().filter(|_| self.can_allow)?;
-        Some(Grant { tool, shown: Digest::of(&(&self.schema, self.fingerprint)) })
+        let shown = Grant::shown(self.schema.as_ref(), self.fingerprint);
+        Some(Grant { tool, shown, untrusted: self.untrusted.is_some() })
     }
 
     /// Whether [`Decision::ApproveWith`] applies.
@@ -250,7 +256,7 @@ impl Pause {
                 Err(Error::invalid("the call has been made: answer with its result, or reject it"))
             }
             Decision::ApproveAlways if !self.can_allow => Err(Error::invalid(
-                "this pause can be approved only once: neither an `ask` rule nor a tool's hints alone raised it",
+                "this pause can be approved only once: it is not one that a rule or a tool's hints alone have raised",
             )),
             Decision::ApproveWith(args) => self.check_arguments(args).map(Decision::ApproveWith),
             Decision::Reuse => match self.earlier_result() {

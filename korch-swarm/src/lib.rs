@@ -1,7 +1,7 @@
 //! The korch runtime: agents, the steps that they take, and the schedule that runs them. It knows
 //! nothing of MCP, providers or databases.
 //!
-//! Its modules are layers, and each uses only those before it: `graph`, `definition`, `steps`,
+//! Its modules are layers, and each uses only those before it: `graph`, `definition`, `provenance`, `steps`,
 //! `agents`, [`executor`], `swarm`.
 //!
 //! Programs depend on the `korch` crate, which re-exports all of this.
@@ -10,6 +10,7 @@ mod agents;
 mod definition;
 pub mod executor;
 mod graph;
+mod provenance;
 mod steps;
 mod swarm;
 

@@ -81,6 +81,15 @@ fn support_triage_refunds_only_when_approved() {
 }
 
 #[test]
+fn readers_and_doers() {
+    let asked = "one agent: paused\n  `to` is in the person's words\n  `body` is in neither the person's words nor untrusted text\n";
+    assert_eq!(
+        output("readers_and_doers", &[], ""),
+        format!("{asked}mailed ann@example.org\ntwo agents: completed\n")
+    );
+}
+
+#[test]
 fn writer_critic() {
     assert_eq!(
         output("writer_critic", &[], ""),

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use korch::journal::{Entry, RunEntry};
 use korch::store::RunQuery;
 use korch::{
     Connector, Decision, FnAgent, Message, Recording, Runs, ScriptedGateway, SqliteStore, Swarm,
@@ -79,7 +80,15 @@ async fn the_store_and_the_exports_open_whole() {
     assert_eq!(listed[3].labels["team"], "accounts");
     for run in EXPORTED {
         let recording = Recording::from_file(export_of(run)).unwrap();
-        assert_eq!(runs.recording(run).await.unwrap(), recording);
+        // An export of format 1 does not say which of the inherited words were the person's.
+        let mut stored = runs.recording(run).await.unwrap().into_records();
+        for record in &mut stored {
+            if let Entry::Run(RunEntry::Inherited(inheritance)) = &mut record.entry {
+                let inheritance = std::sync::Arc::make_mut(inheritance);
+                assert!(std::mem::take(&mut inheritance.said).iter().eq(["Get ready."]));
+            }
+        }
+        assert_eq!(stored, recording.records());
         let upgraded = exported(&recording);
         assert_eq!(upgraded.parse::<Recording>().unwrap(), recording);
         // Only the names of kinds, and the sentences that named steps, may be gone.

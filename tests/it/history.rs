@@ -196,3 +196,20 @@ async fn an_interruption_holds_though_its_sender_died_once_it_was_stored() {
     thread.runs().store().create("m", stored).await.unwrap().release().await;
     assert_eq!((answer(thread.resume().await), made.names().len()), ("!wipe stop".into(), 0));
 }
+
+#[tokio::test]
+async fn a_message_that_was_too_long_for_its_turn_does_not_fail_the_later_ones() {
+    let model =
+        brain(|request| match request.messages.iter().map(|it| it.text().len()).sum::<usize>() {
+            12_000.. => Err(korch::ModelError::new(korch::ModelErrorKind::ContextFull, "too long")),
+            _ => Ok(Reply::say("ok")),
+        });
+    for earlier in [None, Some("hi")] {
+        let thread = lone(&model, []).build().unwrap().thread("t");
+        if let Some(text) = earlier {
+            answer(thread.send(text).await);
+        }
+        assert_eq!(thread.send("log ".repeat(50_000)).await.unwrap().status(), Status::Failed);
+        assert_eq!(answer(thread.send("sorry").await), "ok");
+    }
+}

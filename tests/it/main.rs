@@ -19,6 +19,8 @@ mod layers;
 mod lifecycle;
 mod limits;
 mod manual;
+mod outside;
+mod outside_paths;
 mod parity;
 mod pauses;
 mod plan;

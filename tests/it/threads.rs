@@ -97,6 +97,7 @@ async fn a_side_effect_that_a_stop_cuts_off_holds_up_the_next_turns_even_after_a
     let next = thread.send("hello").if_busy(Busy::Interrupt).await.unwrap();
     assert!(next.report().warnings[0].contains("no longer has agent `support`"), "{next:?}");
     assert_eq!(next.answer(), Some(&json!("!work hello")));
+    assert!(crate::support::results(&next, "assistant")[0].contains("may have taken effect"));
     let again = thread.send("!work").await.unwrap();
     assert_eq!((again.pauses()[0].kind, made.names().len()), (PauseKind::InDoubt, 1));
     assert_eq!(again.report().warnings, [""; 0]);

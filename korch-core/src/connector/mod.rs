@@ -1,4 +1,5 @@
 mod reconcile;
+mod spec;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -9,118 +10,23 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::reconcile::Reconciled;
 use self::reconcile::{Reconciler, reconciler};
+pub use self::spec::{Hints, ToolSpec};
 use crate::call_context::CallContext;
 use crate::code::ErrorCode;
 use crate::output::{ToolError, ToolOutput};
 use crate::pacer::Pacer;
 use crate::schema::Schema;
-use crate::secrets::{MASK, Secret};
+use crate::secrets::Secret;
 use crate::text::panic_message;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 type CallResult = Result<ToolOutput, ToolError>;
 type Handler = dyn Fn(CallContext, Value) -> BoxFuture<'static, CallResult> + Send + Sync;
-
-/// What a tool says of its own effects. With no hint, a call runs unasked and is never repeated.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Hints {
-    /// `Some(true)`: it changes nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub read_only: Option<bool>,
-    /// `Some(true)`: it may destroy something.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub destructive: Option<bool>,
-    /// `Some(true)`: calling it twice does no more than calling it once.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub idempotent: Option<bool>,
-    /// `Some(true)`: it reaches things that others control, such as the web or a mailbox.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub open_world: Option<bool>,
-}
-
-impl Hints {
-    /// Whether calls may overlap their neighbours.
-    pub fn is_read_only(&self) -> bool {
-        self.read_only == Some(true)
-    }
-
-    /// Whether a call needs approval when no permission rule speaks of it.
-    pub fn is_destructive(&self) -> bool {
-        !self.is_read_only() && self.destructive.unwrap_or(self.read_only == Some(false))
-    }
-
-    /// Whether a call that was cut off may be made again unasked.
-    pub fn is_repeatable(&self) -> bool {
-        self.is_read_only() || self.idempotent == Some(true)
-    }
-}
-
-/// A tool as a model sees it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ToolSpec {
-    /// The real name.
-    pub name: String,
-    /// What the tool does.
-    pub description: String,
-    /// The schema of its arguments.
-    pub schema: Schema,
-    /// What it says of its effects.
-    pub hints: Hints,
-}
-
-impl ToolSpec {
-    /// A tool with no hints.
-    pub fn new(
-        name: impl Into<String>,
-        description: impl Into<String>,
-        schema: impl Into<Schema>,
-    ) -> Self {
-        Self {
-            name: name.into(),
-            description: description.into(),
-            schema: schema.into(),
-            hints: Hints::default(),
-        }
-    }
-
-    /// Checks arguments: a JSON object that fits the schema and holds no [`MASK`]. Returns
-    /// whether they had to be changed to fit, as [`Schema::check`] does.
-    ///
-    /// # Errors
-    /// `TOOL_INVALID_ARGUMENTS`, saying what is wrong.
-    pub fn check(&self, args: &mut Value) -> Result<bool, ToolError> {
-        let checked = if !args.is_object() {
-            Err("the arguments must be a JSON object".to_owned())
-        } else if holds_mask(args) {
-            Err(format!("{MASK} stands for a secret, and must not be written in its place"))
-        } else if self.schema.validate(args).is_ok() {
-            Ok(false)
-        } else {
-            self.schema.check(args).map(|()| true)
-        };
-        checked.map_err(|why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why))
-    }
-}
-
-fn holds_mask(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.contains(MASK),
-        Value::Array(items) => items.iter().any(holds_mask),
-        Value::Object(fields) => {
-            fields.iter().any(|(key, field)| key.contains(MASK) || holds_mask(field))
-        }
-        _ => false,
-    }
-}
 
 /// A tool: a spec and the function behind it. Cheap to clone, and the same wherever it came from.
 ///
@@ -321,6 +227,12 @@ impl Connector {
             spec.hints.read_only = Some(false);
             spec.hints.destructive = Some(true);
         })
+    }
+
+    /// Declares that the tool reaches what others control, such as the web or a mailbox. Its results
+    /// are then outside text; and after any such text its own calls ask, unless they only read.
+    pub fn open_world(self) -> Self {
+        self.edit_spec(|spec| spec.hints.open_world = Some(true))
     }
 
     /// Declares that a second call does no more than the first, so it is repeated after a crash.

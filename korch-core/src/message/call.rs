@@ -46,13 +46,42 @@ pub struct ToolResult {
     /// Whether it holds what a person answered, which never gives way to make room.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_person: bool,
+    /// Who can have written it.
+    #[serde(default, skip_serializing_if = "Trust::is_unknown")]
+    pub trust: Trust,
+}
+
+/// Who can have written a tool's result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    /// It is no tool's word, but korch's, a model's or a person's.
+    #[default]
+    Unknown,
+    /// A tool that is not open-world gave it, or one that the permissions trust.
+    Trusted,
+    /// It is text from outside.
+    Untrusted,
+}
+
+impl Trust {
+    fn is_unknown(&self) -> bool {
+        *self == Self::Unknown
+    }
 }
 
 impl ToolResult {
     /// The result of a call that worked.
     pub fn ok(call: &ToolCall, content: impl Into<Content>) -> Self {
         let (call_id, tool) = (call.id.clone(), call.name.clone());
-        Self { call_id, tool, content: content.into(), error: None, from_person: false }
+        Self {
+            call_id,
+            tool,
+            content: content.into(),
+            error: None,
+            from_person: false,
+            trust: Trust::Unknown,
+        }
     }
 
     /// The result of a call that failed.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::call::{ToolCall, ToolResult};
+pub use self::call::{ToolCall, ToolResult, Trust};
 pub use self::content::{Content, ContentPart, Image};
 pub use self::parts::{Citation, ProviderToolUse, ReplyPart};
 pub use self::reply::{Finish, Reasoning, Reply};

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use korch_core::{Content, ErrorCode, Hints, Message};
+use korch_core::{Content, ErrorCode, Hints, Message, Trust};
 
 use super::layout::{Kind, Layout};
 use super::record::{self as old, Settled};
@@ -81,7 +81,7 @@ impl Upgrade {
             let messages = messages.iter().cloned().collect();
             let Inheritance { conversations, entry, .. } = Arc::make_mut(inheritance);
             entry.get_or_insert_with(|| path.as_str().into());
-            conversations.insert(path, InheritedConversation { messages, holder: None });
+            conversations.insert(path, InheritedConversation { messages, ..Default::default() });
         }
     }
 
@@ -233,11 +233,20 @@ impl Upgrade {
         digest
     }
 
+    /// Format 1 did not fill in what an MCP server left unsaid, and only a prefix shows such a tool.
+    fn is_open_world(&self, tool: &str) -> bool {
+        self.hints.get(tool).and_then(|hints| hints.open_world).unwrap_or(tool.contains("__"))
+    }
+
     fn outcome(&mut self, key: &StepKey, Settled { result, ms, effect }: Settled) -> ToolOutcome {
         use ErrorCode::{ToolConnectionLost, ToolTimeout};
         let was_cut_off = matches!(result.error, Some(ToolTimeout | ToolConnectionLost));
         let mut outcome = ToolOutcome { result, ms, effects: effect };
-        if self.running.remove(key) && was_cut_off {
+        let has_run = self.running.remove(key);
+        if has_run && !was_cut_off && self.is_open_world(&outcome.result.tool) {
+            Arc::make_mut(&mut outcome.result).trust = Trust::Untrusted;
+        }
+        if has_run && was_cut_off {
             outcome.effects_mut().in_doubt = true;
         }
         self.finished.insert(key.clone());

@@ -4,12 +4,17 @@ use korch_core::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::untrusted::{OutsideText, Untrusted};
+
 /// What happened to one conversation as a whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentEntry {
     /// This agent began the conversation, or began again after failing.
     Started(Arc<str>),
+    /// From the step of this number on, the conversation has read outside text. A result that is
+    /// untrusted says so itself.
+    Untrusted(u32, Arc<OutsideText>),
     /// Something for the report's warnings.
     Warning(Arc<str>),
     /// The agent has its output.
@@ -29,10 +34,13 @@ pub struct Ending {
     /// The failure that the output stands for, under `on_error: continue`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
+    /// Its mark, if its conversation had read outside text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Arc<Untrusted>>,
 }
 
 impl From<Value> for Ending {
     fn from(output: Value) -> Self {
-        Self { output, matched: Vec::new(), error: None }
+        Self { output, matched: Vec::new(), error: None, untrusted: None }
     }
 }

@@ -1,6 +1,6 @@
 //! What passes from one run to the run that follows it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use korch_core::RunId;
@@ -10,6 +10,10 @@ use crate::decision::Grant;
 use crate::path::Path;
 use crate::pause::EarlierCall;
 use crate::transcript::Transcript;
+use crate::untrusted::OutsideText;
+
+/// How much of what the person has said in earlier turns still counts as their words.
+const MAX_SAID_BYTES: usize = 64 << 10;
 
 /// All that a run has from the runs before it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +26,12 @@ pub struct Inheritance {
     /// kept until a conversation is first made shorter.
     #[serde(skip_serializing_if = "Transcript::is_empty")]
     pub common: Transcript,
+    /// What makes that untrusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub common_untrusted: Option<Arc<OutsideText>>,
+    /// The person's latest messages, which no summary replaces.
+    #[serde(skip_serializing_if = "Said::is_empty")]
+    pub said: Said,
     /// The agent that was the first to start in the latest run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<Arc<str>>,
@@ -45,6 +55,44 @@ pub struct InheritedConversation {
     /// The agent that it was handed over to, which gets the next message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<Arc<str>>,
+    /// What has made it untrusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Arc<OutsideText>>,
+}
+
+/// The text of a person's latest messages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Said {
+    messages: VecDeque<Arc<str>>,
+    bytes: usize,
+}
+
+impl Said {
+    /// The messages, newest first.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.messages.iter().rev().map(|text| &**text)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(crate) fn push(&mut self, text: &str) {
+        if text.is_empty() || text.len() > MAX_SAID_BYTES {
+            return;
+        }
+        self.messages.push_back(text.into());
+        self.bytes = self.bytes.saturating_add(text.len());
+        while self.bytes > MAX_SAID_BYTES
+            && let Some(oldest) = self.messages.pop_front()
+        {
+            self.bytes = self.bytes.saturating_sub(oldest.len());
+        }
+    }
 }
 
 /// An agent no longer starts in a run, so another has what it would have inherited.

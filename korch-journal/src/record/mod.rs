@@ -9,7 +9,7 @@ mod run;
 mod step;
 
 pub use agent::{AgentEntry, Ending};
-pub use inheritance::{Inheritance, InheritedConversation, Succession};
+pub use inheritance::{Inheritance, InheritedConversation, Said, Succession};
 pub use line::{Entry, Record};
 pub use run::{
     Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Signal, Steer, Stop,

@@ -44,6 +44,12 @@ impl ConversationState {
         self.steps.iter().map(|(number, step)| (*number, step))
     }
 
+    /// Its steps from this number on.
+    pub fn steps_from(&self, number: u32) -> impl Iterator<Item = (u32, &StepState)> {
+        let first = self.position(number).unwrap_or_else(|position| position);
+        self.steps[first..].iter().map(|(number, step)| (*number, step))
+    }
+
     /// The step of this number.
     pub fn step(&self, number: u32) -> Option<&StepState> {
         Some(&self.steps[self.position(number).ok()?].1)

@@ -13,6 +13,7 @@ mod steering;
 mod step;
 mod summary;
 mod transcripts;
+mod trust;
 mod waits;
 
 pub use change::{Change, SharedContent, Step, StepKind};

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use korch_core::Message;
+use korch_core::{ErrorCode, Message, ToolResult};
 
+use super::conversation::ConversationState;
 use super::run::RunState;
-use super::step::StepState;
-use crate::path::Path;
+use super::step::{StepState, ToolStep};
+use crate::path::{Path, StepKey};
 use crate::pause::EarlierCall;
-use crate::record::{Inheritance, InheritedConversation};
+use crate::record::{CallSource, Inheritance, InheritedConversation, Purpose};
 use crate::status::Status;
+use crate::untrusted::OutsideText;
 
 impl RunState {
     /// What the run inherited, with all that was said and done in it.
@@ -19,7 +21,7 @@ impl RunState {
         let was_told = self.pass_conversations(&Path::default(), &mut next);
         // Or no summary would ever make an import smaller.
         if next.dropped() > dropped {
-            next.common = Default::default();
+            (next.common, next.common_untrusted) = Default::default();
         }
         let mut started = self.conversations().map(|(path, _)| path.root_agent());
         next.entry = started.next().map(Into::into).or(next.entry);
@@ -32,7 +34,13 @@ impl RunState {
             let is_first = next.conversations.is_empty();
             add_everywhere(&mut next, &[Message::User(self.origin().objective.clone())], is_first);
         }
-        add_everywhere(&mut next, self.imported(), true);
+        self.pass_import(&mut next);
+        if !was_taken && self.has_message() {
+            next.said.push(&self.origin().objective.text);
+        }
+        for steer in self.taken_steers().filter_map(|id| self.steer(id)) {
+            next.said.push(&steer.content.text);
+        }
 
         next.grants = self.summary.thread.iter().flat_map(|_| self.grants()).cloned().collect();
         let forked = self.forked_with().filter(|call| !self.has_settled(call)).cloned();
@@ -40,6 +48,33 @@ impl RunState {
             |call: EarlierCall| EarlierCall { run: call.run.clone().or(Some(id.clone())), ..call };
         next.earlier_calls = self.in_doubt(false).into_iter().chain(forked).map(dated).collect();
         next
+    }
+
+    /// Whether its objective is a person's message, and not the title of an import or a rewind.
+    fn has_message(&self) -> bool {
+        let purpose = self.origin().thread.as_ref().map(|place| &place.purpose);
+        !matches!(purpose, Some(Purpose::Import | Purpose::Rewind(_)))
+    }
+
+    /// Nobody knows what the model of an imported conversation had read.
+    fn pass_import(&self, next: &mut Inheritance) {
+        add_everywhere(next, self.imported(), true);
+        let mut has_reply = false;
+        for message in self.imported() {
+            match message {
+                Message::User(content) => next.said.push(&content.text),
+                _ => has_reply = true,
+            }
+        }
+        if has_reply {
+            let (run, nowhere) = (self.summary.run_id.clone(), StepKey(Path::default(), 0));
+            let source =
+                Arc::new(OutsideText::new(OutsideText::IMPORT, Arc::default(), run, nowhere));
+            let known = next.conversations.values_mut().map(|it| &mut it.untrusted);
+            for mark in known.chain([&mut next.common_untrusted]) {
+                mark.get_or_insert_with(|| source.clone());
+            }
+        }
     }
 
     /// Adds the rounds of the agents of the swarm that works under this path. Returns whether any of
@@ -60,10 +95,16 @@ impl RunState {
                 continue;
             }
             was_told = true;
-            let fresh = || InheritedConversation { messages: next.common.clone(), holder: None };
+            let fresh = || InheritedConversation {
+                messages: next.common.clone(),
+                holder: None,
+                untrusted: next.common_untrusted.clone(),
+            };
             let conversation = next.conversations.entry(path.clone()).or_insert_with(fresh);
-            for round in self.rounds(scope, agent) {
-                self.add_steps(round, &mut conversation.messages);
+            for (number, round) in (1..).zip(self.rounds(scope, agent)) {
+                let untrusted = self.untrusted(&scope.round(agent, number), u32::MAX).cloned();
+                conversation.untrusted = untrusted.or(conversation.untrusted.take());
+                self.add_steps(round, &mut conversation.messages, |step| cut_off_note(round, step));
                 conversation.holder =
                     Some(round.agent_at(u32::MAX).clone()).filter(|it| **it != *agent);
             }
@@ -71,6 +112,23 @@ impl RunState {
         }
         was_told
     }
+}
+
+/// The result of a call whose run ended after it had begun. The model must not take it for one that
+/// was not made.
+fn cut_off_note(conversation: &ConversationState, step: &StepState) -> Option<Message> {
+    let StepState::Tool(tool @ ToolStep { call: CallSource::Reply(..), took_effect: true, .. }) =
+        step
+    else {
+        return None;
+    };
+    let why = match tool.phase.outcome() {
+        Some(_) => "the call was made, but its turn ended before its result was let through",
+        None => "its turn ended before the call had a result; it may have taken effect",
+    };
+    Some(Message::Tool(
+        ToolResult::failed(conversation.call_of(tool)?, ErrorCode::ToolConnectionLost, why).into(),
+    ))
 }
 
 fn add_everywhere(next: &mut Inheritance, messages: &[Message], to_new_agents: bool) {

@@ -25,6 +25,7 @@ use crate::record::{
 };
 use crate::shape::Shape;
 use crate::status::Status;
+use crate::untrusted::OutsideText;
 
 /// All that follows from a run's records so far. [`apply`](Self::apply) takes in the next one.
 #[derive(Clone, Debug)]
@@ -56,6 +57,8 @@ pub(super) struct Incidents {
     pub doubts: Doubts,
     pub alarms: Alarms,
     pub grants: Vec<Grant>,
+    /// The conversations that have read outside text, each with the first step after that.
+    pub untrusted: HashMap<Path, (u32, Arc<OutsideText>)>,
     pub steers: IndexMap<RunId, SteerState, RandomState>,
     pub imported: Option<Arc<[Message]>>,
 }

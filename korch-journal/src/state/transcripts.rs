@@ -45,7 +45,7 @@ impl RunState {
         let inherited = self.inherited_transcript(&scope.round(agent, 1));
         let mut transcript = inherited.cloned().unwrap_or_default();
         for conversation in self.rounds(scope, agent).take(rounds as usize) {
-            self.add_steps(conversation, &mut transcript);
+            self.add_steps(conversation, &mut transcript, |_| None);
         }
         transcript
     }
@@ -59,14 +59,20 @@ impl RunState {
         (1..).map_while(|round| self.conversation(scope.round(agent, round).as_str()))
     }
 
-    pub(super) fn add_steps(&self, conversation: &ConversationState, transcript: &mut Transcript) {
+    /// `unfinished` gives the message of a step that has none of its own.
+    pub(super) fn add_steps(
+        &self,
+        conversation: &ConversationState,
+        transcript: &mut Transcript,
+        unfinished: impl Fn(&StepState) -> Option<Message>,
+    ) {
         for (_, step) in conversation.steps() {
             match step {
                 StepState::Model(model) => model.edits().iter().for_each(|it| transcript.edit(it)),
                 StepState::Output(output) => output.edit.iter().for_each(|it| transcript.edit(it)),
                 _ => {}
             }
-            if let Some(message) = self.message_of(step) {
+            if let Some(message) = self.message_of(step).or_else(|| unfinished(step)) {
                 transcript.push(message);
             }
         }

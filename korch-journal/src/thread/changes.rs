@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use korch_core::{Content, Context, Error, ErrorCode, Message, RunId, Usage};
+use korch_core::{Content, Context, Error, ErrorCode, Message, RunId, Trust, Usage};
 
 use super::stored::StoredThread;
 use crate::digest::Digest;
@@ -39,6 +39,11 @@ impl StoredThread {
             // It counted another conversation, and would misjudge how full this one is.
             if let Message::Assistant(reply) = message {
                 Arc::make_mut(reply).usage = Usage::default();
+            }
+            // Whoever wrote the import could make a result say anything of itself.
+            if let Message::Tool(result) = message {
+                let result = Arc::make_mut(result);
+                (result.trust, result.from_person) = (Trust::Untrusted, false);
             }
         }
         if let Some(context) = &mut context {

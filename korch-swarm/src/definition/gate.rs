@@ -21,6 +21,10 @@ pub(crate) enum Permission {
     Unclear,
     /// The tool is destructive, and no rule allows the call.
     Destructive,
+    /// Outside text has been read, the tool acts on the open world, and no rule allows the call.
+    Outward,
+    /// The same for a tool that only reads, and is given a URL that the conversation has not seen.
+    NewUrl,
     Deny,
 }
 
@@ -31,6 +35,7 @@ pub(crate) struct Gate {
     allow: Rules,
     review: Rules,
     reveal: Rules,
+    trust: Rules,
 }
 
 #[derive(Debug)]
@@ -40,6 +45,9 @@ impl Rules {
     fn new(list: &str, rules: &[Rule]) -> Result<Self, String> {
         let compile = |rule: &Rule| {
             let mistake = match rule.expires {
+                _ if list != "allow" && !rule.trusted.is_empty() => {
+                    "only an `allow` rule can have `trusted`"
+                }
                 Some(_) if list != "ask" => "only an `ask` rule can have `expires`",
                 Some(time) if time < Duration::from_millis(1) || time > MAX_WAIT => {
                     "`expires` has to be more than 0, and at most the limit of 10 years"
@@ -79,6 +87,30 @@ pub(super) fn can_meet(when: &FieldFilter, schema: &Schema) -> Result<(), String
     when.0.iter().try_for_each(|(name, value)| schema.can_hold(&[name], value))
 }
 
+/// Whether a schema has a property of this name, at any depth.
+pub(super) fn declares(schema: &Value, name: &str) -> bool {
+    match schema {
+        Value::Array(branches) => branches.iter().any(|branch| declares(branch, name)),
+        Value::Object(fields) => {
+            schema["properties"].get(name).is_some() || fields.values().any(|it| declares(it, name))
+        }
+        _ => false,
+    }
+}
+
+/// A key that the schema does not give is a value too.
+fn is_all_trusted(value: &Value, schema: &Value, is_trusted: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty() || is_trusted(text),
+        Value::Array(items) => items.iter().all(|item| is_all_trusted(item, schema, is_trusted)),
+        Value::Object(fields) => fields.iter().all(|(key, field)| {
+            (declares(schema, key) || is_trusted(key)) && is_all_trusted(field, schema, is_trusted)
+        }),
+        other => is_trusted(&other.to_string()),
+    }
+}
+
 impl Gate {
     pub fn new(rules: &Permissions) -> Result<Self, String> {
         Ok(Self {
@@ -87,25 +119,27 @@ impl Gate {
             allow: Rules::new("allow", &rules.allow)?,
             review: Rules::new("review", &rules.review)?,
             reveal: Rules::new("reveal", &rules.reveal)?,
+            trust: Rules::new("trust", &rules.trust)?,
         })
     }
 
     /// Every rule, with its place.
-    pub fn rules(&self) -> impl Iterator<Item = (Place, &Pattern, &FieldFilter)> {
-        let Self { deny, ask, allow, review, reveal } = self;
+    pub fn rules(&self) -> impl Iterator<Item = (Place, &Pattern, &Rule)> {
+        let Self { deny, ask, allow, review, reveal, trust } = self;
         let lists = [
             ("deny", deny),
             ("ask", ask),
             ("allow", allow),
             ("review", review),
             ("reveal", reveal),
+            ("trust", trust),
         ];
         lists.into_iter().flat_map(|(list, rules)| {
             rules
                 .0
                 .iter()
                 .enumerate()
-                .map(move |(at, (tool, rule))| (Place::Rule(list, at), tool, &rule.when))
+                .map(move |(at, (tool, rule))| (Place::Rule(list, at), tool, rule))
         })
     }
 
@@ -119,17 +153,36 @@ impl Gate {
         self.denied(tool).any(|when| when.0.is_empty())
     }
 
-    pub fn permission(&self, tool: &ToolSpec, args: &Value) -> Permission {
+    /// What the `deny` and `ask` rules say to a call.
+    pub fn objection(&self, tool: &ToolSpec, args: &Value) -> Option<Permission> {
         let matches = |rules: &Rules| rules.matches(&tool.name, &tool.schema, args);
         match (matches(&self.deny), matches(&self.ask)) {
-            (Match::Yes, _) => Permission::Deny,
-            (_, Match::Yes) => Permission::Ask,
-            (Match::Unknown, _) | (_, Match::Unknown) => Permission::Unclear,
-            _ if tool.hints.is_destructive() && matches(&self.allow) != Match::Yes => {
-                Permission::Destructive
-            }
-            _ => Permission::Run,
+            (Match::Yes, _) => Some(Permission::Deny),
+            (_, Match::Yes) => Some(Permission::Ask),
+            (Match::Unknown, _) | (_, Match::Unknown) => Some(Permission::Unclear),
+            _ => None,
         }
+    }
+
+    /// Whether an `allow` rule matches. `is_trusted` says whether a value stands in trusted text.
+    pub fn allows(&self, tool: &ToolSpec, args: &Value, is_trusted: &dyn Fn(&str) -> bool) -> bool {
+        let schema = tool.schema.as_value();
+        self.allow.each(&tool.name, &tool.schema, args).any(|(rule, found)| {
+            // A rule about destinations does not speak of a tool that has none of them.
+            let is_about = |name: &String| declares(schema, name) || args.get(name).is_some();
+            found == Match::Yes
+                && (rule.trusted.is_empty() || rule.trusted.iter().any(is_about))
+                && rule.trusted.iter().all(|name| is_all_trusted(&args[name], schema, is_trusted))
+        })
+    }
+
+    pub fn trusts(&self, tool: &ToolSpec, args: &Value) -> bool {
+        self.trust.matches(&tool.name, &tool.schema, args) == Match::Yes
+    }
+
+    /// Whether a source that is no tool of the swarm's is trusted.
+    pub fn trusts_name(&self, source: &str) -> bool {
+        self.trust.0.iter().any(|(pattern, rule)| pattern.matches(source) && rule.when.0.is_empty())
     }
 
     /// How long people have to decide on a call: the shortest time that an `ask` rule gives.

@@ -23,7 +23,7 @@ pub(crate) use hook::{ClosureHook, Screened, View, screen, screens_outputs};
 pub use limits::Limits;
 pub use permissions::{Permissions, Rule};
 pub(crate) use registered::Registered;
-pub(crate) use rule_check::{check_conditions, near_miss};
+pub(crate) use rule_check::{check_conditions, check_trusted, near_miss};
 pub use spec::{AgentSpec, OnError};
 pub(crate) use spec::{model_setters, node_setters};
 pub(crate) use swarm::{AgentDefinition, Model, Offer, RequestConfig, SwarmDefinition};

@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::pattern::Pattern;
 
 /// Who may call what. `deny` wins over `ask`, and `ask` over `allow`. With no rule, a
-/// destructive tool asks, and any other runs.
+/// destructive tool asks; so does a call that can send something out, once its conversation has read
+/// outside text; and any other runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -22,7 +23,7 @@ pub struct Permissions {
     /// Calls that wait for a person's approval.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ask: Vec<Rule>,
-    /// Calls that run unasked even if their tool is destructive.
+    /// Calls that run unasked even if their tool is destructive, or outside text has been read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<Rule>,
     /// Calls whose result a person sees before the model does.
@@ -31,6 +32,9 @@ pub struct Permissions {
     /// Calls whose result may show private keys and tokens. The swarm's own secrets stay masked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reveal: Vec<Rule>,
+    /// Calls whose result does not count as outside text, although their tool is open-world.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trust: Vec<Rule>,
 }
 
 impl Permissions {
@@ -40,11 +44,14 @@ impl Permissions {
         self.allow.extend(more.allow);
         self.review.extend(more.review);
         self.reveal.extend(more.reveal);
+        self.trust.extend(more.trust);
     }
 
     /// Every rule, of all kinds.
     pub fn rules(&self) -> impl Iterator<Item = &Rule> {
-        [&self.deny, &self.ask, &self.allow, &self.review, &self.reveal].into_iter().flatten()
+        [&self.deny, &self.ask, &self.allow, &self.review, &self.reveal, &self.trust]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -61,6 +68,7 @@ pub struct Rule {
     tool: String,
     pub(super) when: FieldFilter,
     pub(super) expires: Option<Duration>,
+    pub(super) trusted: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -81,6 +89,9 @@ struct Full {
     /// For `ask`: how long people have to decide. After that the call is rejected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     expires: Option<HumanDuration>,
+    /// For `allow`: the arguments whose values have to stand in trusted text, as whole words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    trusted: Vec<String>,
 }
 
 // By hand, since an untagged enum would not name a misspelt key.
@@ -112,8 +123,8 @@ impl From<Written> for Rule {
     fn from(written: Written) -> Self {
         match written {
             Written::Name(tool) => tool.into(),
-            Written::Full(Full { tool, when, expires }) => {
-                Self { tool, when, expires: expires.map(Into::into) }
+            Written::Full(Full { tool, when, expires, trusted }) => {
+                Self { tool, when, expires: expires.map(Into::into), trusted }
             }
         }
     }
@@ -124,14 +135,14 @@ impl From<Rule> for Written {
         if rule == Rule::from(rule.tool()) {
             return Self::Name(rule.tool);
         }
-        let Rule { tool, when, expires } = rule;
-        Self::Full(Full { tool, when, expires: expires.map(Into::into) })
+        let Rule { tool, when, expires, trusted } = rule;
+        Self::Full(Full { tool, when, expires: expires.map(Into::into), trusted })
     }
 }
 
 impl From<String> for Rule {
     fn from(tool: String) -> Self {
-        Self { tool, when: FieldFilter::default(), expires: None }
+        Self { tool, when: FieldFilter::default(), expires: None, trusted: Vec::new() }
     }
 }
 
@@ -155,6 +166,15 @@ impl Rule {
     #[must_use]
     pub fn expires(self, after: Duration) -> Self {
         Self { expires: Some(after), ..self }
+    }
+
+    /// Narrows an `allow` rule to calls in which each value of these arguments stands, as whole words,
+    /// in trusted text: the objective, the instructions, a person's message or answer, or a trusted
+    /// result. An argument that is left out passes.
+    #[must_use]
+    pub fn trusted(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.trusted.extend(arguments.into_iter().map(Into::into));
+        self
     }
 
     /// The name or glob.

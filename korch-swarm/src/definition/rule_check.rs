@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use korch_core::{FieldFilter, ToolSpec};
+use korch_core::ToolSpec;
 
-use super::gate::can_meet;
+use super::gate::{can_meet, declares};
 use super::pattern::Pattern;
+use super::permissions::Rule;
 
 /// Checks that at least one of the tools that a rule covers can meet its `when`.
 pub(crate) fn check_conditions(
     pattern: &Pattern,
-    when: &FieldFilter,
+    rule: &Rule,
     covered: &[&Arc<ToolSpec>],
 ) -> Result<(), String> {
     let mut first_fault = None;
     // A tool that lists no arguments can meet anything, and would hide a slip of the pen.
     for tool in covered.iter().filter(|tool| lists_arguments(tool)) {
-        match can_meet(when, &tool.schema) {
+        match can_meet(&rule.when, &tool.schema) {
             Ok(()) => return Ok(()),
             Err(why) => first_fault.get_or_insert((&tool.name, why)),
         };
@@ -27,6 +28,29 @@ pub(crate) fn check_conditions(
             pattern.text
         )),
         None => Ok(()),
+    }
+}
+
+/// A name under `trusted` that no tool has is always left out, and so always passes. That is a mistake
+/// if all are such, and else this gives a warning.
+pub(crate) fn check_trusted(
+    rule: &Rule,
+    covered: &[&Arc<ToolSpec>],
+) -> Result<Option<String>, String> {
+    let has = |name: &str| {
+        covered.iter().any(|it| !lists_arguments(it) || declares(it.schema.as_value(), name))
+    };
+    let unknown: Vec<_> =
+        rule.trusted.iter().map(String::as_str).filter(|name| !has(name)).collect();
+    let why = format!(
+        "the permission rule `{}` names `{}` as `trusted`, and its tool has no such argument",
+        rule.tool(),
+        unknown.join("`, `")
+    );
+    match unknown.len() {
+        0 => Ok(None),
+        count if count == rule.trusted.len() => Err(why),
+        _ => Ok(Some(why)),
     }
 }
 

@@ -38,7 +38,7 @@ impl Team {
             )))
         });
         let mut error = match activation.check().and(worked) {
-            Ok(output) => return Ok(output.into()),
+            Ok(output) => return Ok(cx.ending(output, None)),
             Err(error) => error,
         };
         mark_failed(&span, error.code);
@@ -51,7 +51,7 @@ impl Team {
             return Err(error);
         }
         self.secrets().mask_string(&mut error.message);
-        Ok(Ending { output: json!({"error": error}), matched: Vec::new(), error: Some(error) })
+        Ok(cx.ending(json!({"error": error}), Some(error)))
     }
 
     async fn produce(&self, activation: &Activation, cx: &mut Cx) -> Result<Value, Error> {

@@ -8,11 +8,10 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use korch_core::{Error, PauseId};
-use korch_journal::{Ending, Path, Transcript};
-use serde_json::Value;
+use korch_journal::{Ending, Path, Transcript, Untrusted};
 
 use super::progress::{Progress, TaskEnd, TaskKey};
-use super::stage::{Halt, Stage};
+use super::stage::{Answer, Halt, Stage};
 use super::team::Team;
 use crate::definition::SwarmDefinition;
 use crate::graph::{Part, Task, TaskOutcome};
@@ -195,26 +194,19 @@ impl Subtasks for Team {
         agent: usize,
         path: Path,
         objective: Briefing,
-    ) -> BoxFuture<'a, Result<Value, Error>> {
+    ) -> BoxFuture<'a, Result<Answer, Error>> {
         Box::pin(async move {
             let team = self.members[agent]
                 .nested
                 .as_ref()
                 .ok_or_else(|| Error::agent("the agent has no swarm"))?;
-            let stage = Stage::new(&caller.run, team, path, objective, caller.deeper()?);
+            let mut stage = Stage::new(&caller.run, team, path, objective, caller.deeper()?);
+            stage.untrusted = Untrusted::joined(caller.input.marks());
             let mut driver = Driver::new(&stage);
             loop {
                 let working = caller.activity.work();
                 let pauses: Arc<[PauseId]> = match driver.drive().await {
-                    Halt::Answered(answer) => {
-                        let labelled =
-                            answer.iter().map(|(agent, it)| (agent.to_string(), it.output.clone()));
-                        return Ok(if let [(_, only)] = &answer[..] {
-                            only.output.clone()
-                        } else {
-                            labelled.collect()
-                        });
-                    }
+                    Halt::Answered(answer) => return Ok(answer),
                     Halt::Failed(error) => return Err(error),
                     Halt::Waiting(pauses, _) => pauses.into(),
                 };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use korch_core::{Error, ErrorCode, PauseId, panic_message};
-use korch_journal::{Ending, Path, Transcript};
+use korch_journal::{Ending, Path, Transcript, Untrusted};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -19,6 +19,8 @@ pub(super) struct Stage<'a> {
     pub team: &'a Arc<Team>,
     pub path: Path,
     pub objective: Briefing,
+    /// The objective's mark, in a nested swarm whose input is untrusted.
+    pub untrusted: Option<Arc<Untrusted>>,
     /// How many delegations and nested swarms lie around it.
     pub depth: u32,
     /// What the agents of a loop go on with, by the path of their last round.
@@ -44,7 +46,7 @@ impl<'a> Stage<'a> {
         objective: Briefing,
         depth: u32,
     ) -> Self {
-        Self { run, team, path, objective, depth, transcripts: Mutex::default() }
+        Self { run, team, path, objective, untrusted: None, depth, transcripts: Mutex::default() }
     }
 
     /// The run's own swarm.
@@ -97,6 +99,7 @@ impl<'a> Stage<'a> {
             given.push(Given { agent, ending, item: None, is_new: source.new });
         }
         let mut input = Input::new(self.objective.clone(), given, task.round > 1);
+        input.untrusted.clone_from(&self.untrusted);
         if let Part::Item(position) = task.part {
             let item = self.items(task, &input)?.get(position).cloned();
             if let Some(source) = self.list_source(task) {
@@ -131,9 +134,11 @@ impl<'a> Stage<'a> {
 
     /// The outputs of a round's items, as a list.
     pub fn gather(&self, path: &Path, items: usize) -> Result<Ending, Error> {
-        let outputs =
-            (0..items).map(|item| Ok(self.required_ending(&path.item(item))?.output.clone()));
-        outputs.collect::<Result<Value, Error>>().map(Ending::from)
+        let endings = (0..items).map(|item| self.required_ending(&path.item(item)));
+        let endings = endings.collect::<Result<Vec<_>, Error>>()?;
+        let untrusted = Untrusted::joined(endings.iter().filter_map(|it| it.untrusted.as_ref()));
+        let output: Value = endings.iter().map(|it| it.output.clone()).collect();
+        Ok(Ending { untrusted, ..output.into() })
     }
 
     /// The conversation that an agent goes on with. Items start afresh.

@@ -8,10 +8,11 @@ use futures::future::BoxFuture;
 use korch_core::{Error, ErrorCode, Schema, Secrets};
 use korch_journal::state::StepState;
 use korch_journal::{AgentEntry, Ending, Event, EventKind, Journal, Path, Record};
-use serde_json::Value;
+use parking_lot::Mutex;
 
 use super::activity::Activity;
 use super::input::{Briefing, Input};
+use super::reading::Readings;
 use super::run::RunContext;
 use crate::definition::{AgentDefinition, Model, Offer, SwarmDefinition, Tools};
 
@@ -31,14 +32,14 @@ pub(crate) trait Subtasks: Send + Sync {
         input: Input,
     ) -> BoxFuture<'_, Result<Arc<Ending>, Error>>;
 
-    /// Runs the swarm that an agent stands for, and returns its answer.
+    /// Runs the swarm that an agent stands for, and returns the outputs that are its answer.
     fn run_nested<'a>(
         &'a self,
         caller: &'a Activation,
         agent: usize,
         path: Path,
         objective: Briefing,
-    ) -> BoxFuture<'a, Result<Value, Error>>;
+    ) -> BoxFuture<'a, Result<Vec<(Arc<str>, Arc<Ending>)>, Error>>;
 }
 
 /// One agent at work on one input: a round, an item or a delegation.
@@ -61,6 +62,8 @@ pub(crate) struct Activation {
     store_failure: OnceLock<Box<Error>>,
     /// An error that fails the activation even if its code goes on.
     failure: OnceLock<Box<Error>>,
+    /// Made when a call first has to be checked against what was read.
+    readings: OnceLock<Box<Mutex<Readings>>>,
 }
 
 impl Activation {
@@ -83,7 +86,12 @@ impl Activation {
             visited_model_calls: AtomicU32::new(0),
             store_failure: OnceLock::new(),
             failure: OnceLock::new(),
+            readings: OnceLock::new(),
         }
+    }
+
+    pub(super) fn readings(&self) -> &Mutex<Readings> {
+        self.readings.get_or_init(Box::default)
     }
 
     pub fn definition(&self) -> &AgentDefinition {

@@ -85,11 +85,18 @@ impl Call<'_> {
         let ending = match recorded {
             Some(ending) => ending,
             None => {
-                let input =
+                let mut input =
                     Input::new(Briefing::inline(Arc::new(Content::from(task))), Vec::new(), false);
+                input.untrusted =
+                    self.step.scope.mark_for(self.chosen_at(&self.state()?), &args["task"]);
                 caller.swarm.clone().delegate(caller, agent, path, input).await?
             }
         };
+        if let Some(untrusted) = &ending.untrusted {
+            self.step
+                .scope
+                .mark_untrusted(self.step.number().saturating_add(1), untrusted.source.clone());
+        }
         Ok(match &ending.error {
             Some(error) => Err(ToolError::new(error)),
             None => Ok(ending.output.clone().into()),

@@ -4,17 +4,17 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use korch_core::{
-    CallContext, Content, Error, ErrorCode, ToolCall, ToolError, ToolOutput, ToolResult,
+    CallContext, Content, Error, ErrorCode, ToolCall, ToolError, ToolOutput, ToolResult, Trust,
     mask_credentials,
 };
 use korch_journal::state::{StepState, ToolStep};
-use korch_journal::{Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
+use korch_journal::{CallSource, Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
 use serde_json::Value;
 
 use super::alarms::time_after;
 use super::step::Step;
 use super::truncate::truncate;
-use crate::definition::Tool;
+use crate::definition::{Action, Tool};
 
 const MAX_IMAGES: usize = 20;
 /// However low the limit, a failure keeps its code, and its warning that the call may have run.
@@ -54,6 +54,7 @@ impl From<Error> for Stopped {
 pub(super) struct Handling {
     pub review: bool,
     pub masks_credentials: bool,
+    pub trust: Trust,
     /// The arguments, if a person gave them.
     pub edited: Option<Box<Value>>,
 }
@@ -71,6 +72,14 @@ impl<'a> Call<'a> {
         match self.step.state() {
             Some(StepState::Tool(tool)) => Ok(tool),
             _ => Err(self.step.divergence("the journal lacks this call")),
+        }
+    }
+
+    /// The step at which the call was chosen. What has been read since cannot have steered it.
+    pub fn chosen_at(&self, state: &ToolStep) -> u32 {
+        match state.call {
+            CallSource::Reply(reply, _) => reply,
+            CallSource::Direct(_) => self.step.number(),
         }
     }
 
@@ -132,6 +141,15 @@ impl<'a> Call<'a> {
         Handling {
             review: gate.reviews(&tool.spec, args),
             masks_credentials: !gate.reveals(&tool.spec, args),
+            trust: match tool.action {
+                Action::Connector(_) | Action::WaitFor if gate.trusts(&tool.spec, args) => {
+                    Trust::Trusted
+                }
+                Action::Connector(_) if !tool.spec.hints.is_open_world() => Trust::Trusted,
+                Action::Connector(_) | Action::WaitFor => Trust::Untrusted,
+                // The runtime's own words, or a model's.
+                _ => Trust::Unknown,
+            },
             edited: state.is_edited.then(|| args.clone().into()),
         }
     }
@@ -158,6 +176,11 @@ impl<'a> Call<'a> {
             .tool()
             .zip(pause.args.as_ref())
             .and_then(|(tool, args)| gate.expiry(&tool.spec, args));
+        if let (Ok(state), Some(args)) = (self.state(), &pause.args) {
+            let (scope, step) = (&self.step.scope, self.chosen_at(&state));
+            pause.untrusted =
+                scope.untrusted(step).map(|source| scope.provenance(step, source, args));
+        }
         pause.until = expiry.map(time_after);
         pause.denied = gate.denied(&self.call.name).cloned().collect();
         pause
@@ -191,7 +214,12 @@ impl<'a> Call<'a> {
                 content.text = masked;
             }
         }
-        ToolOutcome { result: self.result(content, error).into(), ms: 0, effects: None }
+        let mut result = self.result(content, error);
+        // A timeout has no word of the tool's.
+        if error != Some(ErrorCode::ToolTimeout) {
+            result.trust = handling.trust;
+        }
+        ToolOutcome { result: result.into(), ms: 0, effects: None }
     }
 
     /// What a person gave in place of the call's result: an answer, or the reason for a no.

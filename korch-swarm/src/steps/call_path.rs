@@ -1,9 +1,8 @@
 //! The one path of a tool call. After approval nothing changes the arguments.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use korch_core::{Connector, Error, ErrorCode, Message, ToolError, ToolOutput};
+use korch_core::{Connector, Error, Message, ToolError, ToolOutput};
 use korch_journal::state::{Resolution, ToolPhase, ToolStep};
 use korch_journal::{
     CallSource, Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome,
@@ -14,11 +13,11 @@ use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use super::call::{Call, Handling, Stopped, rejected};
-use super::repeats::{self, MAX_REPEATS};
+use super::repeats;
 use super::request::mark_failed;
 use super::step::refusal;
 use super::waiting::decision_in;
-use crate::definition::{Action, CallView, Permission, ResultView, Tool};
+use crate::definition::{Action, CallView, Permission, Tool};
 
 /// The arguments of a call that may run.
 pub(super) struct Cleared {
@@ -101,7 +100,7 @@ impl Call<'_> {
             self.record(ToolEntry::Screened(changed.then(|| args.clone().into())));
         }
         let are_new = tool.spec.check(&mut args)?;
-        let permission = self.permission(tool, &args)?;
+        let permission = self.permission(tool, state, &args)?;
 
         let is_first_try = state.tried.is_none();
         let mut earlier = if is_first_try { self.earlier_calls(tool, &args) } else { Vec::new() };
@@ -115,27 +114,16 @@ impl Call<'_> {
             && matches!(state.call, CallSource::Reply(..))
             && repeats::is_stuck(history, self.call);
         let rules_decide = hooks_reason.is_none() && earlier.is_empty() && !is_stuck;
-        if rules_decide && permission == Permission::Run {
+        let can_allow = rules_decide && permission != Permission::Unclear;
+        if can_allow && (permission == Permission::Run || self.is_granted(tool, state)) {
             return Ok(Some(Cleared { args, are_new }));
         }
         let mut pause = self.doubt_pause(args, earlier);
-        pause.can_allow =
-            rules_decide && matches!(permission, Permission::Ask | Permission::Destructive);
-        if self.is_granted(&pause) {
-            return Ok(pause.args.map(|args| Cleared { args, are_new }));
-        }
-        let can_be_allowed = rules_decide && permission == Permission::Destructive;
-        pause.advice = can_be_allowed.then(|| how_to_allow(tool));
-        pause.reason = hooks_reason.or_else(|| own_reason(permission, is_stuck));
+        pause.can_allow = can_allow;
+        pause.reason = hooks_reason;
+        self.explain(&mut pause, tool, permission, is_stuck);
         self.step.raise(pause);
         Ok(None)
-    }
-
-    /// Whether a person has allowed for good what this pause would ask.
-    fn is_granted(&self, pause: &Pause) -> bool {
-        let state = self.step.scope.journal().state();
-        !state.grants().is_empty()
-            && pause.grant().is_some_and(|grant| state.grants().contains(&grant))
     }
 
     /// The arguments, whether the hooks changed them, and their reason if they paused.
@@ -144,16 +132,6 @@ impl Call<'_> {
         let mut screened = self.step.screen(view).await?.map_err(rejected)?;
         self.step.scope.secrets().mask_value(&mut screened.view.args);
         Ok((screened.view.args, screened.changed, screened.pause))
-    }
-
-    fn permission(&self, tool: &Tool, args: &Value) -> Result<Permission, ToolError> {
-        match self.step.scope.swarm().gate.permission(&tool.spec, args) {
-            Permission::Deny => {
-                let why = format!("you may not call `{}` with these arguments", self.call.name);
-                Err(ToolError::with_code(ErrorCode::ToolAccessDenied, why))
-            }
-            permission => Ok(permission),
-        }
     }
 
     /// The calls that this one may repeat: those of its tool that are in doubt, whatever its hints
@@ -186,12 +164,19 @@ impl Call<'_> {
             return Err(rejected("nobody decided in time, so the call was not made").into());
         }
         let given = match decision_in(resolution) {
-            Decision::Reject(reason) => Some(Err(rejected(refusal(&reason) + doubt_note(state)))),
-            Decision::Answer(text) => Some(Ok(text.into())),
+            Decision::Reject(reason) => {
+                Some(self.outcome_from_person(Err(rejected(refusal(&reason) + doubt_note(state)))))
+            }
+            // An earlier result is the tool's word, though a person chose to use it again.
+            Decision::Answer(text) if pause.earlier_result() == Some(&text) => {
+                let args = pause.args.as_ref().unwrap_or(&Value::Null);
+                Some(self.outcome(Ok(text.into()), &self.handling(state, args)))
+            }
+            Decision::Answer(text) => Some(self.outcome_from_person(Ok(text.into()))),
             _ => None,
         };
-        if let Some(output) = given {
-            self.record_outcome(self.outcome_from_person(output), Handling::default());
+        if let Some(outcome) = given {
+            self.record_outcome(outcome, Handling::default());
             return Ok(None);
         }
 
@@ -205,7 +190,7 @@ impl Call<'_> {
             return Err(rejected("a hook would change the arguments that a person gave").into());
         }
         let are_new = tool.spec.check(&mut args)?;
-        self.permission(tool, &args)?;
+        self.objection(tool, &args)?;
 
         let has_changed = pause.schema.as_ref().is_some_and(|shown| *shown != tool.spec.schema)
             || pause.fingerprint.is_some_and(|shown| shown != tool.fingerprint());
@@ -356,67 +341,6 @@ impl Call<'_> {
         let output = connector.invoke(self.context(), args).instrument(span.clone()).await;
         output.inspect_err(|error| mark_failed(&span, error.code))
     }
-
-    /// Shows a result to the hooks, and then to a person if they or a permission say so.
-    async fn screen_result(
-        &self,
-        state: &ToolStep,
-        held: &ToolOutcome,
-        review: bool,
-    ) -> Result<(), Error> {
-        self.step.check_live()?;
-        let args = self.arguments(state).ok();
-        let view = ResultView {
-            context: self.context(),
-            tool: self.call.name.clone(),
-            args: args.clone().unwrap_or_default(),
-            content: held.result.content.clone(),
-            error: held.result.error,
-        };
-        let screened = match self.step.screen(view).await? {
-            Ok(screened) => screened,
-            Err(why) => {
-                self.record(ToolEntry::Finished(self.withheld(held, &why)));
-                return Ok(());
-            }
-        };
-        let mut outcome = held.clone();
-        if screened.changed {
-            let content = ToolOutput::from(screened.view.content).into_content();
-            let mut result = self.result(content, held.result.error);
-            result.from_person = held.result.from_person;
-            outcome.result = result.into();
-            self.record(ToolEntry::Held { outcome: outcome.clone(), review });
-        }
-        if review || screened.pause.is_some() {
-            let mut pause = self.pause(PauseKind::Review, args);
-            pause.result = Some(outcome.result.content.text.clone());
-            pause.reason = screened.pause;
-            self.step.raise(pause);
-        } else {
-            self.record(ToolEntry::Passed);
-        }
-        Ok(())
-    }
-
-    async fn await_review(&self, held: &ToolOutcome, pause: &Arc<Pause>) -> Result<(), Error> {
-        let decision = self.step.decision(pause).await?;
-        self.step.check_live()?;
-        self.record(match decision {
-            Decision::Reject(reason) => ToolEntry::Finished(self.withheld(held, &refusal(&reason))),
-            Decision::Answer(text) => {
-                let result = self.outcome_from_person(Ok(text.into())).result;
-                ToolEntry::Finished(ToolOutcome { result, ..held.clone() })
-            }
-            _ => ToolEntry::Passed,
-        });
-        Ok(())
-    }
-
-    fn withheld(&self, held: &ToolOutcome, why: &str) -> ToolOutcome {
-        let refusal = rejected(format!("the call was made, but its result is withheld: {why}"));
-        ToolOutcome { ms: held.ms, ..self.outcome(Err(refusal), &Handling::default()) }
-    }
 }
 
 fn recorded(stage: Result<(), Error>) -> Stage {
@@ -427,26 +351,4 @@ fn recorded(stage: Result<(), Error>) -> Stage {
 fn doubt_note(state: &ToolStep) -> &'static str {
     let repeats_another = state.approval.as_ref().is_some_and(|pause| !pause.earlier.is_empty());
     if state.took_effect || repeats_another { "; an earlier try may have taken effect" } else { "" }
-}
-
-fn own_reason(permission: Permission, is_stuck: bool) -> Option<String> {
-    if is_stuck {
-        return Some(format!("the same call has just given the same result {MAX_REPEATS} times"));
-    }
-    let why = "a permission rule may hold for this call: an argument that it names is left out, or has more fields";
-    (permission == Permission::Unclear).then(|| why.into())
-}
-
-fn how_to_allow(tool: &Tool) -> String {
-    let name = &tool.spec.name;
-    let allow = format!(
-        "To let `{name}` run unasked, add it to `permissions.allow` (in Rust, `.allow([{name:?}])`)."
-    );
-    match tool.provider() {
-        Some(server) => format!(
-            "{allow} If it changes nothing, say so in the `hints` of the server `{}` instead: `read_only: true` under the tool's name.",
-            server.name
-        ),
-        None => allow,
-    }
 }

@@ -72,7 +72,34 @@ impl Cx {
             || (refused && unread > total / 2 && self.cut_unread(step))
             || self.summarise(step).await?
             || self.prune_results(step, 0)
-            || (refused && self.cut_unread(step)))
+            || (refused && (self.cut_unread(step) || self.cut_earlier_message(step))))
+    }
+
+    /// Halves the longest message of an earlier turn. One that was too long for its own turn would
+    /// otherwise fail every later one.
+    fn cut_earlier_message(&mut self, step: &Step) -> bool {
+        let end = self.staying().into_iter().flatten().min().unwrap_or(0);
+        let told = self.messages()[..end]
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| matches!(it, Message::User(_)));
+        let longest = told.max_by_key(|(_, it)| Transcript::weight(it));
+        let Some((from, Message::User(content))) =
+            longest.filter(|(_, it)| Transcript::weight(it) > MIN_BYTES)
+        else {
+            return false;
+        };
+        let mut shorter = Content::clone(content);
+        truncate(
+            &mut shorter,
+            (content.text.len() / 2).max(MIN_CUT_BYTES),
+            content.images.len() / 2,
+        );
+        self.edit(
+            step,
+            Edit::Replaced { from, to: from + 1, messages: vec![Message::user(shorter)] },
+        );
+        true
     }
 
     fn latest_reply(&self) -> usize {

@@ -8,12 +8,15 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use korch_core::{Content, Error, Message, Reply};
 use korch_journal::state::StepState;
-use korch_journal::{Definition, Digest, MessagePart, Path, StepEntry, Transcript};
+use korch_journal::{
+    Definition, Digest, Ending, MessagePart, Path, StepEntry, StepKey, Transcript,
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::activation::{Activation, Scope};
 use super::input::{Briefing, Input};
+use super::reading::add_output;
 use super::step::{Kind, Step};
 use crate::definition::RequestConfig;
 
@@ -118,6 +121,7 @@ impl Cx {
         activation.run.log.start_agent(&path, &swarm.agents[agent].id)?;
         activation.count_recorded_model_calls(&path);
         let mut cx = Self::new(Scope::new(activation, path, agent), transcript);
+        cx.scope.inherit_mark();
         cx.overrides = holder.map(|_| Box::default());
         Ok(cx)
     }
@@ -257,7 +261,31 @@ impl Cx {
         let objective = activation.input.briefing(false).for_sharing();
         let answer =
             activation.swarm.run_nested(activation, self.scope.agent, path, objective).await;
-        answer.map_err(|error| activation.fail(error))
+        let answer = answer.map_err(|error| activation.fail(error))?;
+        if let Some(untrusted) = answer.iter().find_map(|(_, ending)| ending.untrusted.as_ref()) {
+            self.scope.mark_untrusted(0, untrusted.source.clone());
+            self.scope.ledger(step.number(), |ledger| {
+                answer.iter().for_each(|(agent, it)| add_output(ledger, agent, it, &it.output));
+            });
+        }
+        Ok(match &answer[..] {
+            [(_, only)] => only.output.clone(),
+            several => {
+                several.iter().map(|(agent, it)| (agent.to_string(), it.output.clone())).collect()
+            }
+        })
+    }
+
+    /// Says that the agent's own code has read text that outsiders can write, as a result of an
+    /// [open-world](korch_core::Connector::open_world) tool is. `source` names it to people.
+    pub fn read_outside(&self, source: &str) {
+        self.scope.read_outside(source, self.peek_step().number());
+    }
+
+    /// The agent's output with its mark, if it has read outside text.
+    pub(crate) fn ending(&self, output: Value, error: Option<Error>) -> Ending {
+        let untrusted = self.scope.mark_for(StepKey::OUTPUT, &output);
+        Ending { output, matched: Vec::new(), error, untrusted }
     }
 
     pub(super) fn next_step(&self) -> Step {

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use korch_core::{Content, Error};
-use korch_journal::{Digest, Ending, MessagePart, SharedContent, Steer};
+use korch_journal::{Digest, Ending, MessagePart, SharedContent, Steer, Untrusted};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ pub struct Input {
     pub(crate) given: Vec<Given>,
     /// The agent goes on with its conversation, and has been told the objective.
     pub(crate) is_returning: bool,
+    /// The objective's mark, if an untrusted conversation has written it.
+    pub(crate) untrusted: Option<Arc<Untrusted>>,
 }
 
 /// One agent's output as another gets it.
@@ -30,7 +32,7 @@ pub(crate) struct Given {
 }
 
 impl Given {
-    fn value(&self) -> &Value {
+    pub fn value(&self) -> &Value {
         self.item.as_ref().unwrap_or(&self.ending.output)
     }
 }
@@ -109,7 +111,12 @@ pub(crate) fn parse_input<T: DeserializeOwned>(objective: &Content) -> Result<T,
 
 impl Input {
     pub(crate) fn new(objective: Briefing, given: Vec<Given>, is_returning: bool) -> Self {
-        Self { objective, given, is_returning }
+        Self { objective, given, is_returning, untrusted: None }
+    }
+
+    /// The marks of all its parts that are untrusted.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = &Arc<Untrusted>> {
+        self.untrusted.iter().chain(self.given.iter().filter_map(|it| it.ending.untrusted.as_ref()))
     }
 
     /// The run's objective; for a delegate, its task.

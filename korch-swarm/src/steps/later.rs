@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use korch_core::{Error, ErrorCode, HumanDuration, Response, ToolError};
+use korch_core::{Error, ErrorCode, HumanDuration, Response, ToolError, Trust};
 use korch_journal::state::{Resolution, ToolStep};
 use korch_journal::{Pause, PauseKind, Repeat};
 use serde::Deserialize;
@@ -61,8 +61,11 @@ impl Call<'_> {
     pub(super) async fn await_result(&self, state: &ToolStep, pause: &Pause) -> Result<(), Error> {
         let resolution = self.step.end_of(pause).await?;
         self.step.check_live()?;
-        let handling = self.handling(state, pause.args.as_ref().unwrap_or(&Value::Null));
+        let mut handling = self.handling(state, pause.args.as_ref().unwrap_or(&Value::Null));
         let signal = self.step.signal_of(pause, &resolution);
+        if signal.as_ref().is_none_or(|signal| signal.value.is_null()) {
+            handling.trust = Trust::Unknown;
+        }
         let is_persons = matches!(resolution, Resolution::Decided(_) | Resolution::Withdrawn);
         let output = match (pause.kind, signal) {
             _ if is_persons => match response(decision_in(resolution)) {

@@ -167,6 +167,7 @@ impl Cx {
             self.scope.emit(|| EventKind::TextDelta { text: reply.text.clone() });
         }
         let withheld = was_held && reply.calls.is_empty();
+        self.scope.mark_provider_tools(&reply, step.number());
         step.record_model(ModelEntry::Replied { reply: reply.clone(), ms, withheld });
         Ok(reply)
     }

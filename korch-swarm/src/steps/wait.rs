@@ -82,6 +82,9 @@ impl Cx {
             _ => step.signal_of(&pause, &resolution).map(|it| it.value.clone()).unwrap_or_default(),
         };
         if wait.value.is_none() {
+            if resolution == Resolution::Signalled && !value.is_null() {
+                self.scope.read_outside("wait_for", step.number());
+            }
             step.record(StepEntry::Wait(WaitEntry::Finished(value.clone().into())));
             step.commit().await?;
         }

@@ -9,8 +9,8 @@ use korch_core::{ModelGateway, Registry, Schema, Secret, ToolSpec};
 use super::builder::{SwarmBuilder, Unregistered};
 use crate::definition::{
     ASK_HUMAN, AgentDefinition, AgentSpec, BuildError, ContextType, Gate, Limits, Model, Place,
-    Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions, near_miss,
-    screens_outputs,
+    Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions, check_trusted,
+    near_miss, screens_outputs,
 };
 use crate::executor::{Member, Team};
 
@@ -220,14 +220,16 @@ impl SwarmBuilder {
         let tools = all_tools(team);
         let names: Vec<_> =
             tools.iter().map(|tool| tool.name.as_str()).chain([ASK_HUMAN]).collect();
-        for (place, pattern, when) in gate.rules() {
+        for (place, pattern, rule) in gate.rules() {
             let is_certain = purpose == Purpose::Run
                 && !self.unavailable.iter().any(|could| could(&pattern.text));
             if names.iter().any(|name| pattern.matches(name)) {
                 let covered: Vec<_> =
                     tools.iter().filter(|tool| pattern.matches(&tool.name)).collect();
                 if is_certain {
-                    check_conditions(pattern, when, &covered).map_err(|why| place.has(why))?;
+                    check_conditions(pattern, rule, &covered).map_err(|why| place.has(why))?;
+                    let doubtful = check_trusted(rule, &covered).map_err(|why| place.has(why))?;
+                    team.settings.warnings.extend(doubtful);
                 }
                 continue;
             }
@@ -235,7 +237,8 @@ impl SwarmBuilder {
             if let Some(meant) = near_miss(pattern, &names).filter(|_| is_certain) {
                 return Err(place.has(format!("{lost}; did you mean `{meant}`?")));
             }
-            team.unmatched.push(lost);
+            // A `trust` rule can also name what is no tool of the swarm's, and guards nothing.
+            team.unmatched.extend((!matches!(place, Place::Rule("trust", _))).then_some(lost));
         }
         Ok(())
     }

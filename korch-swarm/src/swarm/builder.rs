@@ -157,12 +157,14 @@ impl SwarmBuilder {
         deny
         /// Adds rules for calls that wait for a person's approval.
         ask
-        /// Adds rules for calls that run unasked even if their tool is destructive.
+        /// Adds rules for calls that run unasked even if their tool is destructive, or outside text has been read.
         allow
         /// Adds rules for calls whose result a person sees before the model does.
         review
         /// Adds rules for calls whose result may show private keys and tokens.
         reveal
+        /// Adds rules for calls whose result does not count as outside text.
+        trust
     }
 
     /// Adds a hook.

@@ -127,6 +127,9 @@ impl Reducer<'_> {
                 }
                 self.emit(path, 0, || EventKind::AgentStarted);
             }
+            AgentEntry::Untrusted(since, source) => {
+                self.mark_untrusted(path, *since, source.clone())
+            }
             AgentEntry::Warning(text) => {
                 self.incidents().warnings.push((path.clone(), text.clone()));
                 self.emit(path, u32::MAX, || EventKind::Warning { message: text.to_string() });

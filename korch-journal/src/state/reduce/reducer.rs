@@ -10,6 +10,7 @@ use crate::state::change::{Change, Step, StepKind};
 use crate::state::conversation::ConversationState;
 use crate::state::run::{Incidents, RunState};
 use crate::state::step::StepState;
+use crate::untrusted::OutsideText;
 
 pub(super) struct Reducer<'a> {
     pub state: &'a mut RunState,
@@ -99,6 +100,16 @@ impl Reducer<'_> {
                 step,
                 ms,
             });
+        }
+    }
+
+    /// The earliest mark of a conversation stands. That of a branch is its agent's, at once.
+    pub(super) fn mark_untrusted(&mut self, path: &Path, since: u32, source: Arc<OutsideText>) {
+        let (path, since) =
+            self.state.trunk(path).map_or((path.clone(), since), |trunk| (trunk, 0));
+        let mark = self.incidents().untrusted.entry(path).or_insert((since, source.clone()));
+        if since < mark.0 {
+            *mark = (since, source);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use korch_core::Reply;
+use korch_core::{Reply, Trust};
 
 use super::reducer::Reducer;
 use crate::event::EventKind;
@@ -17,6 +17,7 @@ use crate::state::step::{
 };
 use crate::state::summary::usage_of;
 use crate::status::Status;
+use crate::untrusted::OutsideText;
 
 impl Reducer<'_> {
     pub(super) fn model(&mut self, key: &StepKey, entry: &ModelEntry) {
@@ -142,6 +143,16 @@ impl Reducer<'_> {
         let StepKey(path, number) = key;
         self.finish(key, outcome.ms, |_| StepKind::Result(outcome.result.clone()));
         self.emit(path, *number, || EventKind::ToolReturned { result: outcome.result.clone() });
+        let next = number.saturating_add(1);
+        if outcome.result.trust == Trust::Untrusted && self.state.untrusted(path, next).is_none() {
+            let agent = self.conversation(path, || None).agent_at(*number).clone();
+            let run = self.state.summary.run_id.clone();
+            self.mark_untrusted(
+                path,
+                next,
+                OutsideText::new(&outcome.result.tool, agent, run, key.clone()).into(),
+            );
+        }
         if let Some(agent) = outcome.effects.as_ref().and_then(|effects| effects.transfer.clone()) {
             // The other calls of the reply are still the first agent's.
             let conversation = self.conversation(path, || None);

@@ -1,0 +1,127 @@
+//! Whether a call may run unasked, and what its pause says if not.
+
+use std::sync::Arc;
+
+use korch_core::{ErrorCode, ToolError};
+use korch_journal::state::ToolStep;
+use korch_journal::{Grant, OutsideText, Pause};
+use serde_json::Value;
+
+use super::call::Call;
+use super::repeats::MAX_REPEATS;
+use crate::definition::{Permission, Tool};
+use crate::provenance::urls_in_arguments;
+
+impl Call<'_> {
+    /// The outside text that may have steered the call.
+    pub(super) fn steered_by(&self, state: &ToolStep) -> Option<Arc<OutsideText>> {
+        self.step.scope.untrusted(self.chosen_at(state))
+    }
+
+    /// What the `deny` and `ask` rules say.
+    pub(super) fn objection(
+        &self,
+        tool: &Tool,
+        args: &Value,
+    ) -> Result<Option<Permission>, ToolError> {
+        match self.step.scope.swarm().gate.objection(&tool.spec, args) {
+            Some(Permission::Deny) => {
+                let why = format!("you may not call `{}` with these arguments", self.call.name);
+                Err(ToolError::with_code(ErrorCode::ToolAccessDenied, why))
+            }
+            objection => Ok(objection),
+        }
+    }
+
+    pub(super) fn permission(
+        &self,
+        tool: &Tool,
+        state: &ToolStep,
+        args: &Value,
+    ) -> Result<Permission, ToolError> {
+        if let Some(objection) = self.objection(tool, args)? {
+            return Ok(objection);
+        }
+        let (scope, hints, step) = (&self.step.scope, tool.spec.hints, self.chosen_at(state));
+        let risk = if hints.is_destructive() {
+            Permission::Destructive
+        } else if !hints.is_open_world() || self.steered_by(state).is_none() {
+            return Ok(Permission::Run);
+        } else if !hints.is_read_only() {
+            Permission::Outward
+        } else if urls_in_arguments(args).iter().all(|url| scope.has_seen(step, url)) {
+            return Ok(Permission::Run);
+        } else {
+            Permission::NewUrl
+        };
+        let is_trusted = |value: &str| scope.trusted_origin(step, value).is_some();
+        Ok(if scope.swarm().gate.allows(&tool.spec, args, &is_trusted) {
+            Permission::Run
+        } else {
+            risk
+        })
+    }
+
+    /// Whether a person has allowed the tool for good. That does not outlast the first outside text.
+    pub(super) fn is_granted(&self, tool: &Tool, state: &ToolStep) -> bool {
+        let is_steered = self.steered_by(state).is_some();
+        let journal = self.step.scope.journal().state();
+        let mut grants = journal.grants().iter().filter(|grant| grant.tool == tool.spec.name);
+        grants.any(|grant| {
+            (grant.untrusted || !is_steered)
+                && grant.shown == Grant::shown(Some(&tool.spec.schema), Some(tool.fingerprint()))
+        })
+    }
+
+    /// Says why korch asks although no rule does, and how to have it not ask.
+    pub(super) fn explain(
+        &self,
+        pause: &mut Pause,
+        tool: &Tool,
+        permission: Permission,
+        is_stuck: bool,
+    ) {
+        let source = pause.untrusted.as_ref().map(|it| &it.source);
+        let steered = |how: &str| {
+            source
+                .map(|source| format!("this conversation has read outside text ({source}), {how}"))
+        };
+        let reason = match permission {
+            _ if is_stuck => Some(format!("the same call has just given the same result {MAX_REPEATS} times")),
+            Permission::Unclear => Some("a permission rule may hold for this call: an argument that it names is left out, or has more fields".into()),
+            Permission::Outward => steered("and this call can send something out"),
+            Permission::NewUrl => steered("and this call has a URL that it has not seen, which could carry data out"),
+            _ => None,
+        };
+        pause.advice = match (permission, source) {
+            _ if !pause.can_allow => None,
+            (Permission::Destructive, _) => Some(how_to_allow(tool)),
+            (Permission::Outward | Permission::NewUrl, Some(source)) => {
+                Some(how_to_trust(tool, source))
+            }
+            _ => None,
+        };
+        pause.reason = pause.reason.take().or(reason);
+    }
+}
+
+fn how_to_allow(tool: &Tool) -> String {
+    let name = &tool.spec.name;
+    let allow = format!(
+        "To let `{name}` run unasked, add it to `permissions.allow` (in Rust, `.allow([{name:?}])`)."
+    );
+    match tool.provider() {
+        Some(server) => format!(
+            "{allow} If it changes nothing, say so in the `hints` of the server `{}` instead: `read_only: true` under the tool's name.",
+            server.name
+        ),
+        None => allow,
+    }
+}
+
+fn how_to_trust(tool: &Tool, source: &OutsideText) -> String {
+    let (name, source) = (&tool.spec.name, &source.tool);
+    format!(
+        "To let `{name}` run unasked when its destination comes from trusted text, add `{{tool: {name}, trusted: [ARGUMENT]}}` to `permissions.allow`; its name alone there allows every call. If no outsider can write what `{source}` gives, add that to `permissions.trust`."
+    )
+}
