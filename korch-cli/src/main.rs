@@ -2,11 +2,13 @@
 
 mod chat;
 mod commands;
+mod due;
 mod editor;
 mod exit;
 mod follow;
 mod interrupt;
 mod labels;
+mod login;
 mod mcp;
 mod open_files;
 mod output;

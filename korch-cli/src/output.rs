@@ -128,6 +128,11 @@ pub fn json(value: &impl Serialize) -> Result<(), Failure> {
     write(&visible_json(&(serde_json::to_string_pretty(value).map_err(Failure::failed)? + "\n")))
 }
 
+/// Writes a value as one line of JSON on standard output.
+pub fn json_line(value: &impl Serialize) -> Result<(), Failure> {
+    write(&visible_json(&(serde_json::to_string(value).map_err(Failure::failed)? + "\n")))
+}
+
 /// Passes JSON Lines on to standard output as each line is complete.
 #[derive(Default)]
 pub struct JsonLines {

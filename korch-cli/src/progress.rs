@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use korch::{Event, EventKind, Notice};
 
 use crate::output::{self, brief};
+use crate::pause;
 use crate::report::{speaker, text_of};
 
 /// How much of a call's arguments, a result or an output is shown.
@@ -89,7 +90,10 @@ pub fn describe(Event { agent, path, kind, .. }: &Event) -> Option<String> {
         EventKind::ToolNotice { tool, notice: Notice::Log { level, message } } => {
             format!("{} logs ({}): {}", short(tool), short(level), short(message))
         }
-        EventKind::Paused { pause } => format!("waits for a person ({} {})", pause.kind, pause.id),
+        EventKind::Paused { pause } => pause::wait(pause),
+        EventKind::PauseEnded { pause, decision: Some(_), by } => {
+            format!("has a decision on pause {pause}{}", pause::by(by.as_deref()))
+        }
         EventKind::Steered { content, .. } => format!("is told: {}", short(&content.text)),
         _ => return None,
     };

@@ -82,13 +82,14 @@ impl Prompt<'_> {
     }
 
     async fn decide(&mut self, pause: &Pause) -> Option<Decision> {
-        let Effects { approve, reuse, reject, answer } = Effects::of(pause);
+        let Effects { approve, always, reuse, reject, answer } = Effects::of(pause);
         let edit = pause.takes_arguments().then_some("edit the arguments");
         // A call that is still running cannot wait for another process.
         let later = (!pause.live).then_some("decide later");
         let choices = [
             ("r", reuse),
             ("y", approve),
+            ("always", always),
             ("n", Some(reject)),
             ("e", edit),
             ("a", Some(answer)),
@@ -105,6 +106,7 @@ impl Prompt<'_> {
             };
             let decision = match &*choice {
                 "y" | "yes" => Some(Decision::Approve),
+                "always" if always.is_some() => Some(Decision::ApproveAlways),
                 "r" | "reuse" if reuse.is_some() => Some(Decision::Reuse),
                 "n" | "no" => Some(Decision::Reject(self.read("Reason (optional): ").await?)),
                 "a" | "answer" => self.read_text("Answer").await?.map(Decision::Answer),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::{Duration, UNIX_EPOCH};
 
 use korch::journal::{EarlierCall, Path};
-use korch::{Report, Status, Usage};
+use korch::{Pause, Report, Status, Usage};
 use serde_json::Value;
 
 use crate::exit::CommandResult;
@@ -54,10 +54,9 @@ pub fn closing_lines(report: &Report, store: Option<&StoreChoice>) -> String {
     lines.extend(troubles(report));
     for pause in &report.pauses {
         lines.push(format!("\n{}", pause::describe(pause)));
-        lines.extend(store.map(|store| pause::commands(run_id, pause, store)));
+        lines.extend(store.iter().flat_map(|store| pause::commands(run_id, pause, store)));
     }
-    lines
-        .extend(store.and_then(|it| how_to_resume(run_id, *status, !report.pauses.is_empty(), it)));
+    lines.extend(store.and_then(|it| how_to_resume(run_id, *status, &report.pauses, it)));
     lines.join("\n")
 }
 
@@ -86,11 +85,21 @@ fn in_doubt(call: &EarlierCall) -> String {
 pub fn how_to_resume(
     run: &str,
     status: Status,
-    has_pauses: bool,
+    pauses: &[Pause],
     store: &StoreChoice,
 ) -> Option<String> {
     let when = match status {
-        Status::Paused if has_pauses => "\nOnce you have decided, go on with:",
+        Status::Paused if pauses.iter().any(|it| it.needs_person() && !pause::is_over(it)) => {
+            "\nOnce you have decided, go on with:"
+        }
+        Status::Paused if pauses.iter().any(pause::is_over) => "\nIts time is up. To go on:",
+        Status::Paused if !pauses.is_empty() => {
+            let (one, all) =
+                (store.command("resume", &[run]), store.command("resume --due --watch", &[]));
+            return Some(format!(
+                "\nOnce the wait is over, go on with:\n  {one}\nOr have every run woken on time by:\n  {all}"
+            ));
+        }
         Status::Paused => "Every pause is decided. To go on:",
         Status::Failed => "Once the cause is mended, go on from the failure with:",
         Status::Interrupted => "To go on:",
@@ -121,6 +130,18 @@ pub fn moment(at: u64) -> String {
     const LATEST: u64 = 253_402_300_799_000;
     humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(at.min(LATEST)))
         .to_string()
+}
+
+/// A time that something waits for, and how far off it is.
+pub fn deadline(at: u64) -> String {
+    let left = match at.saturating_sub(korch::journal::now()).div_ceil(1000) {
+        0 => return format!("{} (which has passed)", moment(at)),
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", (seconds + 30) / 60),
+        seconds @ ..172_800 => format!("{} h", (seconds + 1800) / 3600),
+        seconds => format!("{} days", (seconds + 43_200) / 86_400),
+    };
+    format!("{} (in {left})", moment(at))
 }
 
 /// An output as text: a string as it is, and any other value as JSON.

@@ -43,6 +43,25 @@ pub fn load(path: &Path, model: Option<&str>) -> Result<SwarmFile, Failure> {
     Ok(file)
 }
 
+/// What a run's swarm is made from.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub file: PathBuf,
+    pub model: Option<String>,
+}
+
+impl Source {
+    /// `None` for a run that a program started.
+    pub fn of(run: &RunSummary) -> Option<Self> {
+        let label = |name| run.labels.get(name).filter(|value| !value.is_empty());
+        Some(Self { file: label(FILE_LABEL)?.into(), model: label(MODEL_LABEL).cloned() })
+    }
+
+    pub fn load(&self) -> Result<SwarmFile, Failure> {
+        load(&self.file, self.model.as_deref())
+    }
+}
+
 /// The options of a command that makes a stored run's swarm again.
 #[derive(clap::Args)]
 pub struct SwarmChoice {

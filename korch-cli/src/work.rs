@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use korch::store::RunSummary;
 use korch::{
-    Busy, Content, Decision, Error, Event, Launch, Pause, Run, RunHandle, Status, Thread,
+    Busy, Content, Decision, Error, Event, Handled, Launch, Pause, Run, RunHandle, Status, Thread,
     TurnHandle,
 };
 
 /// How long the steps in flight have to finish after a signal.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Message {
     pub content: Content,
@@ -37,11 +38,12 @@ impl From<Launch> for Work {
 }
 
 impl Work {
+    /// Asks the person who runs this command, whose name goes on each decision.
     pub fn on_pause<F>(self, ask: impl Fn(Pause) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Decision>> + Send + 'static,
     {
-        let ask = move |_, pause| ask(pause);
+        let ask = move |_, pause| ask(pause).map(|it| Handled(it.map(crate::login::sign)));
         match self {
             Self::Run(launch) => launch.on_pause(ask).into(),
             Self::Message(thread, message) => Self::Message(thread.on_pause(ask), message),

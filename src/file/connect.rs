@@ -10,8 +10,11 @@ use korch_mcp::{
 
 use super::error::advice;
 use super::models::Gateways;
+use super::notify::Notifier;
 use super::{FileError, SwarmFile};
 use crate::{ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched};
+
+const BUILT_IN: [&str; 3] = ["ask_human", "sleep", "wait_for"];
 
 /// A [`SwarmFile`] whose models are set up and whose servers run.
 #[derive(Clone)]
@@ -19,6 +22,7 @@ use crate::{ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched};
 pub struct Connected {
     file: SwarmFile,
     gateways: Gateways,
+    notifier: Option<Notifier>,
     connections: Vec<McpConnection>,
     /// The servers that are disabled, or whose entries cannot be used.
     skipped: Vec<McpServerConfig>,
@@ -91,10 +95,12 @@ impl SwarmFile {
     /// names and its server lacks.
     pub async fn connect(&self) -> Result<Connected, FileError> {
         let gateways = self.gateways(self.models_in_use())?;
+        let notifier = self.notifier()?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
         let warnings = warnings.iter().map(McpError::to_string).collect();
         let (file, connections, down) = (self.clone(), Vec::new(), Vec::new());
-        let mut connected = Connected { file, gateways, connections, skipped, down, warnings };
+        let mut connected =
+            Connected { file, gateways, notifier, connections, skipped, down, warnings };
         if let Err(refusal) = connected.connect_to(servers).await {
             connected.close().await;
             return Err(refusal);
@@ -144,6 +150,9 @@ impl Connected {
         let swarm = self.file.builder_with(&self.gateways);
         let swarm = self.connections.iter().cloned().fold(swarm, SwarmBuilder::toolset);
         let swarm = self.file.written_secrets().into_iter().fold(swarm, SwarmBuilder::secret);
+        let swarm = self.notifier.clone().into_iter().fold(swarm, |swarm, notifier| {
+            swarm.notify(move |call, pause| notifier.clone().tell(call.run_id().to_string(), pause))
+        });
         let missing: Vec<_> = self.skipped.iter().chain(&self.down).cloned().collect();
         let swarm = swarm.unavailable(move |rule| missing.iter().any(|it| it.could_match(rule)));
         self.warnings.iter().fold(swarm, SwarmBuilder::warning)
@@ -180,7 +189,7 @@ impl Connected {
 
     fn no_such_tool(&self, lost: &Unmatched, swarm: &Swarm) -> FileError {
         let catalog = swarm.registry().catalog();
-        let names = || catalog.connectors().iter().map(|tool| tool.name()).chain(["ask_human"]);
+        let names = || catalog.connectors().iter().map(|tool| tool.name()).chain(BUILT_IN);
         let unprefixed = format!("__{}", lost.pattern);
         let why = match names().find(|name| name.ends_with(&unprefixed)) {
             Some(name) => format!("{lost}; did you mean `{name}`?"),

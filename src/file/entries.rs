@@ -29,7 +29,8 @@ pub struct AgentEntry {
     /// A key of `models`, or `provider/name`; by default the file's `model`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// The tools that it may call, by name or glob. `ask_human` is built in.
+    /// The tools that it may call, by name or glob. `ask_human` is built in, and so are `sleep` and
+    /// `wait_for`, which no glob mounts.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_empty")]
     pub tools: Vec<String>,
     /// Offers one search tool in place of the mounted ones, and then those that it finds.

@@ -15,6 +15,7 @@ mod connect;
 mod entries;
 mod error;
 mod models;
+mod notify;
 mod plan;
 mod source;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub use entries::{AgentEntry, EdgeEntry};
 pub use error::FileError;
 use korch_mcp::{McpClient, McpServerConfig, Variables};
 pub use models::ModelEntry;
+pub use notify::NotifyEntry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -80,6 +82,9 @@ pub struct SwarmFile {
     /// The bounds of one run.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "or_empty")]
     pub limits: Limits,
+    /// Tells people of each pause that waits for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify: Option<NotifyEntry>,
     #[serde(skip)]
     source: Arc<Source>,
     #[serde(skip)]
@@ -112,6 +117,7 @@ impl SwarmFile {
         let file: Self = source.parse()?;
         let file = Self { source: source.into(), ..file };
         file.check_model_entries()?;
+        file.check_notify()?;
         Ok(file)
     }
 
@@ -134,14 +140,14 @@ impl SwarmFile {
         self.variables.clone().unwrap_or_else(Variables::from_env)
     }
 
-    /// The secrets of its models and servers, as far as their variables are set. Nothing is started.
+    /// The secrets of its models, servers and webhook, as far as their variables are set. Nothing is started.
     pub fn secrets(&self) -> Secrets {
         self.written_secrets().into_iter().chain(self.provider_keys()).collect()
     }
 
     /// Also those of the models and servers that are not in use: a tool could read this very file.
     fn written_secrets(&self) -> Vec<Secret> {
-        self.model_secrets().into_iter().chain(self.server_secrets()).collect()
+        [self.model_secrets(), self.server_secrets(), self.notify_secrets()].concat()
     }
 
     /// The file as YAML, with its variables unexpanded and without its comments.

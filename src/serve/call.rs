@@ -165,7 +165,7 @@ impl<'a> Call<'a> {
     /// The tools' own questions, which keep a run live, so that a call cannot wait for its end.
     async fn open_questions(&self, run: &str) -> Result<Vec<Pause>, Error> {
         let report = self.service.swarm().runs()?.report(run).await?;
-        Ok(report.pauses.into_iter().filter(|pause| pause.live).collect())
+        Ok(report.pauses.into_iter().filter(|pause| pause.live && pause.needs_person()).collect())
     }
 
     async fn wait(&self, run: &str, mut caller: Caller) -> End {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Event, EventKind, Notice, Pause, Run, Status, ToolError, ToolOutput};
+use crate::{Event, EventKind, Notice, Pause, PauseKind, Run, Status, ToolError, ToolOutput};
 
 pub(super) type CallResult = Result<ToolOutput, ToolError>;
 
@@ -12,7 +12,12 @@ pub(super) fn progress(event: &Event) -> Option<String> {
         EventKind::Replied { .. } => "replied".into(),
         EventKind::ToolCalled { tool, .. } => format!("calls {tool}"),
         EventKind::ToolNotice { tool, notice: Notice::Progress(_) } => format!("waits for {tool}"),
-        EventKind::Paused { .. } => "waits for a person".into(),
+        EventKind::Paused { pause } if pause.needs_person() => "waits for a person".into(),
+        EventKind::Paused { pause } => match pause.kind {
+            PauseKind::Timer => "sleeps".into(),
+            PauseKind::Signal => "waits for a signal".into(),
+            _ => "waits for a call's result".into(),
+        },
         EventKind::AgentEnded { .. } => "finished".into(),
         EventKind::AgentFailed { .. } => "failed".into(),
         _ => return None,
@@ -38,6 +43,9 @@ fn without_warnings(run: &Run, is_stored: bool) -> CallResult {
     match (run.answer(), run.status(), run.error()) {
         (Some(answer), ..) => Ok(answer.clone().into()),
         (_, Status::Paused, _) if is_stored => Ok(paused(id, run.pauses())),
+        (_, Status::Paused, _) if !run.pauses().iter().any(Pause::needs_person) => {
+            Err(ToolError::new("the run has to wait, but the swarm has no store to wait in"))
+        }
         (_, Status::Paused, _) => Err(ToolError::new(
             "the run needs a person's decision, but nobody answered and the swarm has no store to wait in",
         )),
@@ -55,13 +63,27 @@ pub(super) fn stopped(run: &str, status: Status) -> CallResult {
 
 /// It leaves out what is under review, and any hint of how to decide.
 pub(super) fn paused<'a>(run: &str, pauses: impl IntoIterator<Item = &'a Pause>) -> ToolOutput {
-    let brief = |it: &Pause| json!({"kind": it.kind, "agent": it.agent, "tool": it.tool});
+    let pauses = Vec::from_iter(pauses);
+    let brief = |it: &&Pause| {
+        let mut brief = json!({"kind": it.kind, "agent": it.agent, "tool": it.tool});
+        if let Some(until) = it.until {
+            brief["seconds_left"] =
+                until.saturating_sub(crate::journal::now()).div_ceil(1000).into();
+        }
+        brief
+    };
+    let next = if pauses.iter().any(|pause| pause.needs_person()) {
+        "Tell the user that this run waits for them in korch's inbox. \
+         Once they have decided there, call `resume` with the run_id."
+    } else {
+        "This run waits for a time, a signal or a call's result, and there is nothing to decide. \
+         Tell the user, and call `resume` with the run_id later. Do not call `run` again."
+    };
     ToolOutput::from(json!({
         "run_id": run,
         "status": Status::Paused,
-        "pauses": Vec::from_iter(pauses.into_iter().map(brief)),
-        "next": "Tell the user that this run waits for them in korch's inbox. \
-                 Once they have decided there, call `resume` with the run_id.",
+        "pauses": Vec::from_iter(pauses.iter().map(brief)),
+        "next": next,
     }))
 }
 

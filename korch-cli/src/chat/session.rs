@@ -140,7 +140,7 @@ impl<'a> Session<'a> {
         let waiting = self.thread.unfinished().await?.into_iter().next();
         let waiting = waiting.filter(|it| it.status == Status::Paused && self.under_way.is_empty());
         self.start(Work::Message(self.thread.clone(), Message::new(content, Busy::Steer))).await?;
-        if let Some(turn) = waiting.filter(|turn| turn.due_at.is_none()) {
+        if let Some(turn) = waiting.filter(|turn| !turn.is_due(korch::journal::now())) {
             self.shown.insert(turn.run_id);
             output::note("Your message is kept for the turn that waits: /resume asks again.");
         }

@@ -63,7 +63,10 @@ impl View {
             }
             EventKind::RunStopped { .. } => (self.drafts, self.streamed) = Default::default(),
             EventKind::Warning { message } => self.warnings.warn_of([message]),
-            EventKind::AgentStarted | EventKind::AgentEnded { .. } | EventKind::Paused { .. } => {}
+            EventKind::Paused { pause } if pause.needs_person() => {}
+            EventKind::AgentStarted
+            | EventKind::AgentEnded { .. }
+            | EventKind::PauseEnded { .. } => {}
             _ => progress::describe(event).into_iter().for_each(output::note),
         }
     }
@@ -80,6 +83,12 @@ impl View {
         }
         let what = match turn.status {
             Status::Completed => None,
+            Status::Paused if !turn.pauses.iter().any(korch::Pause::needs_person) => {
+                turn.pauses.iter().map(crate::pause::heading).for_each(output::note);
+                Some(
+                    "The turn rests: /resume goes on once its wait is over, and Ctrl-C stops it. What you type meanwhile is kept for it.",
+                )
+            }
             Status::Paused => Some(
                 "The turn waits for you: /resume asks again, and Ctrl-C stops it. What you type meanwhile is kept for it.",
             ),

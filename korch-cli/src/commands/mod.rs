@@ -20,6 +20,7 @@ mod runs;
 mod schema;
 mod serve;
 mod show;
+mod signal;
 mod ui;
 mod usage;
 mod watch;
@@ -36,6 +37,8 @@ pub enum Command {
     Approve(decide::Approve),
     Reject(decide::Reject),
     Answer(decide::Answer),
+    Signal(signal::Signal),
+    Result(signal::GiveResult),
     Cancel(cancel::Cancel),
     Runs(runs::Runs),
     Show(show::Show),
@@ -67,6 +70,8 @@ impl Command {
             Self::Approve(command) => command.execute(store).await,
             Self::Reject(command) => command.execute(store).await,
             Self::Answer(command) => command.execute(store).await,
+            Self::Signal(command) => command.execute(store).await,
+            Self::Result(command) => command.execute(store).await,
             Self::Cancel(command) => command.execute(store).await,
             Self::Runs(command) => command.execute(store).await,
             Self::Show(command) => command.execute(store).await,

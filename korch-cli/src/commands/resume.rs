@@ -1,14 +1,16 @@
 use korch::store::{Refusal, RunSummary};
 use korch::{Runs, Status, Thread};
+use tokio_util::sync::CancellationToken;
 
+use crate::due::Dispatcher;
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::follow::{Follow, Rest};
-use crate::output;
 use crate::report::{self, ReportOptions};
 use crate::store::StoreChoice;
 use crate::swarm::{self, SwarmChoice};
 use crate::temporal::TemporalChoice;
 use crate::work::{self, Work};
+use crate::{interrupt, output};
 
 /// Go on with a paused, failed or interrupted run
 ///
@@ -17,7 +19,15 @@ use crate::work::{self, Work};
 #[derive(clap::Args)]
 pub struct Resume {
     /// The run's id
-    run: String,
+    #[arg(required_unless_present = "due")]
+    run: Option<String>,
+    /// Go on with every run that is due, signalled, decided or interrupted, each with its own swarm
+    /// file. --json prints one report a line
+    #[arg(long, conflicts_with_all = ["run", "file", "model", "address", "task_queue"])]
+    due: bool,
+    /// Keep doing so until SIGINT or SIGTERM
+    #[arg(long, requires = "due", conflicts_with = "run")]
+    watch: bool,
     #[command(flatten)]
     swarm: SwarmChoice,
     #[command(flatten)]
@@ -29,7 +39,7 @@ pub struct Resume {
 impl Resume {
     pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let runs = store.open().await?;
-        let run = &self.run;
+        let Some(run) = &self.run else { return self.all_that_are_due(runs).await };
         let summary = runs.summary(run).await?;
         // The store refuses these too, but only once every server has been started for nothing.
         match summary.status {
@@ -53,7 +63,7 @@ impl Resume {
         swarm::with_swarm(&file, Some(runs), async |swarm, _| {
             let thread = summary.thread.as_deref().map(|id| place.thread(swarm.thread(id)));
             if let Some(thread) = thread.as_ref().filter(|_| summary.status == Status::Queued) {
-                return self.see_through(thread, store).await;
+                return self.see_through(run, thread, store).await;
             }
             let launch = swarm::labelled(place.launch(swarm.resume(run)), &file, model);
             let rest = self.follow.drive(launch.into()).await?;
@@ -76,10 +86,30 @@ impl Resume {
         .await
     }
 
+    async fn all_that_are_due(&self, runs: Runs) -> CommandResult {
+        let stop = CancellationToken::new();
+        let dispatcher = Dispatcher::new(runs, stop.clone()).reporting(&self.follow.report);
+        let mut working = std::pin::pin!(async {
+            if self.watch {
+                dispatcher.watch().await;
+                return Ok(Exit::Done);
+            }
+            dispatcher.once().await
+        });
+        tokio::select! {
+            biased;
+            signal = interrupt::requested() => {
+                stop.cancel();
+                working.await.map(|_| signal)
+            }
+            done = &mut working => done,
+        }
+    }
+
     /// Resumes a run that is a queued message, and so all before it too.
-    async fn see_through(&self, thread: &Thread, store: &StoreChoice) -> CommandResult {
+    async fn see_through(&self, run: &str, thread: &Thread, store: &StoreChoice) -> CommandResult {
         let last = self.take(&thread.unfinished().await?, thread, store).await?;
-        let report = thread.runs().report(&self.run).await?;
+        let report = thread.runs().report(run).await?;
         if self.follow.report.json {
             output::json(&report)?;
         }

@@ -1,18 +1,24 @@
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use korch::file::Connected;
 use korch::mcp::server::{Guard, McpServer};
 use korch::serve::SwarmService;
-use korch::{HumanDuration, Runs, Swarm, ToolError};
+use korch::{HumanDuration, Runs, Status, Swarm, ToolError};
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
+use crate::due::{self, Dispatcher};
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::store::StoreChoice;
+use crate::swarm::Source;
 use crate::{interrupt, output, swarm};
 
 const TOKEN_VARIABLE: &str = "KORCH_SERVE_TOKEN";
+/// A client that has closed a server's input kills it about two seconds later.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// Offer a swarm as an MCP server, with the tools `run` and `resume`
 ///
@@ -57,17 +63,45 @@ impl Serve {
                 self.answer_within.iter().fold(service, |it, limit| it.answer_within(limit.0));
             let latest = Arc::new(Mutex::new(connected.clone()));
             if connected.has_servers_down() {
-                let latest = latest.clone();
+                let (latest, runs) = (latest.clone(), runs.clone());
                 service = service.refresh(move || reconnected(latest.clone(), runs.clone()));
             }
             // Kept until after the shutdown, so that its calls are answered.
             let mut serving = pin!(self.serve(service.server()));
-            let served = interrupt::unless_stopped(&mut serving).await;
-            service.shutdown().await;
+            let stop = CancellationToken::new();
+            let until_stopped = async {
+                let served = interrupt::unless_stopped(&mut serving).await;
+                stop.cancel();
+                service.shutdown().await;
+                served
+            };
+            let (served, ()) =
+                tokio::join!(until_stopped, self.supervise(swarm, connected, &runs, &stop));
             latest.lock().await.close().await;
             served?.map(|()| Exit::Done)
         })
         .await
+    }
+
+    /// Wakes the file's runs, but for one that a client has given up: that is the client's to resume.
+    async fn supervise(
+        &self,
+        swarm: &Swarm,
+        connected: &Connected,
+        runs: &Runs,
+        stop: &CancellationToken,
+    ) {
+        let Some(file) = connected.file().path() else { return };
+        if connected.has_servers_down() {
+            // This swarm lacks their tools, and one that is made when a run needs it may have them.
+            return Dispatcher::new(runs.clone(), stop.clone()).only(file).watch().await;
+        }
+        let source = Source { file: file.into(), model: self.model.clone() };
+        let began = korch::journal::now();
+        let supervisor = due::supervisor_of(swarm, &source, move |run| {
+            run.status != Status::Interrupted || run.updated_at < began
+        });
+        supervisor.until(stop.cancelled(), GRACE).await.unwrap_or_else(output::warn);
     }
 
     async fn serve(&self, server: McpServer) -> Result<(), Failure> {

@@ -48,7 +48,7 @@ impl Show {
                 items.extend(change.step.map(Item::Step));
             })
             .await?;
-        let report = reader.report();
+        let mut report = reader.report();
         if self.json {
             return output::json(&report).map(|()| Exit::Done);
         }
@@ -84,6 +84,9 @@ impl Show {
         if let Some(answer) = &report.answer {
             paragraph(&format!("Answer:\n{}", indented(&report::text_of(answer))))?;
         }
+        for it in report.pauses.extract_if(.., |it| pause::has_come(state, it)) {
+            paragraph(&format!("What pause {} waits for has come.", it.id))?;
+        }
         let is_followed = state.summary().is_followed;
         output::line(report::closing_lines(&report, Some(store).filter(|_| !is_followed)))?;
         if is_followed {
@@ -118,9 +121,9 @@ impl Show {
             }
             _ => ("takes a step".into(), Pieces::new()),
         };
-        for (pause, decision) in pause::decisions_on(state, &step.key()) {
-            facts.push(pause::decided(pause, decision).into());
-            if let Decision::ApproveWith(args) = decision {
+        for pause::Ending { words, decision } in pause::decisions_on(state, &step.key()) {
+            facts.push(words);
+            if let Some(Decision::ApproveWith(args)) = decision {
                 body.insert(0, format!("(edited arguments) {args}\n").into());
             }
         }

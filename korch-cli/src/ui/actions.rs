@@ -12,12 +12,14 @@ use korch::{Decision, Pause, Status, Swarm};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::drives::{LiveSwarm, Source};
+use super::drives::{LiveSwarm, source_of};
 use super::model::images_of;
 use super::pages::{FIELD, capitalized, fields_of, run_link};
 use super::reply::{Done, Problem};
 use super::{Console, Shared};
+use crate::login;
 use crate::pause::decided;
+use crate::swarm::Source;
 
 type ActionResult = Result<Done, Problem>;
 
@@ -49,7 +51,7 @@ pub async fn start(State(console): Shared, Form(new): Form<NewRun>) -> ActionRes
 }
 
 pub async fn fork(State(console): Shared, Query(at): Query<Target>) -> ActionResult {
-    let source = Source::of(&console.runs.summary(&at.id).await?)?;
+    let source = source_of(&console.runs.summary(&at.id).await?)?;
     let run = console.drives.start(&source, |swarm| swarm.fork(&at.id, at.step)).await?;
     Ok(Done::new(format_args!("Forked after step {}", at.step)).go(run_link(&run)))
 }
@@ -64,7 +66,7 @@ pub async fn resume(State(console): Shared, Query(run): Query<Target>) -> Action
         Status::Queued => {
             return Err(Problem::new(format_args!("run {} waits for an earlier turn", run.id)));
         }
-        _ => console.drives.resume(summary.run_id.clone(), Source::of(&summary)?, None),
+        _ => console.drives.resume(summary.run_id.clone(), source_of(&summary)?, None),
     }
     Ok(Done::new("Resuming"))
 }
@@ -95,7 +97,8 @@ async fn decide_and_resume(
     // A slip is refused before any server is started.
     let note = capitalized(decided(pause, &pause.check(decision.clone())?));
     let summary = console.runs.summary(run).await?;
-    let Ok(source) = Source::of(&summary) else {
+    let decision = login::sign(decision);
+    let Some(source) = Source::of(&summary) else {
         console.runs.decide(run, pause, decision).await?;
         return Ok(Done::new(format_args!(
             "{note}. The program that started the run goes on with it."
@@ -142,6 +145,7 @@ fn decision(pause: &Pause, form: &HashMap<String, String>) -> Result<Decision, P
     let text = || form.get("text").cloned().unwrap_or_default();
     Ok(match form.get("decision").map(String::as_str) {
         Some("approve") => Decision::Approve,
+        Some("always") => Decision::ApproveAlways,
         Some("edit") => match korch::parse_json(&text()) {
             Ok(args) if pause.args.as_ref() == Some(&args) => Decision::Approve,
             Ok(args) => Decision::ApproveWith(args),
@@ -152,7 +156,11 @@ fn decision(pause: &Pause, form: &HashMap<String, String>) -> Result<Decision, P
         Some("reuse") => Decision::Reuse,
         Some("reject") => Decision::Reject(text()),
         Some("answer") => Decision::Answer(filled_in(pause, form).unwrap_or_else(text)),
-        _ => return Err(Problem::new("a decision is approve, edit, reuse, reject or answer")),
+        _ => {
+            return Err(Problem::new(
+                "a decision is approve, always, edit, reuse, reject or answer",
+            ));
+        }
     })
 }
 

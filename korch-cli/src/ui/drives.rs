@@ -1,7 +1,6 @@
 //! The runs that the console drives.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,29 +12,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::reply::Problem;
-use crate::swarm::{self, FILE_LABEL, MODEL_LABEL};
+use crate::swarm::{self, Source};
 use crate::work::{self, Handle, Work};
 
 /// How long a process that has just claimed a run gets to show as its driver.
 const RETRY: Duration = Duration::from_millis(200);
 
-/// What a run's swarm is made from.
-#[derive(Clone)]
-pub struct Source {
-    pub file: PathBuf,
-    pub model: Option<String>,
-}
-
-impl Source {
-    pub fn of(run: &RunSummary) -> Result<Self, Problem> {
-        let none = || Problem::new("this run has no swarm file: only its own program can drive it");
-        let file = run.labels.get(FILE_LABEL).ok_or_else(none)?.into();
-        Ok(Self { file, model: run.labels.get(MODEL_LABEL).cloned() })
-    }
-
-    pub fn load(&self) -> Result<SwarmFile, Problem> {
-        Ok(swarm::load(&self.file, self.model.as_deref())?)
-    }
+pub fn source_of(run: &RunSummary) -> Result<Source, Problem> {
+    let none = || Problem::new("this run has no swarm file: only its own program can drive it");
+    Source::of(run).ok_or_else(none)
 }
 
 /// A swarm whose servers run.

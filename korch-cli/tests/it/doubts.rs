@@ -53,7 +53,7 @@ fn a_call_after_one_with_no_known_end_shows_both() {
     bench.korch(&format!("approve r {pause} --args {twice}")).exits(2).says("what");
     bench.korch(&format!("reject r {pause}")).exits(0);
     bench.korch("resume r").exits(0).says(IN_DOUBT);
-    bench.korch("show r").prints("ms, rejected)");
+    bench.korch("show r").prints("ms, rejected by ");
 }
 
 /// Starts the run, and waits until its call has begun.

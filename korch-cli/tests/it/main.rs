@@ -3,6 +3,7 @@
 
 mod bench;
 mod console;
+mod decisions;
 #[cfg(unix)]
 mod doubts;
 mod files;
@@ -10,6 +11,7 @@ mod files;
 mod kills;
 mod mcp;
 mod model;
+mod notify;
 mod pauses;
 mod runs;
 #[cfg(all(unix, feature = "temporal"))]
@@ -17,3 +19,4 @@ mod temporal;
 #[cfg(unix)]
 mod terminal;
 mod threads;
+mod waits;

@@ -9,7 +9,7 @@ pub fn booking(what: &str, more: &str) -> Bench {
 }
 
 /// Runs the swarm as `r`, and gives the id of the pause that it stops at.
-fn pause_of(bench: &Bench) -> String {
+pub fn pause_of(bench: &Bench) -> String {
     let report = bench.korch("run swarm.yaml --run-id r --json").exits(3).json();
     report["pauses"][0]["id"].as_str().unwrap().into()
 }
@@ -53,7 +53,7 @@ fn other_arguments_are_checked_before_they_use_up_the_decision() {
     bench.korch(&format!(r#"approve r {pause} --args '{{"what": "one seat"}}'"#)).exits(0);
     bench.korch("resume r").exits(0);
     assert_eq!(bench.read("bookings.txt"), "one seat\n");
-    bench.korch("show r").prints("edited and approved)").prints(r#"{"what":"one seat"}"#);
+    bench.korch("show r").prints("edited and approved by ").prints(r#"{"what":"one seat"}"#);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_pause_says_how_to_allow_its_tool_and_show_has_the_instructions_and_the_deci
     paused.says(advice);
     bench.korch(&format!("approve r {}", pause["id"])).exits(0).says("Every pause is decided");
     bench.korch("resume r").exits(0);
-    assert!(!bench.korch("show r").prints("ms, approved)").stdout.contains("Be terse."));
+    assert!(!bench.korch("show r").prints("ms, approved by ").stdout.contains("Be terse."));
     bench.korch("show r --full").prints("Instructions of `a`:\n    Be terse.");
 }
 
@@ -145,7 +145,7 @@ fn a_fork_can_reuse_a_side_effect_and_leaves_its_original_alone() {
     bench.korch(&format!("answer {ids} text --reuse")).exits(2);
     bench.korch(&format!("answer --reuse {ids}")).exits(0);
     assert_eq!(bench.korch("resume before").exits(0).stdout, "done\n");
-    bench.korch("show before").prints("earlier result reused)").prints("booked: a table");
+    bench.korch("show before").prints("earlier result reused by ").prints("booked: a table");
     assert_eq!(bench.korch("fork r --at 3 --run-id after").exits(0).stdout, "done\n");
     bench.korch("show after").prints("a fork of r at #3");
     bench.korch("fork r --at 99").exits(2).says("99");

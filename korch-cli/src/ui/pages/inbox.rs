@@ -24,7 +24,7 @@ async fn content(console: &Console, from: usize) -> Result<Markup, Problem> {
     let pauses = console.runs.open_pauses(from.saturating_add(PAGE + 1)).await?;
     let from = if from < pauses.len() { from } else { pauses.len().saturating_sub(PAGE) };
     let mut cards = Vec::new();
-    for (run, pause) in pauses.iter().skip(from).take(PAGE) {
+    for (run, pause) in pauses.iter().skip(from).take(PAGE).filter(|(_, it)| it.needs_person()) {
         match console.views.get(run).await {
             Ok(view) => {
                 cards.extend(view.open_pause(&pause.id).map(|it| pause::card(&view, it, true)))

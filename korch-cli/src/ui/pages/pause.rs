@@ -10,7 +10,8 @@ use super::calls::{arguments, earlier_call};
 use super::parts::{ago, brief, capitalized, form_problem, images, link, plain, run_link, text};
 use super::transcript::{self, Detail};
 use crate::output::visible_json;
-use crate::pause::{Doubt, Effects};
+use crate::pause::{Doubt, Effects, has_come, heading, is_over, takes_decision};
+use crate::report::deadline;
 use crate::ui::model::RunView;
 
 /// Goes before the names of a question's fields, to keep them apart from the form's own.
@@ -25,6 +26,14 @@ pub fn fields_of(pause: &Pause) -> Option<&Map<String, Value>> {
 
 pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
     let pause = &*open.pause;
+    let has_come = has_come(view.state(), pause);
+    if has_come || !takes_decision(pause) {
+        return html! {
+            section.notice.paused id={ "pause-" (pause.id) "-" (view.id()) } {
+                p { (text(&capitalized(&heading(pause)))) @if has_come { ". That has come." } }
+            }
+        };
+    }
     let steps = view.lead_up(pause, LEAD_UP);
     let said = steps.iter().rev().find_map(|it| match &it.kind {
         StepKind::Replied(reply) => Some(reply.text.trim()),
@@ -38,6 +47,7 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
         (PauseKind::InDoubt, _) => ("In doubt", "wants to run"),
         (PauseKind::Question, _) if pause.live => ("Question", "has a question from"),
         (PauseKind::Question, _) => ("Question", "asks"),
+        (PauseKind::Pending, _) => ("Pending", "waits for the result of"),
         (_, Some(_)) => ("Approval", "wants to run"),
         (_, None) => ("Approval", "wants to go on"),
     };
@@ -78,7 +88,8 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
                     ol.steps { @for step in steps { (transcript::step(view, step, Detail::Aside)) } }
                 }
             }
-            (choices(view.id(), pause))
+            @if let Some(until) = pause.until { p.muted { "Open until " (deadline(until)) } }
+            @if !is_over(pause) { (choices(view.id(), pause)) }
             @if let Some(advice) = &pause.advice { p.advice.muted.prose { (text(advice)) } }
         }
     }
@@ -111,7 +122,7 @@ fn choices(run: &str, pause: &Pause) -> Markup {
     let area = |label: &str, rows: usize, is_required: bool, filled: &str| {
         html! { label { (label) textarea name="text" rows=(rows) required[is_required] spellcheck="false" { (filled) } } }
     };
-    let Effects { approve, reuse, .. } = Effects::of(pause);
+    let Effects { approve, always, reuse, .. } = Effects::of(pause);
     let approve = approve.filter(|_| pause.kind != PauseKind::Approval).unwrap_or("approve");
     let instead = match pause.kind {
         PauseKind::Review => "What to pass on in its place",
@@ -121,9 +132,12 @@ fn choices(run: &str, pause: &Pause) -> Markup {
         .choices {
             @if pause.kind == PauseKind::Question {
                 (form("answer", questions(pause).unwrap_or_else(|| area("Your answer", 2, true, "")), "Answer", "primary"))
+            } @else if pause.kind == PauseKind::Pending {
+                (panel("Give its result", form("answer", area("The result that the agent gets", 3, true, ""), "Send result", "primary")))
             } @else {
                 @if let Some(reuse) = reuse { (form("reuse", html! {}, &capitalized(reuse), "primary")) }
                 (form("approve", html! {}, &capitalized(approve), if reuse.is_some() { "" } else { "primary" }))
+                @if let Some(always) = always { (form("always", html! {}, &capitalized(always), "")) }
                 @if let Some(args) = pause.args.as_ref().filter(|_| pause.takes_arguments()) {
                     @let json = format!("{args:#}");
                     @let fields = area("Arguments, as JSON", json.lines().count().clamp(3, 20), true, &visible_json(&json));

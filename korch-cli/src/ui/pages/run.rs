@@ -120,7 +120,8 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
     let file = run.labels.get(FILE_LABEL);
     let to = |path: &str| link(path, &[("id", &run.run_id)]);
     let is_at_rest = !run.is_final() && !matches!(run.status, Status::Running | Status::Queued);
-    let needs_decision = run.status == Status::Paused && view.open_pauses().next().is_some();
+    let still_waits =
+        run.status == Status::Paused && view.open_pauses().next().is_some() && !run.is_due(now());
     html! {
         header #head {
             div {
@@ -145,7 +146,7 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                 }
             }
             .buttons {
-                @if is_at_rest && !needs_decision && file.is_some() {
+                @if is_at_rest && !still_waits && file.is_some() {
                     #resume { (action(&to("/run/resume"), "Resume", "primary", None)) }
                 }
                 a #export .button href=(to("/run/export")) download={ (run.run_id) ".jsonl" } { "Export" }

@@ -138,7 +138,7 @@ fn longest(view: &RunView) -> Markup {
             ul.spent aria-label="Where the time went" {
                 @for ((work, name), (count, ms)) in spent.into_iter().take(LONGEST_SHOWN) {
                     li.(work.as_str()) {
-                        span { @if *work == Work::Person { "Waiting for a person" } @else { (text(name)) } }
+                        span { @if *work == Work::Person { "Waiting" } @else { (text(name)) } }
                         strong { (duration(*ms)) } small { "×" (number(count)) }
                     }
                 }

@@ -8,7 +8,7 @@ use super::parts::{
     Window, action, capitalized, cost, duration, images, link, number, plain, text,
 };
 use super::run::Focus;
-use crate::pause::{decided, decisions_on};
+use crate::pause::decisions_on;
 use crate::swarm::FILE_LABEL;
 use crate::ui::model::{AgentState, AgentView, RunView, images_of};
 
@@ -105,7 +105,7 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                         StepKind::Answer { .. } => span { "asked a person" },
                         _ => {}
                     }
-                    @for (pause, decision) in &decisions { span.tag.approval { (capitalized(decided(pause, decision))) } }
+                    @for ending in &decisions { span.tag.approval { (text(&capitalized(&ending.words))) } }
                     @if view.is_in_doubt(step) { span.tag.in_doubt { "In doubt" } }
                     small {
                         @if step.path.as_str() != &*step.agent { span { (text(step.path.as_str())) } }
@@ -122,8 +122,8 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                         ))))
                     }
                 }
-                @for (_, decision) in &decisions {
-                    @if let Decision::ApproveWith(args) = decision { (block("block call", &args.to_string())) }
+                @for ending in &decisions {
+                    @if let Some(Decision::ApproveWith(args)) = ending.decision { (block("block call", &args.to_string())) }
                 }
                 @match &step.kind {
                     StepKind::UserMessage(content) => (block("prose", &content.join().text)),
