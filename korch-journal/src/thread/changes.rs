@@ -69,9 +69,7 @@ impl StoredThread {
     pub async fn rewind(&self, turn: &str) -> Result<Content, Error> {
         self.summary(turn).await?;
         let state = self.runs.state(turn).await?;
-        if let Some(Purpose::Steer(taker)) = state.origin().thread.as_ref().map(|it| &it.purpose)
-            && self.runs.state(taker).await?.taken_steers().any(|taken| **taken == *turn)
-        {
+        if let Some(taker) = self.taker_of(&turn.into()).await? {
             return Err(Error::invalid(format!(
                 "message {turn} is part of turn {taker}: rewind that"
             )));

@@ -40,6 +40,16 @@ impl StoredThread {
         Ok(())
     }
 
+    /// The turn that has taken this message as a steer. The message's own run may still be queued.
+    pub async fn taker_of(&self, message: &RunId) -> Result<Option<RunId>, Error> {
+        let origin = self.origin_of(message).await?;
+        let Some(Purpose::Steer(turn)) = origin.thread.as_ref().map(|place| &place.purpose) else {
+            return Ok(None);
+        };
+        let is_taken = self.runs.state(turn).await?.taken_steers().any(|taken| taken == message);
+        Ok(is_taken.then(|| turn.clone()))
+    }
+
     /// Where a run of its store comes from.
     pub async fn origin_of(&self, run: &RunId) -> Result<Arc<Origin>, Error> {
         Ok(Recording::new(run, self.runs.read(run, 0, 1).await?)?.origin().clone())

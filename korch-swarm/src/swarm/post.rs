@@ -105,11 +105,18 @@ impl Post {
             );
             return Err(Error::new(ErrorCode::LimitReached, why));
         }
-        Ok(match (self.if_busy, unfinished.into_iter().next()) {
-            (Busy::Steer, Some(turn)) => Purpose::Steer(turn.run_id),
-            (Busy::Interrupt, Some(turn)) => Purpose::Interrupt(turn.run_id),
-            _ => Purpose::Message,
-        })
+        let aimed_at = match self.if_busy {
+            Busy::Steer => Purpose::Steer,
+            Busy::Interrupt => Purpose::Interrupt,
+            Busy::Queue | Busy::Reject => return Ok(Purpose::Message),
+        };
+        for run in unfinished {
+            // A steer that an earlier turn has taken gets no turn, though it is queued still.
+            if !run.is_unstarted || self.thread.taker_of(&run.run_id).await?.is_none() {
+                return Ok(aimed_at(run.run_id));
+            }
+        }
+        Ok(Purpose::Message)
     }
 
     async fn enqueue(&self, latest: &RunSummary, purpose: Purpose) -> Result<Posted, Error> {
