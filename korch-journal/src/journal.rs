@@ -396,20 +396,30 @@ impl Journal {
     /// does, so of all that could end a pause the store takes one.
     ///
     /// # Errors
-    /// Those of the store.
+    /// Those of the store. They count as a failed write, so no outage is recorded as the run's failure.
     pub async fn ring_alarms(&self) -> Result<(), Error> {
+        self.deliver_due_alarms().await.inspect_err(|error| self.fail(error.clone()))
+    }
+
+    async fn deliver_due_alarms(&self) -> Result<(), Error> {
         let mut last = None;
         loop {
-            let due = self.state().due_alarm(timer_now());
+            let now = timer_now();
+            if self.state().due_alarm(now).is_none() {
+                return Ok(());
+            }
+            self.commit().await?;
+            // The store may have a signal that came in time, and that nothing has told of yet.
+            self.catch_up().await?;
+            let due = self.state().due_alarm(now);
             let Some(record) = due.filter(|it| Some(&it.entry) != last.as_ref()) else {
                 return Ok(());
             };
             last = Some(record.entry.clone());
-            self.commit().await?;
             match self.deliver(record).await {
                 Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
-                _ => self.catch_up().await?,
-            };
+                _ => {}
+            }
         }
     }
 

@@ -34,7 +34,7 @@ impl RunContext {
         }
         let _turn = self.attendance().timekeeper.lock().await;
         loop {
-            // What is left due, because the store is away or the run is cancelled, is tried again.
+            // What is left due, because a write has failed or the run is cancelled, is tried again.
             let due = self.journal().state().next_alarm();
             self.ring_alarms().await.ok();
             let next = self.journal().state().next_alarm();
