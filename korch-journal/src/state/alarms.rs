@@ -1,6 +1,6 @@
 //! The open pauses that time or a signal can end. A pause is named by its position among all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -12,8 +12,8 @@ use crate::record::Signal;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Alarms {
     pub deadlines: BTreeSet<(u64, usize)>,
-    /// The waits whose signal has come in time.
-    pub ready: BTreeSet<usize>,
+    /// The waits whose signal has come, and whether that is known to have been in time.
+    pub ready: BTreeMap<usize, bool>,
     channels: HashMap<String, Channel>,
     /// A worker can read a signal both from its excerpt and from the inbox.
     seen: HashSet<Digest>,
@@ -22,8 +22,7 @@ pub(super) struct Alarms {
 /// The signals of one name.
 #[derive(Clone, Debug, Default)]
 struct Channel {
-    /// Each with its time.
-    sent: Vec<(Arc<Signal>, u64)>,
+    sent: Vec<Arc<Signal>>,
     /// How many of them have ended a wait.
     taken: usize,
     /// The waits for the next one, each with its deadline.
@@ -35,10 +34,10 @@ impl Alarms {
         self.deadlines.extend(pause.until.map(|until| (until, position)));
         let Some(name) = &pause.signal else { return };
         let channel = self.channels.entry(name.clone()).or_default();
-        let until = pause.until.unwrap_or(u64::MAX);
-        match channel.sent.get(pause.signal_number) {
-            Some((_, at)) => self.ready.extend((*at <= until).then_some(position)),
-            None => _ = channel.waiting.insert(position, until),
+        if pause.signal_number < channel.sent.len() {
+            self.ready.insert(position, true);
+        } else {
+            channel.waiting.insert(position, pause.until.unwrap_or(u64::MAX));
         }
     }
 
@@ -55,9 +54,9 @@ impl Alarms {
     pub fn receive(&mut self, signal: &Arc<Signal>, at: u64) {
         if self.seen.insert(signal.id) {
             let channel = self.channels.entry(signal.name.clone()).or_default();
-            channel.sent.push((signal.clone(), at));
-            let in_time = channel.waiting.drain().filter(|(_, until)| at <= *until);
-            self.ready.extend(in_time.map(|(position, _)| position));
+            channel.sent.push(signal.clone());
+            let waiting = channel.waiting.drain();
+            self.ready.extend(waiting.map(|(position, until)| (position, at <= until)));
         }
     }
 
@@ -72,6 +71,6 @@ impl Alarms {
     }
 
     pub fn signal(&self, name: &str, number: usize) -> Option<&Arc<Signal>> {
-        Some(&self.channels.get(name)?.sent.get(number)?.0)
+        self.channels.get(name)?.sent.get(number)
     }
 }

@@ -22,7 +22,7 @@ impl RunState {
     /// When an open pause is next to end by itself: 0 if its signal has come.
     pub fn next_alarm(&self) -> Option<u64> {
         let alarms = &self.incidents().alarms;
-        alarms.ready.first().map(|_| 0).or_else(|| Some(alarms.deadlines.first()?.0))
+        alarms.ready.keys().next().map(|_| 0).or_else(|| Some(alarms.deadlines.first()?.0))
     }
 
     /// Whether a wait that is for no person will have ended by this time.
@@ -32,22 +32,25 @@ impl RunState {
         !alarms.ready.is_empty() || due.any(|(_, at)| !self.pause_at(*at).needs_person())
     }
 
-    /// The record that ends a pause whose signal has come, or else whose time has.
+    /// The record that ends a pause whose signal has come, or else whose time has. A signal is late
+    /// only if both its sender's clock and this one say so.
     pub fn due_alarm(&self, now: u64) -> Option<Record> {
         let alarms = &self.incidents().alarms;
-        let (pause, entry) = match alarms.ready.first().map(|at| self.pause_at(*at)) {
-            Some(pause) => {
-                let (name, number) = (pause.signal.clone()?, pause.signal_number);
-                (
-                    pause,
-                    StepEntry::Signalled(Receipt { pause: pause.id.clone(), name, number }.into()),
-                )
+        let (pause, is_signalled) = match alarms.ready.first_key_value() {
+            Some((at, is_in_time)) => {
+                let pause = self.pause_at(*at);
+                (pause, *is_in_time || pause.until.is_none_or(|until| now < until))
             }
             None => {
                 let (_, at) = alarms.deadlines.first().filter(|(until, _)| *until <= now)?;
-                let pause = self.pause_at(*at);
-                (pause, StepEntry::Expired(pause.id.clone()))
+                (self.pause_at(*at), false)
             }
+        };
+        let entry = if is_signalled {
+            let (name, number) = (pause.signal.clone()?, pause.signal_number);
+            StepEntry::Signalled(Receipt { pause: pause.id.clone(), name, number }.into())
+        } else {
+            StepEntry::Expired(pause.id.clone())
         };
         Some(Record { at: now, entry: Entry::Step(pause.key(), entry) })
     }
