@@ -73,6 +73,11 @@ impl Step {
                 tokio::join!(handled, run.notify(&context, pause)).0?;
             }
         }
+        if resolution().is_none() && !pause.needs_person() && run.notifier.is_some() {
+            // The calls behind this one may have asked already, and their time is running.
+            let _working = activity.work();
+            run.notify(&context, pause).await;
+        }
         if !can_be_asked && resolution().is_none() {
             return Ok(rejection(pause, "there is nobody to ask"));
         }
