@@ -291,6 +291,8 @@ fn steps_of(ended: &Ended) -> Vec<(StepKey, StepKind)> {
 fn comparable_report(ended: &Ended) -> Report {
     let mut report = ended.report.clone();
     report.run_id = RUN.into();
+    // Each run's decisions have been checked against its records, and a cut adds some.
+    report.decisions.clear();
     report.usage = ended.world.judge.journal.usage_without_repeats();
     report
 }

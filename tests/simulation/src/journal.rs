@@ -119,7 +119,7 @@ impl Journal {
                 self.undecided.push((position, Pause::clone(pause)));
             }
             StepEntry::Decided(decided) => {
-                let korch::journal::Decided { pause, decision, .. } = &**decided;
+                let korch_journal::Decided { pause, decision, .. } = &**decided;
                 let open = self.undecided.extract_if(.., |(_, it)| it.id == *pause).next();
                 self.decided.extend(open.map(|(raised, pause)| Decided {
                     pause,
@@ -203,4 +203,18 @@ fn total(usages: impl Iterator<Item = Usage>) -> Usage {
         total += usage;
         total
     })
+}
+
+/// A word for each record, to show with a fault.
+pub fn outline(records: &[Record]) -> String {
+    let entries = records.iter().map(|record| match &record.entry {
+        Entry::Run(RunEntry::Stopped(stop)) => stop.status.to_string(),
+        Entry::Run(entry) => format!("{entry:?}"),
+        Entry::Agent(_, entry) => format!("{entry:?}"),
+        Entry::Step(_, StepEntry::Model(entry)) => format!("{entry:?}"),
+        Entry::Step(_, StepEntry::Tool(entry)) => format!("{entry:?}"),
+        Entry::Step(_, entry) => format!("{entry:?}"),
+    });
+    let name = |entry: String| entry.split(['(', ' ']).next().unwrap().to_owned();
+    Vec::from_iter(entries.map(name)).join(" ")
 }

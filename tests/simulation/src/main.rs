@@ -19,6 +19,7 @@ mod journal;
 mod judge;
 mod model;
 mod person;
+mod process;
 mod shared;
 mod sights;
 mod store;
@@ -27,6 +28,7 @@ mod threads;
 mod tools;
 mod trial;
 mod views;
+mod waits;
 mod world;
 
 use std::ops::Range;
@@ -120,6 +122,12 @@ fn chosen_seeds() -> Range<u64> {
         let (first, end) = range.split_once("..").expect("KORCH_SEEDS is like 100..200");
         first.parse().unwrap()..end.parse().unwrap()
     })
+}
+
+/// The first of so many parts of the chosen seeds, for what takes many runs.
+fn part_of_seeds(parts: u64) -> Range<u64> {
+    let Range { start, end } = chosen_seeds();
+    start..start + (end - start).div_ceil(parts)
 }
 
 /// So many times as many seeds as were chosen, and other ones.

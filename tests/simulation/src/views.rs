@@ -31,6 +31,9 @@ pub async fn check_report(report: &Report, runs: &Runs, judge: &Judge) -> Checke
     let indexed = runs.open_pauses_of(judge.run, usize::MAX).await.unwrap();
     same("index of pauses", &by_id(indexed.iter()), &undecided)?;
     same("list of pauses", by_id(report.pauses.iter()), undecided)?;
+    let reported = report.decisions.iter().map(|it| (&*it.pause, &it.decision));
+    let stored = judge.journal.decided.iter().map(|it| (&*it.pause.id, &it.decision));
+    same("list of decisions", BTreeMap::from_iter(reported), BTreeMap::from_iter(stored))?;
     check_doubts(report, judge)
 }
 

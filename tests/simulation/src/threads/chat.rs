@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use korch_journal::store::{Runs, Store};
+use korch_journal::store::Runs;
 use korch_journal::{Event, Report, Status};
 use korch_swarm::{Swarm, SwarmBuilder, Thread};
 use korch_temporal::dispatch::Dispatch;
@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::model::{self, Calls};
-use super::process::{AllWatchers, Process};
 use crate::check::{Checked, ensure};
 use crate::engine::Fleet;
+use crate::process::{AllWatchers, Process};
 use crate::store::{Access, Through};
 use crate::trial::HANG;
-use crate::world::{Climate, Mishap, World};
+use crate::world::{Mishap, World};
 
 pub const THREAD: &str = "chat";
 const PROCESSES: usize = 3;
@@ -67,20 +67,15 @@ pub struct Seen {
 }
 
 impl Chat {
-    pub fn new(seed: u64, store: Arc<dyn Store>, cut: Option<(usize, Mishap)>) -> Self {
-        let world = World::new(seed, Climate::Calm);
-        let is_on_engine = store.shared().is_some();
-        {
-            let mut state = world.state();
-            (state.store, state.mishap, state.timing) = (store, cut, seed);
-        }
+    pub fn new(world: World) -> Self {
+        let is_on_engine = world.kept().shared().is_some();
         let (calls, watchers) = (Arc::default(), AllWatchers::default());
         let workers = Process::new(&world, &watchers, false);
         let builder = model::swarm(&workers, &calls);
         let fleet = is_on_engine.then(|| {
             Fleet::new(world.clone(), &builder.clone().store(Through(workers)).build().unwrap())
         });
-        let cut = cut.map(|(_, mishap)| mishap);
+        let cut = world.state().mishap.map(|(_, mishap)| mishap);
         let (seen, nodes) = Default::default();
         Self { world, cut, calls, seen, nodes, builder, fleet, watchers }
     }

@@ -70,6 +70,11 @@ impl Chat {
                 format!("{before} steered its turn before {id}")
             })?;
         }
+        for run in &ledger.runs {
+            if let Purpose::Steer(turn) | Purpose::Interrupt(turn) = &run.purpose {
+                same("turn that a message is aimed at", &**turn, &ledger.taken[&**turn].turn)?;
+            }
+        }
         for (id, report) in &seen.outcomes {
             if report.status == Status::Paused {
                 if ledger.taken[id].turn != *report.run_id {

@@ -9,7 +9,7 @@ use korch_journal::{
 
 use super::model::ENTRY;
 use crate::check::{Checked, ensure, same};
-use crate::journal::Journal;
+use crate::journal::{self, Journal};
 use crate::store::at_once;
 
 pub struct Ledger {
@@ -73,16 +73,7 @@ fn read(runs: &Runs) -> impl Iterator<Item = (RunSummary, Purpose, Vec<Record>)>
 /// A line for each run, to show with a fault.
 pub fn outline(runs: &Runs) -> String {
     let line = |(run, purpose, records): (RunSummary, Purpose, Vec<Record>)| {
-        let entries = records.iter().map(|record| match &record.entry {
-            Entry::Run(RunEntry::Stopped(stop)) => stop.status.to_string(),
-            Entry::Run(entry) => format!("{entry:?}"),
-            Entry::Agent(_, entry) => format!("{entry:?}"),
-            Entry::Step(_, StepEntry::Model(entry)) => format!("{entry:?}"),
-            Entry::Step(_, StepEntry::Tool(entry)) => format!("{entry:?}"),
-            Entry::Step(_, entry) => format!("{entry:?}"),
-        });
-        let name = |entry: String| entry.split(['(', ' ']).next().unwrap().to_owned();
-        format!("  {} {purpose:?}: {}\n", run.run_id, Vec::from_iter(entries.map(name)).join(" "))
+        format!("  {} {purpose:?}: {}\n", run.run_id, journal::outline(&records))
     };
     read(runs).map(line).collect()
 }

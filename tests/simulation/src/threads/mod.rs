@@ -8,18 +8,12 @@ mod judge;
 mod ledger;
 mod model;
 mod people;
-mod process;
 
-use std::ops::Range;
-
-use crate::check::Checked;
-use crate::dice::roll;
-use crate::explore::name_of;
-use crate::sights::Tally;
-use crate::store::{Setting, Stores};
-use crate::world::Mishap;
-use crate::{ENGINE_MISHAPS, chosen_seeds, expect_in, for_each_seed, scaled};
+use crate::process::at_cuts;
+use crate::store::Setting;
+use crate::{ENGINE_MISHAPS, expect_in, for_each_seed, part_of_seeds, scaled};
 use chat::Chat;
+pub use model::marks;
 
 const SIGHTS: &str = "completed failed cancelled cancelled_in_queue interrupt refused steer_taken \
     steer_too_late behind_pause resent rewind held_after_handoff summarised approval in_doubt \
@@ -41,40 +35,10 @@ fn so_does_a_thread_on_an_engine() {
     expect(&[SIGHTS, ENGINE_MISHAPS], Setting::Engine, 5, 4);
 }
 
-/// A chat is many runs, so it takes only the first of so many parts of the seeds.
 fn expect(sights: &[&str], setting: Setting, parts: u64, cuts: u64) {
-    let Range { start, end } = chosen_seeds();
-    let seeds = start..start + (end - start).div_ceil(parts);
-    let explore = async |seed| explore(seed, setting, scaled(cuts)).await;
-    expect_in(sights, for_each_seed(&format!("Threads, {setting:?}"), seeds, explore));
-}
-
-/// Holds one seed's chat uncut, and then with about so many of all its possible cuts.
-async fn explore(seed: u64, setting: Setting, cuts: u64) -> Checked<Tally> {
-    use Mishap::{JobRestarts, Killed, WorkerDies, WorkerIsCutOff, WorkerStops, WriteFails};
-    let mut mishaps: Vec<_> =
-        [false, true].iter().flat_map(|&lands| [Killed { lands }, WriteFails { lands }]).collect();
-    if setting == Setting::Engine {
-        mishaps.extend([WorkerDies, WorkerIsCutOff, WorkerStops, JobRestarts]);
-    }
-    let mut stores = Stores::default();
-    let mut tally = Tally::new();
-    let mut hold = async |cut: Option<(usize, Mishap)>| {
-        let chat = Chat::new(seed, stores.empty(setting), cut);
-        let held = chat.hold().await;
-        let has_come = chat.world.state().mishap.is_none();
-        let mishap = cut.filter(|_| has_come).map(|(_, mishap)| name_of(mishap));
-        for what in held.map_err(|why| format!("cut {cut:?}: {why}"))?.into_iter().chain(mishap) {
-            *tally.entry(what).or_default() += 1;
-        }
-        Checked::Ok(chat.world.state().moments.len())
+    let explore = async |seed| {
+        at_cuts(seed, setting, scaled(cuts), async |world| Chat::new(world).hold().await).await
     };
-    let writes = hold(None).await?;
-    let one_in = ((writes * mishaps.len()) as u64).div_ceil(cuts);
-    for cut in (0..writes).flat_map(|write| mishaps.iter().map(move |mishap| (write, *mishap))) {
-        if roll((seed, cut)).is_multiple_of(one_in) {
-            hold(Some(cut)).await?;
-        }
-    }
-    Ok(tally)
+    let title = format!("Threads, {setting:?}");
+    expect_in(sights, for_each_seed(&title, part_of_seeds(parts), explore));
 }

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::process::Process;
 use crate::dice::roll;
+use crate::process::Process;
 
 pub const ENTRY: &str = "triage";
 

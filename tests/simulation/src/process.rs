@@ -1,5 +1,6 @@
 //! A process, which shares nothing with the others but the store, and can be killed.
 
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::{Arc, Weak};
 
@@ -8,8 +9,12 @@ use korch_journal::store::{Lease, Store, Watch, Watchers};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::store::{Access, at_once, disk_full};
-use crate::world::{Mishap, Moment, World};
+use crate::check::Checked;
+use crate::dice::roll;
+use crate::explore::name_of;
+use crate::sights::Tally;
+use crate::store::{Access, Setting, Stores, at_once, disk_full};
+use crate::world::{Climate, Mishap, Moment, World};
 
 /// Those of all processes, which a delivery wakes.
 pub type AllWatchers = Arc<Mutex<Vec<Watchers>>>;
@@ -107,4 +112,44 @@ impl Access for Process {
     fn note_delivery(&self, run: &str) {
         self.all_watchers.lock().iter().for_each(|watchers| watchers.wake(run));
     }
+}
+
+/// Lets one seed's processes go to their end uncut, and then with about so many of all possible cuts.
+/// `play` returns what they came across.
+pub async fn at_cuts(
+    seed: u64,
+    setting: Setting,
+    cuts: u64,
+    play: impl AsyncFn(World) -> Checked<BTreeSet<&'static str>>,
+) -> Checked<Tally> {
+    use Mishap::{JobRestarts, Killed, WorkerDies, WorkerIsCutOff, WorkerStops, WriteFails};
+    let mut mishaps: Vec<_> =
+        [false, true].iter().flat_map(|&lands| [Killed { lands }, WriteFails { lands }]).collect();
+    if setting == Setting::Engine {
+        mishaps.extend([WorkerDies, WorkerIsCutOff, WorkerStops, JobRestarts]);
+    }
+    let mut stores = Stores::default();
+    let mut tally = Tally::new();
+    let mut play_with = async |cut: Option<(usize, Mishap)>| {
+        let world = World::new(seed, Climate::Calm);
+        {
+            let mut state = world.state();
+            (state.store, state.mishap, state.timing) = (stores.empty(setting), cut, seed);
+        }
+        let sights = play(world.clone()).await.map_err(|why| format!("cut {cut:?}: {why}"))?;
+        let state = world.state();
+        let mishap = cut.filter(|_| state.mishap.is_none()).map(|(_, mishap)| name_of(mishap));
+        for what in sights.into_iter().chain(mishap) {
+            *tally.entry(what).or_default() += 1;
+        }
+        Checked::Ok(state.moments.len())
+    };
+    let writes = play_with(None).await?;
+    let one_in = ((writes * mishaps.len()) as u64).div_ceil(cuts);
+    for cut in (0..writes).flat_map(|write| mishaps.iter().map(move |mishap| (write, *mishap))) {
+        if roll((seed, cut)).is_multiple_of(one_in) {
+            play_with(Some(cut)).await?;
+        }
+    }
+    Ok(tally)
 }
