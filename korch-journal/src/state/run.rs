@@ -55,6 +55,8 @@ pub(super) struct Incidents {
     pub resolved: Vec<PauseId>,
     pub warnings: Vec<(Path, Arc<str>)>,
     pub doubts: Doubts,
+    /// For each step that was tried again, how many pauses had been raised by then.
+    pub retried_at: HashMap<StepKey, usize>,
     pub alarms: Alarms,
     pub grants: Vec<Grant>,
     /// The conversations that have read outside text, each with the first step after that.

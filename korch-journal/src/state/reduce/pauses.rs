@@ -34,8 +34,14 @@ impl Reducer<'_> {
             self.cut_off(key);
             // An approval that is void has settled nothing.
             self.raise_doubt(key);
+            // A decision on another step stands, although this one may not have heard of it yet.
             for call in &pause.earlier {
-                self.incidents().doubts.reopen(call);
+                let mut before = self.state.pauses_of(key).rev().skip(1);
+                let was_shown = before.any(|it| it.pause.earlier.iter().any(|it| it.is(call)));
+                drop(before);
+                if was_shown {
+                    self.incidents().doubts.reopen(call);
+                }
             }
         }
         if pause.kind == PauseKind::Pending {
@@ -101,6 +107,12 @@ impl Reducer<'_> {
         }
     }
 
+    /// The pauses so far have shown an earlier try of this step, so they settle nothing of the next.
+    pub(super) fn note_retry(&mut self, key: &StepKey) {
+        let incidents = self.incidents();
+        incidents.retried_at.insert(key.clone(), incidents.pauses.len());
+    }
+
     pub(super) fn decided(&mut self, pause: &Pause, decision: &Decision) {
         let key = pause.key();
         match (pause.kind, decision) {
@@ -108,8 +120,14 @@ impl Reducer<'_> {
             (PauseKind::InDoubt, Decision::Reject(_)) => self.raise_doubt(&key),
             (PauseKind::InDoubt, _) => {
                 self.settle_step(&key);
+                let incidents = self.incidents();
+                let position = incidents.pauses.get_index_of(&pause.id);
                 for call in &pause.earlier {
-                    self.incidents().doubts.settle(call);
+                    let step = StepKey(call.path.clone(), call.step);
+                    let retried_at = incidents.retried_at.get(&step).filter(|_| call.run.is_none());
+                    if retried_at.copied() <= position {
+                        incidents.doubts.settle(call);
+                    }
                 }
             }
             _ => {}

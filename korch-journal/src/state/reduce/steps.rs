@@ -90,9 +90,12 @@ impl Reducer<'_> {
             }
             ToolEntry::Started { repeat, args } => {
                 tool.args = args.clone().or(tool.args.take());
-                tool.tried = Some(*repeat);
+                let is_retry = tool.tried.replace(*repeat).is_some();
                 tool.lost_a_try = tool.took_effect;
                 tool.took_effect |= *repeat == Repeat::Unsafe && !is_cancelled;
+                if is_retry {
+                    self.note_retry(key);
+                }
                 self.set_tool_phase(key, ToolPhase::Started);
                 self.settle_step(key);
                 self.emit_call(key);
@@ -105,6 +108,7 @@ impl Reducer<'_> {
                 tool.tried = None;
                 let next =
                     tool.approval.as_ref().map_or(ToolPhase::New, |_| ToolPhase::AwaitingApproval);
+                self.note_retry(key);
                 self.set_tool_phase(key, next);
                 self.settle_step(key);
             }
@@ -181,8 +185,12 @@ impl Reducer<'_> {
             EffectEntry::Requested(_) => {}
             EffectEntry::Started(repeat) => {
                 effect.lost_a_try |= effect.tried == Some(Repeat::Unsafe);
+                let is_retry = effect.tried.is_some();
                 effect.tried = (!is_cancelled).then_some(*repeat);
                 effect.since = at;
+                if is_retry {
+                    self.note_retry(key);
+                }
                 self.set_effect_phase(key, EffectPhase::Started);
                 self.settle_step(key);
             }
