@@ -39,6 +39,7 @@ pub(crate) struct Batch<'a> {
     pub changes_summary: bool,
     pause_ids: Vec<String>,
     pause_bodies: Vec<String>,
+    need_people: Vec<bool>,
     closed_ids: HashSet<String>,
 }
 
@@ -80,6 +81,7 @@ impl<'a> Batch<'a> {
             let id = escape(&pause.id);
             self.closed_ids.remove(&id);
             self.pause_ids.push(id);
+            self.need_people.push(pause.needs_person());
             self.pause_bodies.push(serde_json::to_string(pause)?);
         }
         self.closed_ids.extend(change.closes.map(|id| escape(id)));
@@ -88,7 +90,7 @@ impl<'a> Batch<'a> {
 
     /// Writes the records, the pauses and the usage, but nothing else of the summary.
     pub async fn write(&self, connection: &mut Connection, run: &str) -> Result<Written, Fault> {
-        let sql = "select * from korch_write($1, $2, $3, $4, $5, $6, $7, $8, $9::text[]::numeric[], $10, $11, $12)";
+        let sql = "select * from korch_write($1, $2, $3, $4, $5, $6, $7, $8, $9::text[]::numeric[], $10, $11, $12, $13)";
         let closed_ids: Vec<_> = self.closed_ids.iter().collect();
         let params: Params<'_> = &[
             &escape(run),
@@ -102,6 +104,7 @@ impl<'a> Batch<'a> {
             &column::usage(&self.usage),
             &self.pause_ids,
             &self.pause_bodies,
+            &self.need_people,
             &closed_ids,
         ];
         let rows = connection.upload(sql, params, self.bytes).await?;

@@ -153,13 +153,13 @@ impl PostgresStore {
         let is_held = query.status.map(|status| status == Status::Running);
         let search = query.search.as_deref().map(|text| escape(text).to_ascii_lowercase());
         macro_rules! listing {
-            ($id:literal, $due:literal) => {
+            ($id:literal, $rest:literal) => {
                 concat!(
                     "select id, summary, usage::text[], ticket is not null or korch_is_alive(holder) as is_held
                     from korch_runs where ", $id, " and status = any ($2)
                         and ($3::boolean is null or status <> 'running' or $3 = (ticket is not null or korch_is_alive(holder)))
                         and ($4::text is null or strpos(search[1], $4) > 0 or strpos(search[2], $4) > 0)
-                        and ", $due
+                        and ", $rest
                 )
             };
         }
@@ -167,24 +167,35 @@ impl PostgresStore {
         let params: Params<'_> =
             &[&before, &stored, &is_held, &search, &due_by, &bigint(query.limit)];
         let keys = IndexKey::of_query(query);
-        if !keys.is_empty() {
-            // The server makes the rows of a recursive query in order, and only as they are needed.
+        // The server makes the rows of a recursive query in order, and only as they are needed.
+        if due_by.is_some() {
+            let sql = concat!(
+                "with recursive due (runs) as (
+                    select korch_due($5, $1)
+                    union all select korch_due($5, runs[cardinality(runs)]) from due where runs is not null
+                ) select * from (select found.* from (select unnest(runs) from due) as candidates (run), lateral (",
+                listing!("id = run", "keys @> $7"),
+                " offset 0) as found limit $6) as page order by id desc"
+            );
+            let more: Params<'_> = &[&column::keys(&keys)];
+            return self.summaries(sql, &[params, more].concat()).await;
+        }
+        // Left to itself, the planner may look for a rare status among all runs.
+        let is_rare =
+            matches!(query.status, Some(Status::Interrupted | Status::Queued | Status::Running));
+        if is_rare || !keys.is_empty() {
             let sql = concat!(
                 "with recursive candidates (run) as (
                     select korch_newest($7, $8, $1)
                     union all select korch_newest($7, $8, run) from candidates where run is not null
                 ) select * from (select found.* from candidates, lateral (",
-                listing!("id = run", "($5::bigint is null or due_at <= $5)"),
+                listing!("id = run", "$5::bigint is null"),
                 " offset 0) as found limit $6) as page order by id desc"
             );
             let more: Params<'_> = &[&column::keys(&keys), &query.status.map(|_| &stored)];
             return self.summaries(sql, &[params, more].concat()).await;
         }
-        // Two statements, so that a prepared plan can use the index of what is due.
-        let sql = match query.due_by {
-            Some(_) => listing!("id < $1", "due_at <= $5 order by id desc limit $6"),
-            None => listing!("id < $1", "$5::bigint is null order by id desc limit $6"),
-        };
+        let sql = listing!("id < $1", "$5::bigint is null order by id desc limit $6");
         self.summaries(sql, params).await
     }
 
@@ -192,7 +203,7 @@ impl PostgresStore {
         let limit = bigint(limit);
         let Some(run) = run else {
             let sql = "select name, body from korch_pauses join korch_runs r on r.id = run
-                where open order by raised limit $1";
+                where open and needs_person order by raised limit $1";
             return self.database.query(Retry::Briefly, sql, &[&limit]).await;
         };
         let sql = "select name, body from korch_runs r left join lateral (

@@ -219,8 +219,9 @@ impl RunTables<'_> {
             let change = IndexChange::of(record);
             if let Some(pause) = change.opens {
                 self.connection.run(
-                    "INSERT OR REPLACE INTO pause (run, id, record, run_ended) VALUES (?, ?, ?, ?)",
-                    (row.number, pause.id.as_str(), key, has_ended),
+                    "INSERT OR REPLACE INTO pause (run, id, record, run_ended, is_asking)
+                     VALUES (?, ?, ?, ?, ?)",
+                    (row.number, pause.id.as_str(), key, has_ended, pause.needs_person()),
                 )?;
             }
             if let Some(pause) = change.closes {

@@ -1,18 +1,57 @@
-//! The index of threads and labels.
+//! The indexes of threads, labels and due runs.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use korch_journal::store::{IndexKey, highest_in_all};
-use rusqlite::Connection;
+use korch_journal::store::{DueCursor, DueIndex, IndexKey, highest_in_all};
+use rusqlite::{Connection, Params};
 
 use crate::connection::Sql;
-use crate::error::Result;
+use crate::error::{Result, StoreError};
+use crate::row::integer;
 
 /// Runs that an index has in the order of their numbers.
 pub enum RunsWith {
     Key(IndexKey),
     /// As the `status` column has it.
     Status(&'static str),
+    Due(RefCell<DueCursor>),
+}
+
+impl RunsWith {
+    pub fn due_by(connection: &Connection, time: u64) -> Result<Self> {
+        Ok(Self::Due(DueCursor::new(&Times(connection), time)?.into()))
+    }
+}
+
+struct Times<'a>(&'a Connection);
+
+impl Times<'_> {
+    fn numbers(&self, sql: &str, values: impl Params) -> Result<Vec<i64>> {
+        let mut select = self.0.prepare_cached(sql)?;
+        select.query_and_then(values, |row| Ok(row.get(0)?))?.collect()
+    }
+}
+
+impl DueIndex for Times<'_> {
+    type Error = StoreError;
+
+    fn due(&self, time: u64, limit: usize) -> Result<Vec<i64>> {
+        let sql = "SELECT number FROM run INDEXED BY run_by_due_at WHERE due_at <= ? LIMIT ?";
+        self.numbers(sql, (integer(time), integer(limit)))
+    }
+
+    fn block_before(&self, block: i64) -> Result<Option<i64>> {
+        let sql = "SELECT number >> 10 FROM run INDEXED BY run_by_block
+            WHERE number >> 10 < ? AND due_at IS NOT NULL ORDER BY number >> 10 DESC LIMIT 1";
+        self.0.first(sql, [block])
+    }
+
+    fn due_in(&self, block: i64, time: u64) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT number FROM run INDEXED BY run_by_block WHERE number >> 10 = ? AND due_at <= ?";
+        self.numbers(sql, (block, integer(time)))
+    }
 }
 
 /// The number of the newest run before this one that is in each of the lists.
@@ -27,6 +66,7 @@ pub fn newest(connection: &Connection, lists: &[RunsWith], before: i64) -> Resul
              WHERE status = ? AND number < ? ORDER BY number DESC LIMIT 1",
             (status, before),
         ),
+        RunsWith::Due(cursor) => cursor.borrow_mut().seek(&Times(connection), before),
     })
 }
 

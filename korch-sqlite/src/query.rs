@@ -76,24 +76,21 @@ pub fn list(connection: &Connection, claims: &Claims, query: &RunQuery) -> Resul
         None => i64::MAX,
     };
     let keys = IndexKey::of_query(query);
-    if !keys.is_empty() {
-        return list_by_keys(connection, claims, query, keys, before);
+    if !keys.is_empty() || query.due_by.is_some() {
+        return list_by_indexes(connection, claims, query, keys, before);
     }
     // A statement for each index, since SQLite plans before it sees which values are null.
-    let indexed = match (query.due_by, query.status) {
-        (Some(_), _) => {
-            "number IN (SELECT number FROM run WHERE due_at <= ?2) AND (?3 IS NULL OR status = ?3)"
-        }
-        (None, Some(_)) => "status = ?3",
-        (None, None) => "true",
+    let indexed = match query.status {
+        Some(_) => "INDEXED BY run_by_status WHERE status = ?2",
+        None => "WHERE true",
     };
     let mut select = connection.prepare_cached(&format!(
-        "SELECT holder, epoch, summary FROM run WHERE number < ?1 AND {indexed} AND
-         (?4 IS NULL OR instr(lower(id), ?4) OR instr(lower(summary ->> 'objective'), ?4))
+        "SELECT holder, epoch, summary FROM run {indexed} AND number < ?1 AND
+         (?3 IS NULL OR instr(lower(id), ?3) OR instr(lower(summary ->> 'objective'), ?3))
          ORDER BY number DESC"
     ))?;
     let search = query.search.as_deref().map(str::to_ascii_lowercase);
-    let values = (before, query.due_by.map(integer), query.status.map(status_column), search);
+    let values = (before, query.status.map(status_column), search);
     select
         .query_and_then(values, |row| as_driven(decode(row, 2)?, claims, row::claim(row)?))?
         .filter(|run| run.as_ref().map_or(true, |run| query.matches(run)))
@@ -101,7 +98,7 @@ pub fn list(connection: &Connection, claims: &Claims, query: &RunQuery) -> Resul
         .collect()
 }
 
-fn list_by_keys(
+fn list_by_indexes(
     connection: &Connection,
     claims: &Claims,
     query: &RunQuery,
@@ -109,7 +106,9 @@ fn list_by_keys(
     mut before: i64,
 ) -> Result<Vec<RunSummary>> {
     let status = query.status.map(status_column).map(RunsWith::Status);
-    let lists: Vec<_> = keys.into_iter().map(RunsWith::Key).chain(status).collect();
+    let due = query.due_by.map(|time| RunsWith::due_by(connection, time)).transpose()?;
+    let keys = keys.into_iter().map(RunsWith::Key);
+    let lists: Vec<_> = due.into_iter().chain(keys).chain(status).collect();
     let mut select =
         connection.prepare_cached("SELECT holder, epoch, summary FROM run WHERE number = ?")?;
     let mut runs = Vec::new();
@@ -149,7 +148,7 @@ pub fn open_pauses(
     let number = run.map(|run| RunRow::get(connection, run)).transpose()?.map(|row| row.number);
     let (index, of_run) = match number {
         Some(_) => ("open_pause_by_run", "pause.run = ?"),
-        None => ("open_pause", "? IS NULL"),
+        None => ("open_pause", "? IS NULL AND is_asking"),
     };
     let mut select = connection.prepare_cached(&format!(
         "SELECT json, run.id FROM pause INDEXED BY {index}

@@ -17,6 +17,8 @@ CREATE TABLE run (
 );
 CREATE INDEX run_by_status ON run (status);
 CREATE INDEX run_by_due_at ON run (due_at) WHERE due_at IS NOT NULL;
+-- 10 is `DUE_BLOCK_BITS`.
+CREATE INDEX run_by_block ON run (number >> 10, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX run_by_follows ON run (follows, id) WHERE follows IS NOT NULL;
 
 -- The runs of each thread and label.
@@ -42,9 +44,10 @@ CREATE TABLE pause (
     record    INTEGER NOT NULL,
     closed    INTEGER NOT NULL DEFAULT 0,
     run_ended INTEGER NOT NULL,
+    is_asking INTEGER NOT NULL, -- Whether it needs a person.
     UNIQUE (run, id)
 );
-CREATE INDEX open_pause ON pause (raised) WHERE NOT closed AND NOT run_ended;
+CREATE INDEX open_pause ON pause (raised) WHERE is_asking AND NOT closed AND NOT run_ended;
 CREATE INDEX open_pause_by_run ON pause (run, raised) WHERE NOT closed AND NOT run_ended;
 
 -- The runs that are deleted, until their rows in the tables above are erased.

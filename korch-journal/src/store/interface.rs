@@ -59,6 +59,7 @@ pub trait Store: Send + Sync + 'static {
 
     /// The summaries that match, newest first. With a thread or labels, the cost must grow only
     /// with the runs that meet the rarest of those and the status: see [`IndexKey`](super::IndexKey).
+    /// With `due_by` it must grow only with the runs that are due: see [`DueCursor`](super::DueCursor).
     async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error>;
 
     /// One pause of a run, decided or not.
@@ -68,7 +69,8 @@ pub trait Store: Send + Sync + 'static {
     async fn pause(&self, run: &str, pause: &str) -> Result<Pause, Error>;
 
     /// Up to `limit` open pauses, of one run or of all, oldest first, each with its run's id. A run
-    /// that has ended for good has none.
+    /// that has ended for good has none. Of all runs, only pauses that
+    /// [need a person](Pause::needs_person) are listed, and the others must cost nothing.
     async fn open_pauses(
         &self,
         run: Option<&str>,

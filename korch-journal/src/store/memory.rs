@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use korch_core::{Error, PauseId, RunId, async_trait};
 use parking_lot::Mutex;
 
+use super::due::{DUE_BLOCK_BITS, DueCursor, DueIndex};
 use super::index_key::{IndexKey, highest_in_all};
 use super::interface::{Delivered, Store};
 use super::lease::{Appended, Lease};
@@ -28,8 +29,9 @@ pub struct MemoryStore {
 
 #[derive(Debug, Default)]
 struct Tables {
-    /// Orders runs, pauses and epochs alike.
+    /// Orders pauses and epochs alike.
     clock: i64,
+    runs_made: i64,
     ids: HashMap<RunId, i64>,
     runs: BTreeMap<i64, StoredRun>,
     index: BTreeSet<(Term, i64)>,
@@ -40,6 +42,10 @@ struct Tables {
 enum Term {
     Key(IndexKey),
     Status(&'static str),
+    Due(u64),
+    /// The run's block, and when it is due.
+    DueIn(i64, u64),
+    NeedsPerson,
 }
 
 impl Term {
@@ -60,6 +66,8 @@ struct StoredRun {
     inbox: Vec<usize>,
     /// Each pause, and when it was raised unless it has been closed.
     pauses: HashMap<PauseId, (Arc<Pause>, Option<i64>)>,
+    /// How many of the open ones need a person.
+    for_people: usize,
     followers: BTreeSet<RunId>,
     epoch: Option<i64>,
 }
@@ -96,8 +104,10 @@ impl Tables {
     fn write(&mut self, run: &str, records: Vec<Record>) -> Result<Appended, Error> {
         let time = self.tick(records.len());
         let changes_summary = records.iter().any(|record| IndexChange::of(record).summary);
-        let appended = self.run(run)?.write(records, time);
-        if changes_summary {
+        let stored = self.run(run)?;
+        let for_people = stored.for_people;
+        let appended = stored.write(records, time);
+        if changes_summary || stored.for_people != for_people {
             self.reindex(run)?;
         }
         Ok(appended)
@@ -106,7 +116,7 @@ impl Tables {
     fn reindex(&mut self, run: &str) -> Result<(), Error> {
         let stored = self.run(run)?;
         let number = stored.number;
-        let terms = Term::all(IndexKey::of_run(&stored.summary), Some(stored.summary.status));
+        let terms = stored.terms_now();
         for term in std::mem::replace(&mut stored.terms, terms.clone()) {
             self.index.remove(&(term, number));
         }
@@ -114,20 +124,56 @@ impl Tables {
         Ok(())
     }
 
-    /// The newest run before this number that has all the terms.
-    fn newest(&self, terms: &[Term], before: i64) -> Option<&StoredRun> {
+    /// The newest run before this number that has all the terms. `due` serves a [`Term::Due`].
+    fn newest(
+        &self,
+        terms: &[Term],
+        mut due: Option<&mut DueCursor>,
+        before: i64,
+    ) -> Option<&StoredRun> {
         if terms.is_empty() {
             return self.runs.range(..before).next_back().map(|(_, stored)| stored);
         }
-        let Ok(number) = highest_in_all(terms, before, |&term, before| {
-            let entry = self.index.range((term, 0)..(term, before)).next_back();
-            Ok::<_, Infallible>(entry.map(|(_, number)| *number))
+        let Ok(number) = highest_in_all(terms, before, |&term, before| match (term, &mut due) {
+            (Term::Due(_), Some(due)) => due.seek(self, before),
+            _ => Ok(self.index.range((term, 0)..(term, before)).next_back().map(|entry| entry.1)),
         });
         self.runs.get(&number?)
+    }
+
+    fn under(&self, first: Term, last: Term) -> impl Iterator<Item = i64> {
+        self.index.range((first, 0)..=(last, i64::MAX)).map(|(_, number)| *number)
+    }
+}
+
+impl DueIndex for Tables {
+    type Error = Infallible;
+
+    fn due(&self, time: u64, limit: usize) -> Result<Vec<i64>, Infallible> {
+        Ok(self.under(Term::Due(0), Term::Due(time)).take(limit).collect())
+    }
+
+    fn block_before(&self, block: i64) -> Result<Option<i64>, Infallible> {
+        let mut earlier = self.index.range((Term::DueIn(0, 0), 0)..(Term::DueIn(block, 0), 0));
+        Ok(earlier.next_back().map(|(_, number)| number >> DUE_BLOCK_BITS))
+    }
+
+    fn due_in(&self, block: i64, time: u64) -> Result<Vec<i64>, Infallible> {
+        Ok(self.under(Term::DueIn(block, 0), Term::DueIn(block, time)).collect())
     }
 }
 
 impl StoredRun {
+    fn terms_now(&self) -> Vec<Term> {
+        let RunSummary { status, due_at, .. } = self.summary;
+        let mut terms = Term::all(IndexKey::of_run(&self.summary), Some(status));
+        if let Some(time) = due_at {
+            terms.extend([Term::Due(time), Term::DueIn(self.number >> DUE_BLOCK_BITS, time)]);
+        }
+        terms.extend((self.for_people > 0 && !status.is_final()).then_some(Term::NeedsPerson));
+        terms
+    }
+
     fn summary(&self) -> RunSummary {
         self.summary.clone().driven(self.epoch.is_some())
     }
@@ -137,11 +183,13 @@ impl StoredRun {
         for (record, time) in records.into_iter().zip(time..) {
             self.summary.apply(&record);
             let change = IndexChange::of(&record);
+            let ended = change.closes.or(change.opens.map(|pause| &pause.id));
+            if let Some((pause, raised)) = ended.and_then(|id| self.pauses.get_mut(id)) {
+                self.for_people -= usize::from(raised.take().is_some() && pause.needs_person());
+            }
             if let Some(pause) = change.opens {
                 self.pauses.insert(pause.id.clone(), (pause.clone(), Some(time)));
-            }
-            if let Some((_, raised)) = change.closes.and_then(|id| self.pauses.get_mut(id)) {
-                *raised = None;
+                self.for_people += usize::from(pause.needs_person());
             }
             self.records.push(record);
         }
@@ -156,20 +204,23 @@ impl Store for MemoryStore {
         if tables.ids.contains_key(run) {
             return Err(Refusal::Exists.of(run));
         }
-        let time = tables.tick(records.len() + 1);
+        let time = tables.tick(records.len());
+        tables.runs_made += 1;
+        let number = tables.runs_made;
         let mut stored = StoredRun {
-            number: time,
+            number,
             terms: Vec::new(),
             summary: RunSummary::new(run),
             records: Vec::new(),
             inbox: Vec::new(),
             pauses: HashMap::default(),
+            for_people: 0,
             followers: BTreeSet::new(),
             epoch: None,
         };
         stored.write(records, time);
         if let Some(thread) = &stored.summary.thread {
-            let latest = tables.newest(&[Term::Key(IndexKey::thread(thread))], i64::MAX);
+            let latest = tables.newest(&[Term::Key(IndexKey::thread(thread))], None, i64::MAX);
             if latest.map(|latest| &latest.summary.run_id) != stored.summary.after.as_ref() {
                 return Err(Refusal::Overtaken.of(run));
             }
@@ -177,8 +228,8 @@ impl Store for MemoryStore {
         if let Some(earlier) = &stored.summary.after {
             tables.run(earlier)?.followers.insert(run.into());
         }
-        tables.ids.insert(run.into(), time);
-        tables.runs.insert(time, stored);
+        tables.ids.insert(run.into(), number);
+        tables.runs.insert(number, stored);
         tables.reindex(run)?;
         self.lease(&mut tables, run)
     }
@@ -224,9 +275,12 @@ impl Store for MemoryStore {
             Some(run) => *tables.ids.get(run).ok_or_else(|| Refusal::NotFound.of(run))?,
             None => i64::MAX,
         };
-        let terms = Term::all(IndexKey::of_query(query), query.status);
-        let next = |stored: &&StoredRun| tables.newest(&terms, stored.number);
-        let newest_first = successors(tables.newest(&terms, before), next).map(StoredRun::summary);
+        let mut terms = Term::all(IndexKey::of_query(query), query.status);
+        terms.extend(query.due_by.map(Term::Due));
+        let Ok(mut due) = query.due_by.map(|time| DueCursor::new(&*tables, time)).transpose();
+        let first = tables.newest(&terms, due.as_mut(), before);
+        let next = |stored: &&StoredRun| tables.newest(&terms, due.as_mut(), stored.number);
+        let newest_first = successors(first, next).map(StoredRun::summary);
         Ok(newest_first.filter(|run| query.matches(run)).take(query.limit).collect())
     }
 
@@ -243,11 +297,16 @@ impl Store for MemoryStore {
         let mut tables = self.tables.lock();
         let runs: Vec<&StoredRun> = match run {
             Some(run) => vec![tables.run(run)?],
-            None => tables.runs.values().collect(),
+            None => {
+                let numbers = tables.under(Term::NeedsPerson, Term::NeedsPerson);
+                numbers.filter_map(|number| tables.runs.get(&number)).collect()
+            }
         };
         let mut open = BTreeMap::new();
         for stored in runs.into_iter().filter(|stored| !stored.summary.status.is_final()) {
-            for (pause, raised) in stored.pauses.values() {
+            for (pause, raised) in
+                stored.pauses.values().filter(|(it, _)| run.is_some() || it.needs_person())
+            {
                 open.extend(raised.map(|time| (time, (&stored.summary.run_id, pause))));
             }
         }

@@ -4,6 +4,7 @@
 mod chain;
 mod deletion;
 mod deliveries;
+mod due;
 mod history_cache;
 mod index_key;
 mod interface;
@@ -20,6 +21,7 @@ mod watch;
 
 pub(crate) use chain::end_of_cancellation;
 pub(crate) use deliveries::{decision_record, signal_record};
+pub use due::{DUE_BLOCK_BITS, DueCursor, DueIndex};
 pub use index_key::{IndexKey, highest_in_all};
 pub use interface::{Delivered, Store};
 pub use lease::{Appended, Lease};

@@ -6,7 +6,7 @@ create or replace function korch_is_alive(holder bigint) returns boolean languag
 create function korch_write(
     run_name text, lease_part text, lease_epoch bigint, write bigint,
     topics text[], bodies text[], are_delivered boolean[], are_skippable boolean[], cost numeric[],
-    pause_ids text[], pause_bodies text[], closed_ids text[],
+    pause_ids text[], pause_bodies text[], need_people boolean[], closed_ids text[],
     out result text, out first_position bigint, out delivered bigint
 ) language plpgsql as $$
 declare
@@ -45,12 +45,14 @@ begin
         where id = r.id;
 
     if cardinality(pause_ids) > 0 then
-        insert into korch_pauses (run, id, open, body)
-            select r.id, p.id, not r.is_final, p.body from (
-                select distinct on (id) * from unnest(pause_ids, pause_bodies) with ordinality as p (id, body, nth)
+        insert into korch_pauses (run, id, open, body, needs_person)
+            select r.id, p.id, not r.is_final, p.body, p.needs_person from (
+                select distinct on (id) * from unnest(pause_ids, pause_bodies, need_people)
+                    with ordinality as p (id, body, needs_person, nth)
                 order by id, nth desc
             ) as p order by nth
-            on conflict (run, id) do update set raised = excluded.raised, closed = false, open = excluded.open, body = excluded.body;
+            on conflict (run, id) do update set raised = excluded.raised, closed = false, open = excluded.open,
+                body = excluded.body, needs_person = excluded.needs_person;
     end if;
     if cardinality(closed_ids) > 0 then
         update korch_pauses set closed = true, open = false where run = r.id and id = any (closed_ids);
@@ -75,7 +77,7 @@ begin
 end
 $$;
 
--- A session keeps its plans, so those of the next two must not depend on how small a table once was.
+-- A session keeps its plans, so those of the next three must not depend on how small a table once was.
 create function korch_change_keys(run_id bigint, removed bytea[], added bytea[]) returns void
 language plpgsql set enable_seqscan = off as $$
 declare
@@ -117,5 +119,31 @@ begin
         before = candidate + 1;
     end loop;
     return candidate;
+end
+$$;
+
+-- The next of the runs that are due by a time, newest first, or null. Few are sorted at once. Many
+-- are read in blocks of 1,024 ids, so that each page of a listing does not read them all.
+create function korch_due(due_by bigint, before bigint) returns bigint[]
+language plpgsql stable set enable_seqscan = off set enable_sort = off set jit = off as $$
+declare
+    due bigint[] = array(select id from korch_runs where due_at <= due_by order by due_at limit 1025);
+    block bigint = (before >> 10) + 1;
+begin
+    if cardinality(due) > 1024 then
+        due = '{}';
+        while cardinality(due) < 1024 loop
+            select id >> 10 into block from korch_runs
+                where id >> 10 < block and due_at is not null order by id >> 10 desc limit 1;
+            exit when not found;
+            due = due || array(
+                select id from (
+                    select id from korch_runs
+                    where id >> 10 = block and -due_at >= -due_by and due_at is not null order by -due_at offset 0
+                ) as runs where id < before
+            );
+        end loop;
+    end if;
+    return (select array_agg(run order by run desc) from unnest(due) as run where run < before);
 end
 $$;

@@ -31,6 +31,8 @@ create index on korch_runs (follows) where follows is not null;
 create index korch_runs_unannounced on korch_runs (queue)
     where announced < inbox_len and status = 'running';
 create index korch_runs_due on korch_runs (due_at) where due_at is not null;
+-- The time is negated, so that a query within a block cannot be planned on the index above.
+create index korch_runs_due_by_block on korch_runs ((id >> 10), (-due_at)) where due_at is not null;
 
 create table korch_records (
     run bigint not null references korch_runs on delete cascade,
@@ -52,9 +54,10 @@ create table korch_pauses (
     -- Not closed, in a run that has not ended for good.
     open boolean not null default true,
     body text not null,
+    needs_person boolean not null default true,
     primary key (run, id)
 );
-create index on korch_pauses (raised) where open;
+create index on korch_pauses (raised) where open and needs_person;
 
 -- Who may write: to a whole run (part '') or to one of its activations.
 create table korch_leases (

@@ -105,7 +105,7 @@ pub fn cancelled() -> Record {
     Record::of_run(RunEntry::Cancelled)
 }
 
-fn step(entry: StepEntry) -> Record {
+pub fn step(entry: StepEntry) -> Record {
     Record::of_step(StepKey("agent".into(), 2), entry)
 }
 

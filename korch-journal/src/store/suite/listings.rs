@@ -123,9 +123,8 @@ pub async fn a_decision_makes_its_run_due(one: &dyn Store, other: &dyn Store) ->
     for (run, pause, at) in [("early", "p", 1000), ("late", "p", 2000), ("early", "q", 3000)] {
         other.deliver(run, Record { at, ..decided(pause) }).await?;
     }
-    assert_eq!(one.summary("early").await?.due_at, Some(1000));
-    assert_eq!(one.list(&due_by(999)).await?, []);
-    assert_eq!(listed(one, due_by(1000)).await?, ["early"]);
+    // It is due at once, whatever the decider's clock says.
+    assert_eq!(one.summary("early").await?.due_at, Some(0));
     assert_eq!(listed(one, due_by(u64::MAX)).await?, ["early", "late"]);
     assert_eq!(listed(one, due_by(2000).limit(1)).await?, ["early"]);
     assert_eq!(listed(one, due_by(2000).before("early")).await?, ["late"]);

@@ -21,6 +21,7 @@ mod listings;
 mod pauses;
 mod records;
 mod threads;
+mod waits;
 
 use super::interface::Store;
 
@@ -62,6 +63,11 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         listings::a_fork_starts_with_no_usage,
         listings::filter_and_page,
         listings::a_decision_makes_its_run_due,
+        waits::only_their_own_run_lists_them,
+        waits::a_time_a_signal_and_a_decision_race,
+        waits::a_run_is_due_at_its_time_or_signal,
+        waits::signals_past_the_limit_are_refused,
+        waits::many_due_runs_come_in_pages,
         labels::are_found_as_they_stand_now,
         labels::combine_with_every_other_condition,
         threads::only_the_latest_run_is_followed,
