@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use korch_core::{Error, async_trait};
 use korch_journal::store::{Handover, Lease, Refusal, SharedStore, Topic};
-use korch_journal::{Path, Record};
+use korch_journal::{Path, Record, RunEntry, Status};
 
 use crate::batch::{Batch, result_of};
 use crate::claims::Claims;
@@ -36,6 +36,19 @@ impl Shared {
         run.vacate().await?;
         run.give(handover, None).await?;
         transaction.commit().await
+    }
+
+    async fn try_reopen(&self, run: &str, ticket: &str) -> Result<bool, Fault> {
+        let mut transaction = self.database().begin().await?;
+        let mut run = LockedRun::lock(&mut transaction, run).await?;
+        let is_current = run.ticket.as_deref() == Some(ticket);
+        if is_current && run.summary.status == Status::Paused {
+            let mut batch = Batch::default();
+            batch.push(&Record::of_run(RunEntry::Opened(None)), false)?;
+            run.write(&batch).await?;
+        }
+        transaction.commit().await?;
+        Ok(is_current)
     }
 
     async fn try_rest(
@@ -97,6 +110,11 @@ impl SharedStore for Shared {
         let sql = "update korch_runs set announced = $3 where name = $1 and ticket = $2 and announced < $3";
         let params: Params<'_> = &[&escape(run), &ticket, &bigint(inbox_read)];
         self.database().run(self.database().query(Retry::Briefly, sql, params)).await.map(drop)
+    }
+
+    async fn reopen(&self, run: &str, ticket: &str) -> Result<bool, Error> {
+        let reopen = || self.try_reopen(run, ticket);
+        self.database().run(self.database().retry(Retry::ThroughOutage, reopen)).await
     }
 
     async fn claim_part(

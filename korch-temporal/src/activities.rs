@@ -10,7 +10,8 @@ use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
-use crate::dispatch::{Host, Job, News, TaskReport, Ticket};
+use crate::client::Temporal;
+use crate::dispatch::{Host, Job, News, NewsRequest, TaskReport, Ticket};
 
 /// How often the workers' store may lack a run before the workflow gives it up.
 const TRIES_TO_FIND: u32 = 3;
@@ -24,14 +25,9 @@ pub(crate) struct Assignment {
     pub task: Task,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct NewsRequest {
-    pub ticket: Ticket,
-    pub skip: usize,
-}
-
 pub(crate) struct Activities {
     pub host: Arc<Host>,
+    pub temporal: Temporal,
     pub grace: Duration,
 }
 
@@ -53,7 +49,7 @@ impl Activities {
         ctx: ActivityContext,
         request: NewsRequest,
     ) -> Result<News, ActivityError> {
-        self.attend(&ctx, self.host.news(&request.ticket, request.skip)).await
+        self.attend(&ctx, self.host.news(&request)).await
     }
 
     #[activity(name = "korch.conclude")]
@@ -62,7 +58,7 @@ impl Activities {
         ctx: ActivityContext,
         job: Job,
     ) -> Result<bool, ActivityError> {
-        self.attend(&ctx, self.host.conclude(&job)).await
+        self.attend(&ctx, self.host.conclude(&job, &self.temporal)).await
     }
 }
 

@@ -98,7 +98,11 @@ impl Worker {
             .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1));
         let build = concat!("korch-", env!("CARGO_PKG_VERSION"));
         let options = WorkerOptions::new(temporal.queue())
-            .register_activities(Activities { host: host.clone(), grace })
+            .register_activities(Activities {
+                host: host.clone(),
+                temporal: temporal.clone(),
+                grace,
+            })
             .register_workflow_with_factory(move || RunWorkflow::new(heartbeat_timeout))
             .map_err(|why| failed(refused, &why))?
             .deployment_options(WorkerDeploymentOptions::from_build_id(build.into()))

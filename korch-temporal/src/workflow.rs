@@ -1,9 +1,10 @@
-//! The workflow: it turns a job's tasks into activities, and has no rule of its own. It lasts until
-//! the run comes to rest, so a paused run has none.
+//! The workflow: it turns a job's tasks into activities and its times into timers, and has no rule
+//! of its own. It lasts until the run comes to rest. A paused run has one only if it has a timer.
 
+use std::collections::BTreeMap;
 use std::future::{pending, poll_fn};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
@@ -14,10 +15,10 @@ use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::workflows::select;
 use temporalio_sdk::{
     ActivityCancellationType, ActivityExecutionError, ActivityOptions, SyncWorkflowContext,
-    WorkflowCancellationToken, WorkflowContext, WorkflowResult,
+    TimerResult, WorkflowCancellationToken, WorkflowContext, WorkflowResult,
 };
 
-use crate::activities::{Activities, Assignment, NewsRequest};
+use crate::activities::{Activities, Assignment};
 use crate::dispatch::{Job, News, TaskReport};
 use crate::error::explain;
 
@@ -33,7 +34,7 @@ pub(crate) struct Start {
 #[workflow]
 pub(crate) struct RunWorkflow {
     heartbeat_timeout: Duration,
-    /// The store has decisions that the job may not have taken.
+    /// The store has decisions or signals that the job may not have taken.
     has_news: bool,
 }
 
@@ -48,7 +49,8 @@ impl RunWorkflow {
     #[run(name = "korch")]
     pub(crate) async fn run(ctx: &mut WorkflowContext<Self>, start: Start) -> WorkflowResult<()> {
         ctx.state_mut(|workflow| workflow.has_news |= start.has_news);
-        Driver { ctx, job: start.job, out: Vec::new(), is_reading_news: false }.drive().await
+        let (out, timers) = Default::default();
+        Driver { ctx, job: start.job, out, timers, is_reading_news: false }.drive().await
     }
 
     #[signal]
@@ -60,7 +62,9 @@ impl RunWorkflow {
 enum Finished {
     Task(Task, TaskReport),
     News(News),
-    /// Temporal will not try the activity again.
+    /// The timer for this time.
+    Timer(u64),
+    /// Temporal will not try the activity again, or has cancelled the timer.
     Lost(String),
 }
 
@@ -74,6 +78,8 @@ struct Driver<'a> {
     ctx: &'a WorkflowContext<RunWorkflow>,
     job: Job,
     out: Vec<LocalBoxFuture<'a, Finished>>,
+    /// By their times. One that an earlier one has overtaken is kept, since it may serve later.
+    timers: BTreeMap<u64, LocalBoxFuture<'a, Finished>>,
     is_reading_news: bool,
 }
 
@@ -84,9 +90,10 @@ impl Driver<'_> {
             // A long history goes on in a new workflow, which cannot take over activities.
             let is_full = ctx.continue_as_new_suggested();
             if !is_full {
+                self.keep_time();
                 self.start_activities();
             }
-            if !self.out.is_empty() {
+            if !self.out.is_empty() || (!is_full && self.job.is_waiting()) {
                 self.take_next(!is_full && !self.is_reading_news).await;
             } else if is_full {
                 let start = Start { job: self.job, has_news: true };
@@ -108,12 +115,29 @@ impl Driver<'_> {
             .build()
     }
 
+    fn keep_time(&mut self) {
+        let since_1970 = self.ctx.workflow_time().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let now = since_1970.unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX);
+        if self.job.advance(now) && !self.is_reading_news {
+            self.ctx.state_mut(|workflow| workflow.has_news = true);
+        }
+        let is_first = |time: &u64| self.timers.keys().next().is_none_or(|first| time < first);
+        if let Some(time) = self.job.next_timer().filter(is_first) {
+            let timer = self.ctx.timer(Duration::from_millis(time - now));
+            let finished = timer.map(move |end| match end {
+                TimerResult::Fired => Finished::Timer(time),
+                TimerResult::Cancelled => Finished::Lost("its workflow was cancelled".into()),
+            });
+            self.timers.insert(time, finished.boxed_local());
+        }
+    }
+
     fn start_activities(&mut self) {
         let ticket = self.job.ticket().clone();
         if !self.is_reading_news && self.ctx.state(|workflow| workflow.has_news) {
             self.ctx.state_mut(|workflow| workflow.has_news = false);
             self.is_reading_news = true;
-            let request = NewsRequest { ticket: ticket.clone(), skip: self.job.inbox_read() };
+            let request = self.job.news_request();
             let news = self.ctx.execute_activity(Activities::news, request, self.options());
             self.out.push(
                 news.map(|news| news.map_or_else(Finished::lost, Finished::News)).boxed_local(),
@@ -130,9 +154,9 @@ impl Driver<'_> {
         }
     }
 
-    /// Waits for an activity and tells the job of it, or returns early at news if it `listens`.
+    /// Waits for an activity or a timer and tells the job of it, or returns early at news if it `listens`.
     async fn take_next(&mut self, listens: bool) {
-        let (ctx, out) = (self.ctx, &mut self.out);
+        let (ctx, out, timers) = (self.ctx, &mut self.out, &mut self.timers);
         let news = async {
             if !listens || ctx.wait_condition(|workflow| workflow.has_news).await.is_err() {
                 pending::<()>().await;
@@ -140,8 +164,8 @@ impl Driver<'_> {
         };
         // Polled in a fixed order, so that a replay of the history takes them in the same one.
         let first = poll_fn(|context| {
-            let mut polled =
-                out.iter_mut().map(|activity| activity.poll_unpin(context)).enumerate();
+            let awaited = out.iter_mut().chain(timers.values_mut().take(1));
+            let mut polled = awaited.map(|it| it.poll_unpin(context)).enumerate();
             let ready = polled.find_map(|(index, poll)| poll.is_ready().then_some((index, poll)));
             ready.map_or(Poll::Pending, |(index, poll)| poll.map(|finished| (index, finished)))
         });
@@ -149,8 +173,13 @@ impl Driver<'_> {
             first = first.fuse() => first,
             () = news.fuse() => return,
         };
-        drop(self.out.remove(index));
+        if index < self.out.len() {
+            drop(self.out.remove(index));
+        } else {
+            self.timers.pop_first();
+        }
         match finished {
+            Finished::Timer(time) => _ = self.job.advance(time),
             Finished::Task(task, report) => self.job.take(task, report),
             Finished::News(news) => {
                 self.is_reading_news = false;

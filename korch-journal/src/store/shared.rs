@@ -10,7 +10,7 @@ use crate::record::{AgentEntry, Entry, Record, RunEntry, StepEntry};
 /// What a store adds so that the workers of an engine, such as Temporal, can share a run.
 ///
 /// An engine has a run under a *ticket*. While it does, the run counts as driven and cannot be
-/// claimed unless it is paused, and a decision on the paused run makes it running again. A claim
+/// claimed unless it is paused, and a decision or a signal makes it running again. A claim
 /// and [`rest`](Self::rest) void the ticket and every lease given under it. A cancellation voids the
 /// ticket alone, so that a side effect in flight can still record its end.
 #[async_trait]
@@ -30,6 +30,10 @@ pub trait SharedStore: Send + Sync {
 
     /// Notes that the engine has heard of a job and of so many of the records in its run's inbox.
     async fn announced(&self, run: &str, ticket: &str, inbox_read: usize) -> Result<(), Error>;
+
+    /// Makes a paused run running again, because a timer of its engine has fired. It does nothing
+    /// to one that is running. False if the ticket is void.
+    async fn reopen(&self, run: &str, ticket: &str) -> Result<bool, Error>;
 
     /// Claims one top-level activation, and overtakes any claim of it with a lower epoch. Returns
     /// the lease and the length of the run's inbox, or `None` if the ticket is void.

@@ -20,6 +20,7 @@ mod team;
 pub use active::{ActiveRun, Executor};
 pub(crate) use local::drive;
 pub use progress::{Progress, TaskEnd, TaskKey};
+pub use rest::LIVE_WAIT;
 pub use team::Team;
 pub(crate) use team::{Member, RunSettings};
 

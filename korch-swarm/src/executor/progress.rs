@@ -57,6 +57,11 @@ impl Progress {
         !self.parked.is_empty()
     }
 
+    /// Whether a task has failed in a way that ends the run although others are parked.
+    pub fn has_grave_failure(&self) -> bool {
+        self.failure().is_some_and(|(_, is_grave)| is_grave)
+    }
+
     /// Takes in how a task was left.
     pub fn take(&mut self, graph: &Graph, task: Task, end: &TaskEnd) {
         let (agent, part) = (task.agent, task.part);

@@ -11,7 +11,7 @@ use super::stage::Halt;
 use crate::steps::{RunContext, time_after};
 
 /// A wait that ends within this time keeps its run live.
-const LIVE_WAIT: Duration = Duration::from_secs(60);
+pub const LIVE_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) async fn until_rest(run: &ActiveRun) -> Stop {
     let stage = run.stage();

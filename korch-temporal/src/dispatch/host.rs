@@ -5,17 +5,18 @@ use std::time::Duration;
 use futures::StreamExt;
 use korch_core::{Error, ErrorCode, RunValues};
 use korch_journal::state::AgentPhase;
-use korch_journal::store::{Delivered, IndexChange, Topic};
-use korch_journal::{Digest, Path, Record, Recording, RunEntry, Status, Stop};
+use korch_journal::store::{IndexChange, Topic};
+use korch_journal::{Digest, Entry, Path, Record, Recording, RunEntry, Status, Stop, timer_now};
 use korch_swarm::Swarm;
 use korch_swarm::executor::{ActiveRun, Part, Task, TaskEnd, Team};
 
 use super::cache::Cache;
 use super::engine::Engine;
-use super::job::{Job, News, TaskReport, Ticket, Verdict};
+use super::job::{Job, News, NewsRequest, TaskReport, Ticket, Verdict};
 use super::store::SharedRuns;
+use super::waits::Wait;
 
-/// How often a worker looks for decisions that its engine has not been told of.
+/// How often a worker looks for news that its engine has not been told of.
 const RELAY_INTERVAL: Duration = Duration::from_millis(250);
 /// How many characters of an error travel through the engine. The journal has all of them.
 const MAX_ERROR_CHARS: usize = 10_000;
@@ -62,7 +63,7 @@ impl Host {
         self.team.check_values(&self.values)
     }
 
-    /// Works on a task until it has ended or can only wait for people. Each try has a higher epoch
+    /// Works on a task until it has ended or can only wait. Each try has a higher epoch
     /// than the one before, which it fences off. Once `stop` is ready no further step begins.
     pub async fn run_task(
         &self,
@@ -94,6 +95,8 @@ impl Host {
         }
         // The store wakes the run's watch only from now on.
         run.journal().catch_up().await?;
+        // A pause that no step waits on just now ends too, or the task would stay due.
+        run.journal().ring_alarms().await?;
 
         let stopping = async {
             stop.await;
@@ -110,40 +113,77 @@ impl Host {
             Some(TaskEnd::Waiting(_)) if run.is_stopping() => {
                 Err(Error::new(ErrorCode::EngineFailed, "the worker was told to stop"))
             }
+            Some(TaskEnd::Waiting(pauses)) => Ok(TaskReport(match Wait::of(&run) {
+                wait if wait == Wait::default() => Verdict::Ended(TaskEnd::Waiting(pauses)),
+                wait => Verdict::Waiting { wait, now: timer_now() },
+            })),
             Some(TaskEnd::Failed(error)) => Ok(failed(&error)),
             Some(end) => Ok(TaskReport(Verdict::Ended(end))),
         }
     }
 
-    /// The decisions on a run, without the first so many records of its [inbox](Job::inbox_read).
-    pub async fn news(&self, ticket: &Ticket, skip: usize) -> Result<News, Error> {
-        let inbox = SharedRuns::of(&self.team)?.0.store().inbox(&ticket.run, skip).await?;
-        let task = |Delivered { record, .. }: &Delivered| self.team.task_of(record.path()?);
-        let decided =
-            self.refusal(ticket).map_or_else(|| Ok(inbox.iter().filter_map(task).collect()), Err);
-        Ok(News { decided, inbox_read: skip.saturating_add(inbox.len()) })
+    /// The decisions and signals that a job has not had. If that has slept, its run is running again.
+    pub async fn news(&self, request: &NewsRequest) -> Result<News, Error> {
+        let NewsRequest { ticket, skip, reopens } = request;
+        let runs = SharedRuns::of(&self.team)?;
+        let is_void =
+            *reopens && !runs.shared()?.reopen(&ticket.run, &ticket.id.to_string()).await?;
+        let inbox = runs.0.store().inbox(&ticket.run, *skip).await?;
+        // The rest of the inbox is what tasks have ended themselves.
+        let news = || inbox.iter().map(|it| &it.record).filter(|it| IndexChange::of(it).is_news);
+        let tasks = news().filter_map(|record| self.team.task_of(record.path()?));
+        let signals = news().filter_map(|record| match &record.entry {
+            Entry::Run(RunEntry::Signal(signal)) => Some(Digest::of(&signal.name)),
+            _ => None,
+        });
+        Ok(News {
+            decided: self.refusal(ticket).map_or_else(|| Ok(tasks.collect()), Err),
+            inbox_read: skip.saturating_add(inbox.len()),
+            signalled: signals.collect(),
+            is_void,
+        })
     }
 
-    /// Records how a run stands once its job has no task to give and none is out. Returns false if
-    /// it would be paused, but has decisions that the job has yet to take.
-    pub async fn conclude(&self, job: &Job) -> Result<bool, Error> {
+    /// Records how a run stands once its job has no task to give, none is out, and it is not
+    /// [waiting](Job::is_waiting). If it rests with a timer, the engine gets a job that sleeps.
+    /// Returns false if it would be paused, but has news that the job has yet to take.
+    pub async fn conclude(&self, job: &Job, engine: &dyn Engine) -> Result<bool, Error> {
         let runs = SharedRuns::of(&self.team)?;
-        let stop = match job.given_up.clone().or_else(|| self.refusal(&job.ticket)) {
+        let (store, Ticket { run, id, .. }) = (runs.shared()?, &job.ticket);
+        let mut stop = match job.given_up.clone().or_else(|| self.refusal(&job.ticket)) {
             Some(error) => Stop::failed(error),
             None => self.stop_of(&runs, job).await?,
         };
-        let mut next = job.clone();
-        next.ticket.id = Digest::random();
-        let next = (stop.status == Status::Paused).then(|| next.handover()).transpose()?;
+        let mut next = None;
+        if stop.status == Status::Paused {
+            stop.until = job.waits.next().map(|(time, _)| time);
+            // The store refuses the rest if the job has not taken all of them.
+            stop.news_seen = Some(runs.0.summary(run).await?.news);
+            let mut job = job.clone();
+            job.ticket.id = Digest::random();
+            job.is_asleep = stop.until.is_some();
+            next = Some(job.handover()?);
+        }
+        let has_timer = stop.until.is_some();
         let stopped = Record::of_run(RunEntry::Stopped(stop.into()));
-        let Ticket { run, id, .. } = &job.ticket;
-        runs.shared()?
+        if !store
             .rest(run, &id.to_string(), stopped, next.as_ref().zip(Some(job.inbox_read)))
-            .await
+            .await?
+        {
+            return Ok(false);
+        }
+        // It is read back, since an earlier try may have stored it under another ticket.
+        if has_timer && let Some(stored) = store.job(run).await? {
+            let stored = Job::read(&stored)?;
+            if stored.is_asleep {
+                engine.wake(&stored, false).await?;
+            }
+        }
+        Ok(true)
     }
 
-    /// Tells the engine of decisions, which know only the store, and of runs whose submitter ended
-    /// before it could. It never returns: every worker runs it beside its tasks.
+    /// Tells the engine of decisions and signals, which know only the store, and of runs whose
+    /// submitter ended before it could. Every worker runs it for ever, beside its tasks.
     pub async fn relay(&self, engine: &dyn Engine) -> std::convert::Infallible {
         let mut is_failing = false;
         loop {

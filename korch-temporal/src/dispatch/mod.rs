@@ -5,6 +5,9 @@
 //! schedule. The engine has a [`Host`] on some machine run each of the job's tasks, tells the job how
 //! it came out, and in the end has a host conclude the run.
 //!
+//! The engine also keeps the time: it [advances](Job::advance) the job, and sleeps until its
+//! [next timer](Job::next_timer). A run that rests with a timer has a job that only sleeps.
+//!
 //! Any call to a host may be repeated, and a job may be begun again from any earlier state: what
 //! has happened is in the journal alone.
 
@@ -14,8 +17,9 @@ mod follow;
 mod host;
 mod job;
 mod store;
+mod waits;
 
 pub use engine::Engine;
 pub use follow::Dispatch;
 pub use host::Host;
-pub use job::{Job, News, TaskReport, Ticket};
+pub use job::{Job, News, NewsRequest, TaskReport, Ticket};

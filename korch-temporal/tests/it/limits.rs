@@ -48,7 +48,7 @@ async fn temporal_is_told_10_000_characters_of_an_error() {
     let report = host.run_task(job.ticket(), task.clone(), 1, pending()).await.unwrap();
     let told = serde_json::to_string(&report).unwrap();
     job.take(task, report);
-    assert!(host.conclude(&job).await.unwrap());
+    assert!(host.conclude(&job, &connect().await.0).await.unwrap());
 
     let run = handle.await;
     let whole = run.recording().events().into_iter().find_map(|event| match event.kind {

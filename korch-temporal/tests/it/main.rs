@@ -11,3 +11,4 @@ mod runs;
 mod side_effects;
 mod support;
 mod threads;
+mod waits;

@@ -268,7 +268,7 @@ async fn temporal_retries_neither_repeat_a_failed_step_nor_overtake_a_later_try(
         attempt(1).await.unwrap();
         job.take(task.clone(), attempt(3).await.unwrap());
         assert_eq!(attempt(2).await.unwrap_err().code, ErrorCode::RunBusy);
-        assert!(host.conclude(&job).await.unwrap());
+        assert!(host.conclude(&job, &temporal).await.unwrap());
         assert!(handle.await.error().unwrap().message.contains("declined"));
         assert_eq!(calls.load(SeqCst), resumes + 1);
     }

@@ -8,7 +8,7 @@ use korch_journal::{Decision, EventKind, PauseKind, Status};
 use korch_swarm::{Swarm, WorkerAgent};
 use serde_json::json;
 
-use crate::support::{Model, Served, gated, until};
+use crate::support::{Model, Served, fan_out, gated, unique, until};
 
 /// Calls `pay` until that succeeds.
 struct Insistent;
@@ -92,4 +92,22 @@ async fn temporal_asks_before_a_fork_repeats_a_side_effect() {
     let events = fork.recording().events();
     assert!(!events.iter().any(|event| matches!(event.kind, EventKind::ToolCalled { .. })));
     assert_eq!(fork.usage(), served.runs.summary(fork.id()).await.unwrap().usage);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn temporal_asks_before_an_item_repeats_a_rewound_side_effect() {
+    let (pay, paid, _) = gated("pay", 1000);
+    let served = Served::new(fan_out(Model::default(), &["pay"]).connector(pay)).await;
+    let thread = served.swarm.thread(unique()).on(served.temporal.clone());
+    let first = thread.send("2").await.unwrap();
+    assert_eq!((first.status(), paid.load(SeqCst)), (Status::Completed, 2));
+    thread.rewind(first.id()).await.unwrap();
+
+    let again = thread.send("2").await.unwrap();
+    let asked: Vec<_> = again.pauses().iter().map(|it| (it.kind, it.earlier_result())).collect();
+    assert_eq!(asked, [(PauseKind::InDoubt, Some("done")); 2]);
+    served.runs.decide_all(again.id(), Decision::Reject("once is enough".into())).await.unwrap();
+    served.until(again.id(), Status::Completed).await;
+    assert_eq!(paid.load(SeqCst), 2);
 }

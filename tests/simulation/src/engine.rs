@@ -11,6 +11,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use korch_core::{Error, ErrorCode, async_trait};
+use korch_journal::timer_now;
 use korch_swarm::Swarm;
 use korch_swarm::executor::Task;
 use korch_temporal::dispatch::{Engine, Host, Job, News, TaskReport, Ticket};
@@ -38,7 +39,7 @@ struct Workers {
     tasks: TaskTracker,
 }
 
-/// Tells a job that its run has had decisions.
+/// Tells a job that its run has had decisions or signals.
 #[derive(Default)]
 struct Signal {
     has_news: AtomicBool,
@@ -101,23 +102,27 @@ impl Fleet {
             if out.is_empty() {
                 states.push(serde_json::to_string(&job).unwrap());
             }
-            if !is_reading_news && signal.has_news.swap(false, Relaxed) {
+            let has_slept = job.advance(timer_now());
+            if !is_reading_news && (signal.has_news.swap(false, Relaxed) || has_slept) {
                 is_reading_news = true;
-                let skip = job.inbox_read();
-                out.push(self.call(move || host.news(ticket, skip)).map(Finished::News).boxed());
+                let request = job.news_request();
+                let news = async move { self.call(|| host.news(&request)).await };
+                out.push(news.map(Finished::News).boxed());
             }
             while let Some(task) = job.next_task() {
                 let given = task.clone();
                 let report = self.call(move || self.try_task(ticket.clone(), given.clone()));
                 out.push(report.map(|report| Finished::Task(task, report)).boxed());
             }
-            if out.is_empty() {
-                if self.call(|| host.conclude(&job)).await {
+            if out.is_empty() && !job.is_waiting() {
+                if self.call(|| host.conclude(&job, self)).await {
                     return;
                 }
                 signal.has_news.store(true, Relaxed);
                 continue;
             }
+            let timer = job.next_timer();
+            let left = Duration::from_millis(timer.unwrap_or_default().saturating_sub(timer_now()));
             tokio::select! {
                 biased;
                 Some(finished) = out.next() => match finished {
@@ -128,6 +133,9 @@ impl Fleet {
                     }
                 },
                 () = signal.sent.notified() => {}
+                () = tokio::time::sleep(left), if timer.is_some() => {
+                    job.advance(timer.unwrap_or_default());
+                }
             }
         }
     }

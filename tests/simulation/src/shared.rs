@@ -157,11 +157,11 @@ impl Store for SharedMemory {
 
     async fn deliver(&self, run: &str, record: Record) -> Result<(), Error> {
         let mut shared = self.run(run)?;
-        let (topic, is_decision) = (Topic::of(&record), IndexChange::of(&record).closes.is_some());
+        let (topic, is_news) = (Topic::of(&record), IndexChange::of(&record).is_news);
         ready(self.memory.deliver(run, record))?;
         shared.topics.push(topic);
         match self.status(run) {
-            Status::Paused if is_decision && shared.engine.is_some() => {
+            Status::Paused if is_news && shared.engine.is_some() => {
                 shared.append(vec![Record::of_run(RunEntry::Opened(None))])?;
             }
             Status::Cancelled => shared.engine = None,
@@ -243,6 +243,14 @@ impl SharedStore for SharedMemory {
             shared.announced = shared.announced.max(Some(inbox_read));
         }
         Ok(())
+    }
+
+    async fn reopen(&self, run: &str, ticket: &str) -> Result<bool, Error> {
+        let mut shared = self.run(run)?;
+        if shared.has_ticket(ticket) && self.status(run) == Status::Paused {
+            shared.append(vec![Record::of_run(RunEntry::Opened(None))])?;
+        }
+        Ok(shared.has_ticket(ticket))
     }
 
     async fn claim_part(

@@ -225,6 +225,10 @@ impl<A: Access> SharedStore for Through<A> {
         self.0.ask(self.0.kept().shared().unwrap().announced(run, ticket, inbox_read)).await
     }
 
+    async fn reopen(&self, run: &str, ticket: &str) -> Result<bool, Error> {
+        self.0.ask(self.0.kept().shared().unwrap().reopen(run, ticket)).await
+    }
+
     async fn claim_part(
         &self,
         run: &str,
