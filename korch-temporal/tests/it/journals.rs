@@ -39,8 +39,8 @@ async fn temporal_gives_the_events_of_a_local_run_with_a_hook() {
     let builder = fan_out(Model::default(), &["pay"]).connector(gated("pay", 1000).0).hook(Shout);
     let local = builder.clone().store(MemoryStore::new()).build().unwrap();
     let served = Served::new(builder).await;
-    let (here, _) = events_of(local.run("1")).await;
     let (there, id) = events_of(served.run("1")).await;
+    let (here, _) = events_of(local.run("1").id(&id)).await;
     assert_eq!(there, here);
     assert_eq!(there, served.runs.recording(&id).await.unwrap().events());
 

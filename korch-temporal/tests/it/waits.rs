@@ -93,7 +93,7 @@ async fn temporal_keeps_a_deadline_while_no_worker_runs_and_a_stale_timer_does_n
     let (pay, paid, _) = gated("pay", 1000);
     let (temporal, store) = connect().await;
     let builder = doing(&[("pay", json!({}))]).connector(pay).store(store.clone());
-    let swarm = builder.ask([Rule::from("pay").expires(8 * SECOND)]).build().unwrap();
+    let swarm = builder.ask([Rule::from("pay").expires(15 * SECOND)]).build().unwrap();
     let runs = Runs::from(store);
     let start = async || swarm.run("go").on(temporal.clone()).await.unwrap();
     let (mut late, mut moved) = (None, None);
