@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner import programs
@@ -18,6 +18,8 @@ MOST_GROWTH = 25
 SQUARED = {"chat", "stored_chat"}
 # No new sample starts once a case has taken this long at one size.
 PATIENCE_S = 2
+# The modules whose cases have tables and targets of their own.
+OWN_TABLES = {"threads", "outside", "waits"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Trial:
     cpu_s: float
     peak_rss_kib: int
     note: str = ""
+    late_ms: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,11 @@ def library_trial(program: str, name: str, size: int, folder: Path) -> Trial:
     return Trial(**json.loads(subprocess.check_output(command)))
 
 
-def cases(allocator: str) -> list[Case]:
-    program = programs.korch_bench("korch-bench-wide", allocator)
+def cases(program: str) -> list[Case]:
     return [
         Case(**case, run=functools.partial(library_trial, program, case["name"]))
         for case in json.loads(subprocess.check_output([program]))
-        if case.pop("module") != "threads"
+        if case.pop("module") not in OWN_TABLES
     ]
 
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use korch::prelude::*;
-use korch::store::{RunQuery, SqliteStore};
+use korch::store::RunQuery;
 use korch::{ModelRequest, Reply};
 use korch_workload::memory_kib;
 
@@ -11,12 +11,6 @@ use super::Trial;
 use super::stage::{
     check_answer, check_calls, complete, counter, model, objective, prose, swarm, worker,
 };
-
-impl Trial {
-    fn store(&self) -> Result<SqliteStore> {
-        Ok(SqliteStore::open(self.folder.join("runs.db"))?)
-    }
-}
 
 /// An agent that answers with the number of messages that it has been sent.
 fn chatter() -> SwarmBuilder {

@@ -2,11 +2,14 @@
 //!
 //! With no argument it lists the cases. `CASE SIZE FOLDER` times one, with its files in that folder.
 
+mod comparison;
 mod graphs;
 mod journals;
+mod outside;
 mod stage;
 mod threads;
 mod tools;
+mod waits;
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -15,6 +18,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use korch::SqliteStore;
 // For its allocator.
 use korch_bench as _;
 use korch_workload::{cpu_seconds, memory_kib};
@@ -75,6 +79,13 @@ cases! {
     threads::summarised_turn, 1_000, "Turn N, with summaries";
     threads::summarised_turn_cold, 1_000, "The same, new to the process";
     threads::many_threads, 100_000, "Turn 20, among N threads";
+    outside::listed_url, 10_000, "Call N reads a URL that the first result listed";
+    outside::trusted_recipient, 10_000, "Call N sends under `Rule::trusted`";
+    waits::fill, 1_000_000, "Store N sleeping runs";
+    waits::idle, 30_000, "Supervise for N ms, with nothing due";
+    waits::due, 10_000, "N sleeping runs fall due at once";
+    waits::due_shared, 10_000, "The same, with two supervisors";
+    waits::timers, 100, "N timers end one at a time";
 }
 
 /// One case at one size, and what it measured.
@@ -90,10 +101,16 @@ struct Trial {
     /// A further figure, in words.
     note: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    comparison: Option<threads::Comparison>,
+    comparison: Option<comparison::Comparison>,
+    /// How long after its timer's end each run had completed.
+    late_ms: Vec<u64>,
 }
 
 impl Trial {
+    fn store(&self) -> Result<SqliteStore> {
+        Ok(SqliteStore::open(self.folder.join("runs.db"))?)
+    }
+
     async fn time<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let (start, cpu_start) = (Instant::now(), cpu_seconds()?);
         let done = work.await?;

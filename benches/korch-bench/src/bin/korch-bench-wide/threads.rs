@@ -10,9 +10,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use korch::prelude::*;
 use korch::{ModelRequest, Reply};
 use korch_workload::cpu_seconds;
-use serde::Serialize;
 
 use super::Trial;
+use super::comparison::{Comparison, Sample};
 use super::stage::{model, prose, swarm, worker};
 
 /// The turn that others are compared with.
@@ -20,42 +20,6 @@ const EARLY_TURN: usize = 20;
 const MESSAGE_BYTES: usize = 200;
 /// In tokens. It is full before the early turn, so that requests are as large there as later.
 const SMALL_WINDOW: u64 = 2_000;
-
-/// The turns of a case, beside early turns in a store with few threads.
-#[derive(Serialize)]
-pub struct Comparison {
-    early: Summary,
-    late: Summary,
-}
-
-#[derive(Serialize)]
-struct Summary {
-    median_s: f64,
-    mean_s: f64,
-    /// Of the whole process. No wait for the disk, or for a core, hides a difference in it.
-    mean_cpu_s: f64,
-    /// In the mean request.
-    messages: usize,
-}
-
-struct Sample {
-    seconds: f64,
-    cpu_s: f64,
-    messages: usize,
-}
-
-impl Summary {
-    fn of(mut samples: Vec<Sample>) -> Result<Self> {
-        samples.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let count = samples.len();
-        Ok(Self {
-            median_s: samples.get(count / 2).context("no turn was timed")?.seconds,
-            mean_s: samples.iter().map(|it| it.seconds).sum::<f64>() / count as f64,
-            mean_cpu_s: samples.iter().map(|it| it.cpu_s).sum::<f64>() / count as f64,
-            messages: samples.iter().map(|it| it.messages).sum::<usize>() / count,
-        })
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 struct Setup {
@@ -133,7 +97,7 @@ async fn compare(
         Ok(())
     };
     trial.time(turns).await?;
-    trial.comparison = Some(Comparison { early: Summary::of(early)?, late: Summary::of(late)? });
+    trial.comparison = Some(Comparison::of(early, late)?);
     Ok(())
 }
 
