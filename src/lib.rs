@@ -11,13 +11,14 @@ pub mod serve;
 
 pub use korch_core::{
     Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Context,
-    Delta, DeltaSink, DuplicateTool, Error, ErrorCode, FakeCall, FieldFilter, Finish, Hints,
-    HumanDuration, Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK, Match, Message,
-    ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice, PauseId, Price,
-    Progress, ProviderToolUse, Question, Reasoning, Reconciled, Registry, Reply, ReplyPart,
-    Response, RunId, RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets, SeenRequest,
-    ToolCall, ToolError, ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Trust,
-    Usage, UsageSink, async_trait, mask_credentials, mask_settings, parse_json, places, visible,
+    Delta, DeltaSink, DuplicateTool, EmbeddingGateway, Error, ErrorCode, FakeCall, FieldFilter,
+    Finish, Hints, HumanDuration, Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK,
+    Match, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice,
+    PauseId, Price, Progress, ProviderToolUse, Question, Reasoning, Reconciled, Registry, Reply,
+    ReplyPart, Response, RunId, RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets,
+    SeenRequest, StateChange, TextRole, ToolCall, ToolError, ToolList, ToolOutput, ToolProvider,
+    ToolResult, ToolSpec, Toolset, Trust, Usage, UsageSink, async_trait, mask_credentials,
+    mask_settings, parse_json, places, visible,
 };
 pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};
@@ -35,10 +36,10 @@ pub use korch_postgres::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
-    Agent, AgentSpec, Branch, BuildError, Busy, CallView, Cx, FnAgent, Hook, HookResult, Input,
-    Launch, Limits, OnError, OutputView, Permissions, Place, Prompt, RequestView, ResultView, Rule,
-    Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle,
-    Unmatched, Verdict, WorkerAgent, executor,
+    Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, Cx, FnAgent, Hook,
+    HookResult, Input, Launch, Limits, OnError, OutputView, Permissions, Place, Prompt,
+    RequestView, ResultView, Rule, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent,
+    SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict, WorkerAgent, executor,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;

@@ -12,6 +12,7 @@ pages! {
     #[cfg(feature = "mcp-server")]
     console: "console.md",
     durability: "durability.md",
+    knowledge: "knowledge.md",
     mcp: "mcp.md",
     models: "models.md",
     outside_text: "outside-text.md",

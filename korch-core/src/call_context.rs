@@ -1,4 +1,5 @@
 use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -7,6 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -81,6 +83,32 @@ impl CallContext {
         self.0.host.context()
     }
 
+    /// The run's labels.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        self.0.host.labels()
+    }
+
+    /// If the calling conversation has read outside text: its source. A tool that stores what it is
+    /// given keeps this with that, and [says so](Self::read_outside) when it gives it out again.
+    pub fn untrusted(&self) -> Option<String> {
+        self.0.host.untrusted()
+    }
+
+    /// Says that this call has read outside text from this source, although its tool is not open-world.
+    /// The conversation is untrusted from then on, and nothing in the result counts as trusted.
+    pub fn read_outside(&self, source: &str) {
+        self.0.host.read_outside(source);
+    }
+
+    /// Whether the call has read outside text, by saying so or from the shared state.
+    pub fn has_read_outside(&self) -> bool {
+        self.0.host.has_read_outside()
+    }
+
+    pub(crate) fn host(&self) -> &dyn CallHost {
+        &self.0.host
+    }
+
     /// Cancelled when the call is given up: it timed out, or its run stopped. The handler's future
     /// is dropped then, so only work that the handler has spawned needs to watch this.
     pub fn cancellation(&self) -> &CancellationToken {
@@ -140,6 +168,9 @@ impl fmt::Debug for CallContext {
     }
 }
 
+/// Takes a state's value, null if it has none, and gives its next value and a result.
+pub type StateChange<'a> = &'a mut (dyn FnMut(&Value) -> Result<(Value, Value), Error> + Send);
+
 /// What stands behind a [`CallContext`]: the runtime, an MCP server, or a test's stand-in.
 #[async_trait]
 pub trait CallHost: Send + Sync + 'static {
@@ -166,6 +197,34 @@ pub trait CallHost: Send + Sync + 'static {
     /// See [`CallContext::context`].
     fn context(&self) -> &Context {
         Context::none()
+    }
+
+    /// See [`CallContext::labels`].
+    fn labels(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// See [`CallContext::untrusted`].
+    fn untrusted(&self) -> Option<String> {
+        None
+    }
+
+    /// See [`CallContext::read_outside`].
+    fn read_outside(&self, _source: &str) {}
+
+    /// See [`CallContext::has_read_outside`].
+    fn has_read_outside(&self) -> bool {
+        false
+    }
+
+    /// See [`CallContext::state`]. It is null if nothing has set it.
+    async fn state(&self, _key: &str) -> Result<Arc<Value>, Error> {
+        Ok(Arc::default())
+    }
+
+    /// See [`CallContext::update_state`].
+    async fn update_state(&self, key: &str, _change: StateChange<'_>) -> Result<Value, Error> {
+        Err(Error::invalid(format!("the state `{key}` cannot be updated outside a run")))
     }
 
     /// Takes the call's progress and log lines.

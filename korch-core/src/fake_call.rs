@@ -1,17 +1,20 @@
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde_json::Value;
 
-use crate::call_context::{CallContext, CallHost, Notice, Question, Response, RunValues};
+use crate::call_context::{
+    CallContext, CallHost, Notice, Question, Response, RunValues, StateChange,
+};
 use crate::context::Context;
 use crate::error::Error;
 
 /// Stands in for a run in a test of a tool or a hook. Give a reference to it in place of a
-/// [`CallContext`], and read afterwards what the code said and asked.
+/// [`CallContext`], and read afterwards what the code said and asked. Its clones share one state.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FakeCall {
@@ -19,6 +22,8 @@ pub struct FakeCall {
     agent: String,
     idempotency_key: String,
     context: Context,
+    labels: BTreeMap<String, String>,
+    untrusted: Option<String>,
     values: RunValues,
     exchange: Arc<Mutex<Exchange>>,
 }
@@ -28,6 +33,8 @@ struct Exchange {
     responses: VecDeque<Response>,
     questions: Vec<Question>,
     notices: Vec<Notice>,
+    state: BTreeMap<String, Arc<Value>>,
+    has_read_outside: bool,
 }
 
 impl Default for FakeCall {
@@ -37,6 +44,8 @@ impl Default for FakeCall {
             agent: "test-agent".into(),
             idempotency_key: "test-key".into(),
             context: Context::default(),
+            labels: BTreeMap::new(),
+            untrusted: None,
             values: RunValues::default(),
             exchange: Arc::default(),
         }
@@ -70,6 +79,17 @@ impl FakeCall {
     /// As [`Context::new`].
     pub fn context(self, context: impl Serialize) -> Result<Self, Error> {
         Ok(Self { context: Context::new(context)?, ..self })
+    }
+
+    /// Adds one of the [labels](CallContext::labels).
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sets what [`CallContext::untrusted`] gives.
+    pub fn untrusted(self, source: impl Into<String>) -> Self {
+        Self { untrusted: Some(source.into()), ..self }
     }
 
     /// Adds a value for [`CallContext::get`].
@@ -138,6 +158,34 @@ impl CallHost for Host {
 
     fn context(&self) -> &Context {
         &self.0.context
+    }
+
+    fn labels(&self) -> BTreeMap<String, String> {
+        self.0.labels.clone()
+    }
+
+    fn untrusted(&self) -> Option<String> {
+        self.0.untrusted.clone()
+    }
+
+    fn read_outside(&self, _source: &str) {
+        self.0.exchange.lock().has_read_outside = true;
+    }
+
+    fn has_read_outside(&self) -> bool {
+        self.0.exchange.lock().has_read_outside
+    }
+
+    async fn state(&self, key: &str) -> Result<Arc<Value>, Error> {
+        Ok(self.0.exchange.lock().state.get(key).cloned().unwrap_or_default())
+    }
+
+    async fn update_state(&self, key: &str, change: StateChange<'_>) -> Result<Value, Error> {
+        let mut exchange = self.0.exchange.lock();
+        let value = exchange.state.entry(key.into()).or_default();
+        let (new, result) = change(value)?;
+        *value = new.into();
+        Ok(result)
     }
 
     fn notify(&self, notice: Notice) {

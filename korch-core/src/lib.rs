@@ -9,6 +9,7 @@ mod code;
 mod connector;
 mod context;
 mod duration;
+mod embedding;
 mod error;
 mod fake_call;
 mod filter;
@@ -24,16 +25,20 @@ mod registry;
 mod schema;
 mod scripted;
 mod secrets;
+mod state;
 mod text;
 mod tool_list;
 
 pub use arguments::Arguments;
 pub use async_trait::async_trait;
-pub use call_context::{CallContext, CallHost, Notice, Progress, Question, Response, RunValues};
+pub use call_context::{
+    CallContext, CallHost, Notice, Progress, Question, Response, RunValues, StateChange,
+};
 pub use code::ErrorCode;
 pub use connector::{Connector, Hints, Reconciled, ToolProvider, ToolSpec};
 pub use context::Context;
 pub use duration::{HumanDuration, InvalidDuration};
+pub use embedding::{EmbeddingGateway, TextRole};
 pub use error::Error;
 pub use fake_call::FakeCall;
 pub use filter::{FieldFilter, Match, json_equal};
@@ -54,5 +59,6 @@ pub use registry::{Catalog, DuplicateTool, Registry, Toolset};
 pub use schema::{Schema, SchemaError, check_depth};
 pub use scripted::{ScriptedGateway, SeenRequest};
 pub use secrets::{MASK, Secret, Secrets, mask_credentials, mask_settings};
+pub use state::read_state;
 pub use text::{panic_message, visible};
 pub use tool_list::ToolList;

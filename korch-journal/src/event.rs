@@ -125,6 +125,13 @@ pub enum EventKind {
         /// The warning.
         message: String,
     },
+    /// The shared state of this name has a new value. No agent is named.
+    StateChanged {
+        /// Its name.
+        key: String,
+        /// The value.
+        value: Arc<Value>,
+    },
     /// The agent was told a message that had been sent to steer its turn.
     Steered {
         /// The message's id.

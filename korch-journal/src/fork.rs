@@ -117,7 +117,7 @@ fn result_of(step: &StepState) -> Option<String> {
     match step {
         StepState::Tool(tool) => match &tool.phase {
             ToolPhase::Done(outcome) if outcome.result.error.is_none() => {
-                Some(outcome.result.content.text.clone())
+                Some(outcome.whole_text().into())
             }
             _ => None,
         },

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use korch_core::Message;
+use serde_json::Value;
 
 use crate::record::{Entry, Inheritance, Record, RunEntry};
 use crate::recording::Recording;
@@ -73,10 +74,12 @@ impl History {
     /// About how large it is, but for its images.
     pub(crate) fn bytes(&self) -> usize {
         let size = |it: &Transcript| it.bytes() + it.messages().len() * MESSAGE_BYTES;
+        let state: usize = self.inheritance.state.values().map(|it| size_of_json(&it.value)).sum();
         let calls = self.inheritance.earlier_calls.len() * RECORD_BYTES;
         self.inheritance.transcripts().map(size).sum::<usize>()
             + calls
             + self.inheritance.said.bytes()
+            + state
     }
 
     pub(crate) fn image_bytes(&self) -> usize {
@@ -88,6 +91,17 @@ impl History {
                 Message::Assistant(_) => &[],
             });
         images.map(|image| image.base64().len()).sum()
+    }
+}
+
+fn size_of_json(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size_of_json).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| key.len() + size_of_json(field)).sum()
+        }
+        _ => 8,
     }
 }
 

@@ -4,21 +4,18 @@ use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use korch_core::{Error, ErrorCode, RunId, Secrets};
+use korch_core::{Error, ErrorCode, RunId};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use serde_json::Value;
 use tokio::sync::Notify;
 
 use crate::channel::EventSender;
-use crate::decision::{Decision, Signed};
 use crate::event::Event;
 use crate::feed::Publisher;
 use crate::record::{Entry, Record, RunEntry};
 use crate::recording::Recording;
 use crate::state::{IndexChange, RunState};
 use crate::status::Status;
-use crate::store::{Delivered, Lease, Refusal, Runs, Watch, decision_record, signal_record};
-use crate::time::timer_now;
+use crate::store::{Delivered, Lease, Runs, Watch};
 
 /// A run's records and state in memory, and the one writer to its store.
 ///
@@ -264,7 +261,7 @@ impl Journal {
         self.failure().cloned().map_or(Ok(()), Err)
     }
 
-    fn fail(&self, error: Error) {
+    pub(crate) fn fail(&self, error: Error) {
         if let Some(link) = &self.link {
             link.failure.get_or_init(|| error);
             self.delivered.notify_waiters();
@@ -331,6 +328,30 @@ impl Journal {
         Ok(self.position() > known)
     }
 
+    /// Takes in what the run's other writers have [shared](Self::share), if it has any.
+    ///
+    /// # Errors
+    /// Those of the store.
+    pub async fn catch_up_with_others(&self) -> Result<(), Error> {
+        if self.is_excerpt { self.catch_up().await.map(drop) } else { Ok(()) }
+    }
+
+    /// Adds a record that all who work on the run have to see in the same order. Where several
+    /// processes do, it goes through the inbox, and the state has all that came before it.
+    ///
+    /// # Errors
+    /// Those of the store.
+    pub async fn share(&self, record: Record) -> Result<(), Error> {
+        if !self.is_excerpt || self.link.is_none() {
+            self.push(record);
+            return Ok(());
+        }
+        // A writer that has been fenced off fails here.
+        self.commit().await?;
+        self.deliver(record).await?;
+        self.catch_up().await.map(drop)
+    }
+
     /// Returns when the inbox may have something new, and never without a store.
     pub async fn inbox_changed(&self) {
         match &self.link {
@@ -355,74 +376,6 @@ impl Journal {
         self.delivered.notify_waiters();
     }
 
-    /// Decides a pause of the run. With a store, the state has the decision after the next
-    /// [`catch_up`](Self::catch_up).
-    ///
-    /// # Errors
-    /// As [`Runs::decide`].
-    pub async fn decide(
-        &self,
-        pause: &str,
-        signed: Signed,
-        secrets: &Secrets,
-    ) -> Result<(), Error> {
-        if let Some(runs) = self.runs() {
-            return runs.clone().masking(secrets.clone()).decide(&self.id, pause, signed).await;
-        }
-        let found = self.state().pause(pause).map(|it| it.pause.clone());
-        let pause = found.ok_or_else(|| Refusal::NoSuchPause(pause).of(&self.id))?;
-        self.deliver(decision_record(&pause, signed.clone(), secrets)?).await?;
-        if signed.decision == Decision::ApproveAlways {
-            let open: Vec<_> = self.state().open_pauses(true).map(|it| it.pause.clone()).collect();
-            let approval = Signed { decision: Decision::Approve, ..signed };
-            for alike in open.iter().filter(|it| it.grant() == pause.grant()) {
-                if let Ok(record) = decision_record(alike, approval.clone(), secrets) {
-                    self.deliver(record).await.ok();
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Sends the run a signal, with or without a store.
-    ///
-    /// # Errors
-    /// As [`Runs::signal`].
-    pub async fn signal(&self, name: &str, value: Value, secrets: &Secrets) -> Result<(), Error> {
-        self.deliver(signal_record(name, value, secrets)?).await
-    }
-
-    /// Ends each pause whose signal or time has come. That goes through the inbox as a decision
-    /// does, so of all that could end a pause the store takes one.
-    ///
-    /// # Errors
-    /// Those of the store. They count as a failed write, so no outage is recorded as the run's failure.
-    pub async fn ring_alarms(&self) -> Result<(), Error> {
-        self.deliver_due_alarms().await.inspect_err(|error| self.fail(error.clone()))
-    }
-
-    async fn deliver_due_alarms(&self) -> Result<(), Error> {
-        let mut last = None;
-        loop {
-            let now = timer_now();
-            if self.state().due_alarm(now).is_none() {
-                return Ok(());
-            }
-            self.commit().await?;
-            // The store may have a signal that came in time, and that nothing has told of yet.
-            self.catch_up().await?;
-            let due = self.state().due_alarm(now);
-            let Some(record) = due.filter(|it| Some(&it.entry) != last.as_ref()) else {
-                return Ok(());
-            };
-            last = Some(record.entry.clone());
-            match self.deliver(record).await {
-                Err(error) if error.code == ErrorCode::StoreFailed => return Err(error),
-                _ => {}
-            }
-        }
-    }
-
     /// Ends the run for good, as [`Runs::cancel`] does.
     ///
     /// # Errors
@@ -437,7 +390,7 @@ impl Journal {
         }
     }
 
-    async fn deliver(&self, record: Record) -> Result<(), Error> {
+    pub(crate) async fn deliver(&self, record: Record) -> Result<(), Error> {
         if let Some(runs) = self.runs() {
             return runs.store().deliver(&self.id, record).await;
         }

@@ -16,11 +16,13 @@ mod fork;
 pub mod format1;
 mod history;
 mod journal;
+mod patch;
 mod path;
 mod pause;
 mod record;
 mod recording;
 mod report;
+mod sending;
 mod shape;
 pub mod state;
 mod status;
@@ -37,13 +39,14 @@ pub use digest::Digest;
 pub use event::{Event, EventKind};
 pub use history::History;
 pub use journal::Journal;
+pub use patch::Patch;
 pub use path::{Path, StepKey};
 pub use pause::{EarlierCall, Pause, PauseKind};
 pub use record::{
     AgentEntry, CallEffects, CallSource, Definition, EffectEntry, Ending, Entry, Fork, InThread,
     Inheritance, InheritedConversation, MessagePart, ModelConfig, ModelEntry, Origin, OutputEntry,
-    Purpose, Receipt, Record, Repeat, RunEntry, Said, Signal, Steer, StepEntry, Stop, Succession,
-    ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    Purpose, Receipt, Record, Repeat, RunEntry, Said, SharedValue, Signal, StateUpdate, Steer,
+    StepEntry, Stop, Succession, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
 };
 pub use recording::Recording;
 pub use report::Report;

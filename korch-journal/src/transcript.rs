@@ -8,6 +8,8 @@ use korch_core::{
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::digest::Digest;
+
 /// A result no heavier than this is not worth replacing with a note.
 const MIN_PRUNED_BYTES: usize = 300;
 /// What an image counts as: providers charge it about as much as this many bytes of text.
@@ -47,6 +49,7 @@ pub struct Transcript {
     /// The bytes that edits have removed.
     dropped: usize,
     has_images: bool,
+    has_cut_results: bool,
     /// The provider's count of tokens at the latest reply, and `bytes` then.
     counted: Option<(u64, usize)>,
 }
@@ -107,8 +110,27 @@ impl Transcript {
 
     /// Whether [`Edit::ResultsPruned`] puts a note in this message's place.
     pub fn is_prunable(message: &Message) -> bool {
-        matches!(message, Message::Tool(result) if !result.from_person)
+        matches!(message, Message::Tool(result) if !result.from_person && !result.is_kept)
             && Self::weight(message) > MIN_PRUNED_BYTES
+    }
+
+    /// The id by which a model can read a result that has been cut or removed. It takes the text to
+    /// work it out, so only those who were shown the result, or given the id, can.
+    pub fn result_id(result: &ToolResult) -> Arc<str> {
+        result.id.clone().unwrap_or_else(|| {
+            format!("{}-{}", result.call_id, Digest::of_bytes(result.content.text.as_bytes()))
+                .into()
+        })
+    }
+
+    /// Tells a model how to read the result of this id.
+    pub fn how_to_read(id: &str) -> String {
+        format!("To read it, call read_result({{\"id\": {}}}).", serde_json::Value::from(id))
+    }
+
+    /// Whether a result in it has been cut or removed.
+    pub fn has_cut_results(&self) -> bool {
+        self.has_cut_results
     }
 
     /// A request with these messages.
@@ -179,6 +201,7 @@ impl Transcript {
     pub fn push(&mut self, message: Message) {
         match &message {
             Message::Tool(result) => {
+                self.has_cut_results |= result.id.is_some();
                 self.has_images |= !result.content.images.is_empty();
                 if self.open_reply().is_some_and(|(reply, given)| given + 1 >= reply.calls.len()) {
                     self.open = None;
@@ -244,6 +267,8 @@ impl Transcript {
         let bytes = kept.iter().map(Self::weight).sum();
         self.dropped += self.bytes.saturating_sub(bytes);
         self.bytes = bytes;
+        self.has_cut_results |=
+            kept.iter().any(|it| matches!(it, Message::Tool(it) if it.id.is_some()));
         self.counted = None;
         self.lineage = Lineage::default();
     }
@@ -269,11 +294,15 @@ fn prune(message: &mut Message) {
         && let Message::Tool(result) = message
     {
         let outcome = result.error.map_or("succeeded".into(), |code| format!("failed with {code}"));
-        let note =
-            format!("(the call {outcome}; its result of {bytes} bytes was removed to make room)");
+        let id = Transcript::result_id(result);
+        let how = Transcript::how_to_read(&id);
+        let note = format!(
+            "(the call {outcome}; its result of {bytes} bytes was removed to make room. {how})"
+        );
         let call = ToolCall::new(&result.tool, "").with_id(&result.call_id);
         let mut short = ToolResult::ok(&call, note);
         short.error = result.error;
+        short.id = Some(id);
         *result = short.into();
     }
 }

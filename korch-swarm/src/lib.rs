@@ -16,8 +16,8 @@ mod swarm;
 
 pub use agents::{Agent, FnAgent, WorkerAgent};
 pub use definition::{
-    AgentSpec, BuildError, CallView, Hook, HookResult, Limits, OnError, OutputView, Permissions,
-    Place, Prompt, RequestView, ResultView, Rule, Unmatched, Verdict,
+    AgentSpec, BuildError, CallView, Capability, Hook, HookResult, Limits, OnError, OutputView,
+    Permissions, Place, Prompt, RequestView, ResultView, Rule, Unmatched, Verdict,
 };
 pub use steps::{Branch, Cx, Input};
 pub use swarm::{

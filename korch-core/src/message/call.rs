@@ -46,6 +46,12 @@ pub struct ToolResult {
     /// Whether it holds what a person answered, which never gives way to make room.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_person: bool,
+    /// Whether it outlives compaction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_kept: bool,
+    /// If it has been cut or removed: the id by which the model can read all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<std::sync::Arc<str>>,
     /// Who can have written it.
     #[serde(default, skip_serializing_if = "Trust::is_unknown")]
     pub trust: Trust,
@@ -80,6 +86,8 @@ impl ToolResult {
             content: content.into(),
             error: None,
             from_person: false,
+            is_kept: false,
+            id: None,
             trust: Trust::Unknown,
         }
     }

@@ -22,6 +22,8 @@ pub struct ToolOutput {
     pub structured: Option<Value>,
     /// For how long the run waits for the result, if this only says that it comes later.
     pub pending: Option<Duration>,
+    /// Whether it outlives compaction.
+    pub is_kept: bool,
 }
 
 impl ToolOutput {
@@ -34,6 +36,12 @@ impl ToolOutput {
     /// As [`pending`](Self::pending). After so long the call is `TOOL_TIMEOUT`, and in doubt.
     pub fn pending_for(timeout: Duration) -> Self {
         Self { pending: Some(timeout), ..Self::from("(the result comes later)") }
+    }
+
+    /// Has its text stay in the conversation when room is made, as a skill's instructions have to.
+    #[must_use]
+    pub fn kept(self) -> Self {
+        Self { is_kept: true, ..self }
     }
 
     /// Adds structured data to the text.
@@ -74,7 +82,7 @@ impl ToolOutput {
 
 impl From<Content> for ToolOutput {
     fn from(content: Content) -> Self {
-        Self { content, structured: None, pending: None }
+        Self { content, structured: None, pending: None, is_kept: false }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use korch_core::RunId;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::decision::Grant;
 use crate::path::Path;
@@ -38,6 +39,9 @@ pub struct Inheritance {
     /// The side effects that are not to be repeated unasked. Those with no result are in doubt.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier_calls: Vec<EarlierCall>,
+    /// The state that agents and tools share.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub state: BTreeMap<String, SharedValue>,
     /// The tools that people have allowed for the rest of the thread.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Grant>,
@@ -56,6 +60,16 @@ pub struct InheritedConversation {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<Arc<str>>,
     /// What has made it untrusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Arc<OutsideText>>,
+}
+
+/// The shared state of one name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SharedValue {
+    /// Its value.
+    pub value: Arc<Value>,
+    /// What had made a conversation untrusted that has written to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untrusted: Option<Arc<OutsideText>>,
 }

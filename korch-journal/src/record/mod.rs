@@ -9,10 +9,11 @@ mod run;
 mod step;
 
 pub use agent::{AgentEntry, Ending};
-pub use inheritance::{Inheritance, InheritedConversation, Said, Succession};
+pub use inheritance::{Inheritance, InheritedConversation, Said, SharedValue, Succession};
 pub use line::{Entry, Record};
 pub use run::{
-    Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Signal, Steer, Stop,
+    Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Signal, StateUpdate, Steer,
+    Stop,
 };
 pub use step::{
     CallEffects, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry, Receipt, Repeat,

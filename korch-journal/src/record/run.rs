@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use super::inheritance::{Inheritance, Succession};
 use crate::digest::Digest;
+use crate::patch::Patch;
 use crate::pause::EarlierCall;
 use crate::shape::Shape;
 use crate::status::Status;
+use crate::untrusted::OutsideText;
 
 /// What happened to the run as a whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,8 @@ pub enum RunEntry {
     Imported(Arc<[Message]>),
     /// A message came that is to join the run.
     Steered(Arc<Steer>),
+    /// A step has updated the shared state, unless another update came first.
+    StateUpdated(Arc<StateUpdate>),
     /// A signal came.
     Signal(Arc<Signal>),
     /// The records before this one were copied from another run, which has paid for them.
@@ -54,6 +58,24 @@ pub struct Steer {
     pub id: RunId,
     /// What it says.
     pub content: Arc<Content>,
+}
+
+/// An update of the state that agents and tools share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateUpdate {
+    /// The same in each try of the step that makes it.
+    pub id: Digest,
+    /// The state's name.
+    pub key: String,
+    /// How many updates that had had in this run. It is void unless that is still so.
+    pub version: u32,
+    /// The change.
+    pub patch: Patch,
+    /// What its function returned.
+    pub result: Arc<Value>,
+    /// The outside text that may be in the state from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<Arc<OutsideText>>,
 }
 
 /// Something from outside that a step may wait for.

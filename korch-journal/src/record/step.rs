@@ -178,6 +178,12 @@ pub struct ToolOutcome {
 }
 
 impl ToolOutcome {
+    /// The result's text before it was cut.
+    pub fn whole_text(&self) -> &str {
+        let whole = self.effects.as_ref().and_then(|effects| effects.whole.as_deref());
+        whole.unwrap_or(&self.result.content.text)
+    }
+
     /// The effects, to set one.
     pub fn effects_mut(&mut self) -> &mut CallEffects {
         Arc::make_mut(self.effects.get_or_insert_default())
@@ -197,6 +203,9 @@ pub struct CallEffects {
     /// A person gave the call these arguments, which the model has to be told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub edited: Option<Value>,
+    /// The result was cut, and the model can read on in this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole: Option<Arc<str>>,
     /// The call failed, and may have taken effect all the same.
     #[serde(skip_serializing_if = "Not::not")]
     pub in_doubt: bool,

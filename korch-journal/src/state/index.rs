@@ -95,7 +95,10 @@ impl<'a> IndexChange<'a> {
     pub fn of(record: &'a Record) -> Self {
         let none = Self::default();
         match &record.entry {
-            Entry::Run(RunEntry::Defined(..) | RunEntry::Warning(_)) | Entry::Agent(..) => none,
+            Entry::Run(
+                RunEntry::Defined(..) | RunEntry::Warning(_) | RunEntry::StateUpdated(_),
+            )
+            | Entry::Agent(..) => none,
             Entry::Run(RunEntry::Signal(_)) => Self { summary: true, is_news: true, ..none },
             Entry::Run(_) => Self { summary: true, ..none },
             Entry::Step(_, entry) => match entry {

@@ -9,6 +9,7 @@ mod index;
 mod passing;
 mod reduce;
 mod run;
+mod shared;
 mod steering;
 mod step;
 mod summary;

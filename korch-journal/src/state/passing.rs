@@ -43,6 +43,8 @@ impl RunState {
         }
 
         next.grants = self.summary.thread.iter().flat_map(|_| self.grants()).cloned().collect();
+        let updated = self.incidents().shared.iter();
+        next.state.extend(updated.map(|(key, (value, _))| (key.clone(), value.clone())));
         let forked = self.forked_with().filter(|call| !self.has_settled(call)).cloned();
         let dated =
             |call: EarlierCall| EarlierCall { run: call.run.clone().or(Some(id.clone())), ..call };

@@ -21,7 +21,7 @@ use crate::path::{Path, StepKey};
 use crate::pause::{EarlierCall, Pause};
 use crate::record::{
     Definition, EffectEntry, Ending, Inheritance, MessagePart, ModelConfig, Origin, Record, Repeat,
-    Steer, StepEntry, Stop, ToolEntry,
+    SharedValue, Steer, StepEntry, Stop, ToolEntry,
 };
 use crate::shape::Shape;
 use crate::status::Status;
@@ -59,6 +59,9 @@ pub(super) struct Incidents {
     pub retried_at: HashMap<StepKey, usize>,
     pub alarms: Alarms,
     pub grants: Vec<Grant>,
+    /// The shared state that this run has updated, with how often.
+    pub shared: HashMap<String, (SharedValue, u32)>,
+    pub updates: HashMap<Digest, Arc<Value>>,
     /// The conversations that have read outside text, each with the first step after that.
     pub untrusted: HashMap<Path, (u32, Arc<OutsideText>)>,
     pub steers: IndexMap<RunId, SteerState, RandomState>,

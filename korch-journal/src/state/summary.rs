@@ -143,6 +143,7 @@ impl RunSummary {
             | RunEntry::Succession(_)
             | RunEntry::Imported(_)
             | RunEntry::Steered(_)
+            | RunEntry::StateUpdated(_)
             | RunEntry::Defined(..)
             | RunEntry::Warning(_) => {}
         }

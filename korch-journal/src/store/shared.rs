@@ -93,11 +93,11 @@ impl Topic {
                 | RunEntry::Checkpoint(_)
                 | RunEntry::Succession(_)
                 | RunEntry::Forked(_)
+                | RunEntry::Labelled(_)
                 | RunEntry::Steered(_),
             ) => Self::origin(),
-            Entry::Run(RunEntry::Signal(_)) | Entry::Step(_, StepEntry::Signalled(_)) => {
-                Self::common()
-            }
+            Entry::Run(RunEntry::Signal(_) | RunEntry::StateUpdated(_))
+            | Entry::Step(_, StepEntry::Signalled(_)) => Self::common(),
             Entry::Step(_, StepEntry::Decided(it)) if it.grant.is_some() => Self::common(),
             Entry::Run(RunEntry::Defined(digest, _)) => Self::definition(*digest),
             Entry::Run(_) => Self::steps(&Path::default()),
@@ -129,7 +129,7 @@ impl Topic {
         Self("/origin".into())
     }
 
-    /// What can matter to any activation at any time: signals, and what people have allowed.
+    /// What can matter to any activation at any time: signals, state, and what people have allowed.
     pub fn common() -> Self {
         Self("/common".into())
     }

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use korch_core::{Error, ErrorCode, RunId};
+use serde::de::DeserializeOwned;
 
 use crate::record::{InThread, Purpose};
 use crate::state::RunSummary;
@@ -71,6 +72,21 @@ impl StoredThread {
             run = self.runs.summary(&earlier).await?;
         }
         Ok(latest)
+    }
+
+    /// Its shared state of this name, as the latest turn that has started has it.
+    ///
+    /// # Errors
+    /// `INVALID` if it is of another type.
+    pub async fn state<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T, Error> {
+        let mut next = self.latest().await?;
+        while let Some(run) = next {
+            match run.after.filter(|_| run.is_unstarted) {
+                Some(earlier) => next = Some(self.runs.summary(&earlier).await?),
+                None => return self.runs.recording(&run.run_id).await?.state().shared_as(key),
+            }
+        }
+        Ok(T::default())
     }
 
     /// The summary of one of its runs.

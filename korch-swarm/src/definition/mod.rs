@@ -1,5 +1,6 @@
 //! What a swarm is, apart from its agents' code: specs, edges, tools, rules, hooks and limits.
 
+mod capability;
 mod context_fn;
 mod error;
 mod gate;
@@ -11,10 +12,12 @@ mod registered;
 mod rule_check;
 mod spec;
 mod swarm;
+mod todo;
 mod tool;
 mod toolbox;
 mod wiring;
 
+pub use capability::Capability;
 pub(crate) use context_fn::{ContextFn, ContextType};
 pub use error::{BuildError, Place, Unmatched};
 pub(crate) use gate::{Gate, Permission};
@@ -27,6 +30,6 @@ pub(crate) use rule_check::{check_conditions, check_trusted, near_miss};
 pub use spec::{AgentSpec, OnError};
 pub(crate) use spec::{model_setters, node_setters};
 pub(crate) use swarm::{AgentDefinition, Model, Offer, RequestConfig, SwarmDefinition};
-pub(crate) use tool::{ASK_HUMAN, Action, MAX_WAIT, Tool};
+pub(crate) use tool::{ASK_HUMAN, Action, MAX_WAIT, READ_RESULT, Tool};
 pub(crate) use toolbox::{Toolbox, Tools};
 pub(crate) use wiring::{Condition, Edge, Wiring};

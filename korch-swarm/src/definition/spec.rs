@@ -5,6 +5,7 @@ use korch_core::Schema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::capability::Capabilities;
 use super::context_fn::ContextFns;
 
 /// What an agent's failure does to the run.
@@ -30,6 +31,7 @@ pub struct AgentSpec {
     pub(crate) model: Option<String>,
     pub(crate) tools: Vec<String>,
     pub(crate) context_fns: Option<Box<ContextFns>>,
+    pub(crate) capabilities: Capabilities,
     pub(crate) tool_search: bool,
     pub(crate) parallel_tools: bool,
     pub(crate) max_steps: u32,
@@ -57,6 +59,7 @@ impl AgentSpec {
             model: None,
             tools: Vec::new(),
             context_fns: None,
+            capabilities: Capabilities::default(),
             tool_search: false,
             parallel_tools: false,
             max_steps: Self::DEFAULT_MAX_STEPS,
@@ -155,7 +158,8 @@ macro_rules! model_setters {
             self
         }
 
-        /// Mounts tools by name or glob. `ask_human` is built in.
+        /// Mounts tools by name or glob. `ask_human` is built in, and so are `sleep`, `wait_for` and
+        /// `todo`, which no glob mounts.
         pub fn tools(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self$(.$spec)?.tools.extend(names.into_iter().map(Into::into));
             self
@@ -191,6 +195,12 @@ macro_rules! model_setters {
             let mounts = move |it: &T| names(it).into_iter().map(Into::into).collect();
             let function = $crate::definition::ContextFn::new(mounts);
             self$(.$spec)?.context_fns.get_or_insert_default().tools.push(function);
+            self
+        }
+
+        /// Gives the agent a capability, such as memory, knowledge or skills.
+        pub fn capability(mut self, capability: impl $crate::Capability) -> Self {
+            self$(.$spec)?.capabilities.0.push(std::sync::Arc::new(capability));
             self
         }
 

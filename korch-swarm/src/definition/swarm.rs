@@ -120,7 +120,8 @@ impl SwarmDefinition {
             let toolbox = choices.as_ref().map_or(&agent.toolbox, |it| &it.toolbox);
             let tools = toolbox.tools(&self.registered, &self.gate);
             let output = agent.spec.output.as_ref();
-            let config = RequestConfig::new(agent, choices.as_deref(), &tools, None, output, &[]);
+            let config =
+                RequestConfig::new(agent, choices.as_deref(), &tools, None, "", output, &[]);
             Offer { tools, config, choices }
         };
         match choices {
@@ -157,16 +158,23 @@ impl RequestConfig {
         choices: Option<&Choices>,
         tools: &Tools,
         instructions: Option<&str>,
+        brief: &str,
         output: Option<&Schema>,
         found: &[String],
     ) -> Arc<Self> {
         let listed = if found.is_empty() {
             tools.offered.clone()
         } else {
-            let found = found.iter().filter_map(|name| tools.get(name)).map(|tool| &tool.spec);
+            let is_new = |name: &&String| tools.offered.list.iter().all(|it| it.name != **name);
+            let found = found
+                .iter()
+                .filter(is_new)
+                .filter_map(|name| tools.get(name))
+                .map(|tool| &tool.spec);
             Listed::new(tools.offered.list.iter().chain(found).cloned().collect())
         };
         let instructions = instructions.or_else(|| choices?.instructions.as_deref());
+        let parts = [tools.instructions.as_str(), brief].into_iter().filter(|it| !it.is_empty());
         let recorded = ModelConfig {
             agent: agent.id.clone(),
             model: agent.model(choices).map(|model| model.info.name.clone()).unwrap_or_default(),
@@ -174,7 +182,7 @@ impl RequestConfig {
                 .secrets
                 .mask(&agent.spec.system_prompt(instructions, output))
                 .into(),
-            tool_instructions: tools.instructions.clone(),
+            tool_instructions: parts.collect::<Vec<_>>().join("\n\n"),
             mounts: tools.mounts.clone(),
             tools: listed.digest,
             output: output.map(|schema| tools.secrets.mask_schema(schema)),

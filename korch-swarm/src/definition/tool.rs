@@ -8,7 +8,9 @@ use korch_journal::{Digest, Repeat};
 use serde_json::json;
 
 use super::spec::AgentSpec;
+use super::todo::{TODO, todo};
 
+pub(crate) const READ_RESULT: &str = "read_result";
 pub(crate) const ASK_HUMAN: &str = "ask_human";
 /// Ten years.
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(3653 * 24 * 60 * 60);
@@ -21,6 +23,7 @@ pub(crate) enum Action {
     Sleep,
     WaitFor,
     Search,
+    ReadResult,
     Transfer(Arc<str>),
     Delegate(usize),
 }
@@ -29,6 +32,8 @@ pub(crate) enum Action {
 pub(crate) struct Tool {
     pub spec: Arc<ToolSpec>,
     pub action: Action,
+    /// It is korch's own, and gives way to a registered tool of its name.
+    pub is_optional: bool,
 }
 
 impl Tool {
@@ -42,7 +47,7 @@ impl Tool {
             masked.description = description.into();
             masked.schema = schema;
         }
-        Self { spec, action: Action::Connector(connector.clone()) }
+        Self { spec, action: Action::Connector(connector.clone()), is_optional: false }
     }
 
     pub(super) fn ask_human() -> Self {
@@ -50,8 +55,8 @@ impl Tool {
         Self::built_in(ASK_HUMAN.into(), description.into(), Some("question"), Action::Ask)
     }
 
-    /// The wait of this name. Only its exact name mounts it, and only if no registered tool has that.
-    pub(super) fn wait(name: &str) -> Option<Self> {
+    /// The optional tool of this name. Only its exact name mounts it.
+    pub(super) fn optional(name: &str) -> Option<Self> {
         let duration = |what: &str| json!({"type": "string", "description": format!("{what}, such as 30s, 5m, 2h or 3d.")});
         let (description, fields, required, action) = match name {
             "sleep" => (
@@ -66,10 +71,30 @@ impl Tool {
                 "signal",
                 Action::WaitFor,
             ),
+            READ_RESULT => (
+                "Read on in a result that was cut or removed, or search it.",
+                json!({
+                    "id": {"type": "string", "description": "As the result's note has it."},
+                    "offset": {"type": "integer", "minimum": 0, "description": "The byte to begin at."},
+                    "find": {"type": "string", "description": "Show only the places that hold this text."},
+                }),
+                "id",
+                Action::ReadResult,
+            ),
+            TODO => {
+                return Some(Self {
+                    is_optional: true,
+                    ..Self::connector(&todo(), &Secrets::default())
+                });
+            }
             _ => return None,
         };
         let schema = json!({"type": "object", "properties": fields, "required": [required]});
-        Some(Self { spec: ToolSpec::new(name, description, schema).into(), action })
+        Some(Self {
+            spec: ToolSpec::new(name, description, schema).into(),
+            action,
+            is_optional: true,
+        })
     }
 
     /// Whether the calls after it in a reply have to wait for it, although it changes nothing.
@@ -108,7 +133,7 @@ impl Tool {
             }
             None => json!({"type": "object", "properties": {}}),
         };
-        Self { spec: ToolSpec::new(name, description, schema).into(), action }
+        Self { spec: ToolSpec::new(name, description, schema).into(), action, is_optional: false }
     }
 
     /// What a second try of a call would do. The runtime's own tools only write to the journal.

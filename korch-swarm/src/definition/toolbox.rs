@@ -12,7 +12,7 @@ use super::gate::Gate;
 use super::pattern::Pattern;
 use super::registered::{PerCatalog, Registered};
 use super::spec::AgentSpec;
-use super::tool::{ASK_HUMAN, Tool};
+use super::tool::{ASK_HUMAN, READ_RESULT, Tool};
 
 /// How many sets of mounts from contexts a toolbox keeps prepared.
 const MAX_EXTENSIONS: usize = 256;
@@ -23,6 +23,8 @@ pub(crate) struct Toolbox {
     /// How many of the mounts are the agent's own. The rest are from a context.
     own_mounts: usize,
     pub built_in: Vec<Tool>,
+    /// What the agent's capabilities say of their tools.
+    instructions: Vec<String>,
     is_searched: bool,
     tools: PerCatalog<Tools>,
     extensions: Mutex<Extensions>,
@@ -48,6 +50,16 @@ impl Toolbox {
         built_in.extend(delegates.map(|(position, other)| Tool::delegate(position, other)));
         let mut names = BTreeSet::new();
         built_in.retain(|tool| names.insert(tool.spec.name.clone()));
+        let capabilities = &spec.capabilities.0;
+        for connector in capabilities.iter().flat_map(|it| it.tools()) {
+            if !names.insert(connector.name().into()) {
+                return Err(format!(
+                    "two of the agent's capabilities have a tool named `{}`",
+                    connector.name()
+                ));
+            }
+            built_in.push(Tool::connector(&connector, &Secrets::default()));
+        }
 
         let mut reserved = names.iter().map(String::as_str).chain([ASK_HUMAN]);
         if let Some(name) = reserved.find(|name| catalog.get(name).is_some()) {
@@ -59,6 +71,7 @@ impl Toolbox {
             mounts: patterns(&spec.tools)?,
             own_mounts: spec.tools.len(),
             built_in,
+            instructions: capabilities.iter().map(|it| it.instructions()).collect(),
             is_searched: spec.tool_search,
             tools: PerCatalog::default(),
             extensions: Mutex::default(),
@@ -79,6 +92,7 @@ impl Toolbox {
         let toolbox = Arc::new(Self {
             mounts: [self.mounts.clone(), patterns(&more)?].concat(),
             built_in: self.built_in.clone(),
+            instructions: self.instructions.clone(),
             tools: PerCatalog::default(),
             extensions: Mutex::default(),
             ..**self
@@ -99,7 +113,7 @@ impl Toolbox {
     fn unmatched_among(&self, mounts: &[Pattern], catalog: &Catalog) -> Vec<String> {
         let is_matched = |mount: &Pattern| {
             catalog.get(&mount.text).is_some()
-                || Tool::wait(&mount.text).is_some()
+                || Tool::optional(&mount.text).is_some()
                 || self.built_in_names().chain([ASK_HUMAN]).any(|name| mount.matches(name))
                 || (mount.is_glob()
                     && catalog.connectors().iter().any(|tool| mount.matches(tool.name())))
@@ -107,13 +121,13 @@ impl Toolbox {
         mounts.iter().filter(|mount| !is_matched(mount)).map(|mount| mount.text.clone()).collect()
     }
 
-    /// The waits that it mounts.
-    pub fn waits(&self, catalog: &Catalog) -> impl Iterator<Item = Tool> {
+    /// The optional tools that it mounts.
+    pub fn optional(&self, catalog: &Catalog) -> impl Iterator<Item = Tool> {
         let names: BTreeSet<_> = self.mounts.iter().map(|mount| &mount.text).collect();
         names
             .into_iter()
             .filter(|name| catalog.get(name).is_none())
-            .filter_map(|name| Tool::wait(name))
+            .filter_map(|name| Tool::optional(name))
     }
 
     pub fn built_in_names(&self) -> impl Iterator<Item = &str> {
@@ -128,7 +142,7 @@ impl Toolbox {
             let mounts_ask = self.mounts.iter().any(|mount| mount.matches(ASK_HUMAN));
             let mut built_in = self.built_in.clone();
             built_in.extend(mounts_ask.then(Tool::ask_human));
-            built_in.extend(self.waits(catalog));
+            built_in.extend(self.optional(catalog));
             built_in.retain(|tool| !gate.hides(&tool.spec.name));
 
             let (shown, hidden) =
@@ -136,8 +150,18 @@ impl Toolbox {
             let spec = |tool: &Tool| tool.spec.clone();
             let offered = Listed::new(shown.iter().chain(&built_in).map(spec).collect());
             let searchable = hidden.iter().map(spec).collect();
-            let instructions = secrets.mask(&provider_instructions(&mounted)).into_owned();
-            let usable: Vec<_> = mounted.into_iter().chain(built_in).collect();
+            let mut instructions =
+                [&[provider_instructions(&mounted)], &self.instructions[..]].concat();
+            instructions.retain(|it| !it.is_empty());
+            let instructions = secrets.mask(&instructions.join("\n\n")).into_owned();
+            let mut usable: Vec<_> = mounted.into_iter().chain(built_in).collect();
+            // It is put on offer once there is something for it to read.
+            if catalog.get(READ_RESULT).is_none()
+                && !gate.hides(READ_RESULT)
+                && usable.iter().all(|it| it.spec.name != READ_RESULT)
+            {
+                usable.extend(Tool::optional(READ_RESULT));
+            }
             let mounts = self.mounts.iter().map(|mount| mount.text.as_str());
             let mounts: BTreeSet<_> = mounts.chain(self.built_in_names()).collect();
             Tools {

@@ -50,7 +50,7 @@ impl ActiveRun {
         values: RunValues,
         on_pause: Option<PauseHandler>,
     ) -> Self {
-        let notify = team.settings.notify.as_ref();
+        let (values, notify) = (with_store(&team, values), team.settings.notify.as_ref());
         let context =
             RunContext::new(log, &team.definition, values, on_pause, notify, Budget::Journal);
         Self { context: context.into(), team }
@@ -70,7 +70,7 @@ impl ActiveRun {
             journal = journal.stored(runs, Some(lease), inbox_read);
         }
         let on_pause = team.settings.on_pause.clone();
-        let notify = team.settings.notify.as_ref();
+        let (values, notify) = (with_store(&team, values), team.settings.notify.as_ref());
         let context = RunContext::new(
             Live(journal),
             &team.definition,
@@ -184,6 +184,14 @@ impl ActiveRun {
     pub(crate) async fn decide(&self, pause: &str, decision: Signed) -> Result<(), Error> {
         self.context.decide(&self.team.definition, pause, decision).await
     }
+}
+
+/// Gives the run's capabilities its store.
+fn with_store(team: &Arc<Team>, mut values: RunValues) -> RunValues {
+    if !team.settings.capabilities.is_empty() {
+        values.insert(team.thread_runs());
+    }
+    values
 }
 
 struct Asker {

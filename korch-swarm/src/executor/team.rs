@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::progress::{Progress, TaskKey};
 use crate::agents::Agent;
 use crate::definition::{
-    AgentDefinition, ContextType, Limits, Model, Permissions, SwarmDefinition, Unmatched,
+    AgentDefinition, Capability, ContextType, Limits, Model, Permissions, SwarmDefinition,
+    Unmatched,
 };
 use crate::graph::{Graph, Part, Task};
 use crate::steps::{NoticeHandler, PauseHandler};
@@ -39,6 +40,8 @@ pub(crate) struct RunSettings {
     pub on_pause: Option<PauseHandler>,
     pub notify: Option<NoticeHandler>,
     pub warnings: Vec<String>,
+    /// Those of all its agents, nested or not.
+    pub capabilities: Vec<Arc<dyn Capability>>,
     /// The types of the values that a run must be given, with their names.
     pub required: Vec<(TypeId, &'static str)>,
     pub context_types: Vec<ContextType>,

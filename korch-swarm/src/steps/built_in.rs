@@ -35,6 +35,12 @@ impl Call<'_> {
                 outcome.effects_mut().transfer = Some(agent.clone());
                 outcome
             }
+            Action::ReadResult => match self.step.scope.read_result(&args).await? {
+                Ok((content, trust)) => {
+                    self.outcome(Ok(content.into()), &Handling { trust, ..Handling::default() })
+                }
+                Err(mistake) => self.outcome(Err(mistake), &handling),
+            },
             Action::Search => {
                 let found = search::find(&self.step.scope.tools().searchable, text(&args, "query"));
                 let mut outcome = self.outcome(Ok(search::describe(&found).into()), &handling);

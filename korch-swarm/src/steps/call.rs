@@ -4,19 +4,21 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use korch_core::{
-    CallContext, Content, Error, ErrorCode, ToolCall, ToolError, ToolOutput, ToolResult, Trust,
+    CallContext, Error, ErrorCode, ToolCall, ToolError, ToolOutput, ToolResult, Trust,
     mask_credentials,
 };
 use korch_journal::state::{StepState, ToolStep};
-use korch_journal::{CallSource, Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
+use korch_journal::{CallEffects, CallSource, Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
 use serde_json::Value;
 
 use super::alarms::time_after;
 use super::step::Step;
-use super::truncate::truncate;
+use super::truncate::{cut_result, keep_ends};
 use crate::definition::{Action, Tool};
 
 const MAX_IMAGES: usize = 20;
+/// How much of a result is kept for `read_result`.
+const MAX_WHOLE_BYTES: usize = 16 << 20;
 /// However low the limit, a failure keeps its code, and its warning that the call may have run.
 const MIN_ERROR_BYTES: usize = 200;
 
@@ -118,6 +120,11 @@ impl<'a> Call<'a> {
         self.step.context(self.position)
     }
 
+    /// The context of the tool's own function.
+    pub fn work_context(&self) -> CallContext {
+        self.step.work_context(self.position)
+    }
+
     /// The context in which its tool looks up the call of this idempotency key.
     pub fn context_with_key(&self, key: String) -> CallContext {
         self.step.context_at(self.step.number(), self.position, Some(key))
@@ -187,14 +194,21 @@ impl<'a> Call<'a> {
     }
 
     /// A result as it enters the journal: masked first, so that no cut leaves half a secret.
-    pub fn result(&self, content: Content, error: Option<ErrorCode>) -> ToolResult {
+    pub fn cut(&self, mut result: ToolResult) -> ToolOutcome {
         let scope = &self.step.scope;
-        let mut result = ToolResult::ok(self.call, content);
-        result.error = error;
         result.content.mask(scope.secrets());
-        let least = if error.is_some() { MIN_ERROR_BYTES } else { 0 };
-        truncate(&mut result.content, scope.swarm().limits.max_result_bytes.max(least), MAX_IMAGES);
-        result
+        keep_ends(&mut result.content.text, MAX_WHOLE_BYTES, " They were not kept.");
+        let least = if result.error.is_some() { MIN_ERROR_BYTES } else { 0 };
+        // What `read_result` gives has been measured already.
+        let is_page = matches!(self.tool(), Some(Tool { action: Action::ReadResult, .. }));
+        let room =
+            if is_page { usize::MAX } else { scope.swarm().limits.max_result_bytes.max(least) };
+        let whole = (result.content.text.len() > room).then(|| result.content.text.as_str().into());
+        result.id = None;
+        cut_result(&mut result, room, MAX_IMAGES);
+        let effects =
+            whole.map(|whole| CallEffects { whole: Some(whole), ..Default::default() }.into());
+        ToolOutcome { result: result.into(), ms: 0, effects }
     }
 
     /// What came of the call, if it took no time and changes nothing for its agent.
@@ -203,6 +217,7 @@ impl<'a> Call<'a> {
         output: Result<ToolOutput, ToolError>,
         handling: &Handling,
     ) -> ToolOutcome {
+        let is_kept = output.as_ref().is_ok_and(|output| output.is_kept);
         let (mut content, error) = match output {
             Ok(output) => (output.into_content(), None),
             Err(error) => (error.to_string().into(), Some(error.code)),
@@ -214,12 +229,14 @@ impl<'a> Call<'a> {
                 content.text = masked;
             }
         }
-        let mut result = self.result(content, error);
+        let mut result = ToolResult::ok(self.call, content);
+        result.error = error;
+        result.is_kept = is_kept;
         // A timeout has no word of the tool's.
         if error != Some(ErrorCode::ToolTimeout) {
             result.trust = handling.trust;
         }
-        ToolOutcome { result: result.into(), ms: 0, effects: None }
+        self.cut(result)
     }
 
     /// What a person gave in place of the call's result: an answer, or the reason for a no.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use korch_core::{Connector, Error, Message, ToolError, ToolOutput};
+use korch_core::{Connector, Error, Message, ToolError, ToolOutput, Trust};
 use korch_journal::state::{Resolution, ToolPhase, ToolStep};
 use korch_journal::{
     CallSource, Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome,
@@ -284,7 +284,7 @@ impl Call<'_> {
                 .await;
         };
 
-        let handling = self.handling(&self.state()?, &args);
+        let mut handling = self.handling(&self.state()?, &args);
         let running = if tool.repeat() == Repeat::ReadOnly {
             self.record(started);
             None
@@ -293,7 +293,7 @@ impl Call<'_> {
         };
         let began = now();
         let mut output = match self.step.may_begin().await? {
-            true => self.invoke(connector, args).await,
+            true => self.invoke(connector, args, &mut handling).await,
             false => Err(rejected("the run was cancelled, so the call was not made")),
         };
         let is_in_doubt =
@@ -327,7 +327,12 @@ impl Call<'_> {
         Ok(())
     }
 
-    async fn invoke(&self, connector: &Connector, args: Value) -> Result<ToolOutput, ToolError> {
+    async fn invoke(
+        &self,
+        connector: &Connector,
+        args: Value,
+        handling: &mut Handling,
+    ) -> Result<ToolOutput, ToolError> {
         let span = info_span!(
             "execute_tool",
             otel.name = %format_args!("execute_tool {}", self.call.name),
@@ -338,7 +343,12 @@ impl Call<'_> {
             error.type = Empty,
         );
         let _working = self.step.scope.activation.activity.work();
-        let output = connector.invoke(self.context(), args).instrument(span.clone()).await;
+        let context = self.work_context();
+        let output = connector.invoke(context.clone(), args).instrument(span.clone()).await;
+        // It may pass on what an untrusted model wrote, so nothing in it counts as trusted or seen.
+        if context.has_read_outside() && handling.trust == Trust::Trusted {
+            handling.trust = Trust::Unknown;
+        }
         output.inspect_err(|error| mark_failed(&span, error.code))
     }
 }

@@ -11,7 +11,7 @@ use super::cx::Cx;
 use super::request::Audience;
 use super::step::Step;
 use super::story::Story;
-use super::truncate::truncate;
+use super::truncate::{cut_result, truncate};
 use crate::definition::RequestConfig;
 
 const SUMMARISE: &str = "You summarise the earlier part of an agent's conversation, so that the agent can go on \
@@ -19,6 +19,8 @@ const SUMMARISE: &str = "You summarise the earlier part of an agent's conversati
     been taken, so that none is taken twice. Reply with the summary alone.";
 /// Begins the message that keeps a person's answer, word for word, past a summary.
 const KEPT_ANSWER: &str = "A person's answer, earlier in this conversation, to ";
+/// The same for a result that is to be kept, such as a skill.
+const KEPT_RESULT: &str = "A result from earlier in this conversation, which still holds, of ";
 /// The share of a known window that a request may fill, in percent. The rest is for the reply.
 const FULL_PERCENT: u64 = 85;
 /// A part of a conversation that is smaller than this is not worth a summary or a cut.
@@ -136,12 +138,8 @@ impl Cx {
                 && Transcript::weight(message) > MIN_BYTES
                 && let Message::Tool(result) = message
             {
-                let content = &mut Arc::make_mut(result).content;
-                truncate(
-                    content,
-                    (content.text.len() / 2).max(MIN_CUT_BYTES),
-                    content.images.len() / 2,
-                );
+                let (bytes, images) = (result.content.text.len(), result.content.images.len());
+                cut_result(Arc::make_mut(result), (bytes / 2).max(MIN_CUT_BYTES), images / 2);
                 changed = true;
             }
         }
@@ -165,6 +163,7 @@ impl Cx {
         let summary = format!("A summary of the earlier part of this conversation:\n\n{summary}");
 
         let mut messages = vec![Message::user(&*self.scope.secrets().mask(&summary))];
+        messages.extend(kept_results(&self.messages()[1..to]));
         messages.extend(answers_in(&self.messages()[1..to], bytes / 2));
         if messages.iter().map(Transcript::weight).sum::<usize>() >= bytes {
             return Ok(false);
@@ -245,6 +244,24 @@ impl Cx {
         }
         (latest, bytes)
     }
+}
+
+/// The results among these messages that outlive a summary, each once.
+fn kept_results(messages: &[Message]) -> Vec<Message> {
+    let mut kept = Vec::new();
+    for message in messages {
+        let message = match message {
+            Message::Tool(it) if it.is_kept => {
+                Message::user(format!("{KEPT_RESULT}{}:\n{}", it.tool, it.content.text))
+            }
+            Message::User(content) if content.text.starts_with(KEPT_RESULT) => message.clone(),
+            _ => continue,
+        };
+        if !kept.contains(&message) {
+            kept.push(message);
+        }
+    }
+    kept
 }
 
 /// What people have answered in these messages, word for word: the latest that fit in `room`.

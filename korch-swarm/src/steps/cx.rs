@@ -18,7 +18,7 @@ use super::activation::{Activation, Scope};
 use super::input::{Briefing, Input};
 use super::reading::add_output;
 use super::step::{Kind, Step};
-use crate::definition::RequestConfig;
+use crate::definition::{READ_RESULT, RequestConfig};
 
 /// An agent's way to its model, its tools and people. Every step through it is journaled.
 ///
@@ -46,6 +46,8 @@ pub struct Cx {
 pub(super) struct Overrides {
     instructions: Option<String>,
     pub found_tools: Vec<String>,
+    /// What the agent's capabilities have told it.
+    pub brief: Option<String>,
     config: Option<Arc<RequestConfig>>,
 }
 
@@ -308,6 +310,10 @@ impl Cx {
         overrides
     }
 
+    pub(super) fn is_briefed(&self) -> bool {
+        self.overrides.as_ref().is_some_and(|it| it.brief.is_some())
+    }
+
     /// Takes the registry's tools as they are now.
     pub(super) fn refresh_tools(&mut self) {
         let Some(scope) = self.scope.refreshed() else { return };
@@ -319,9 +325,13 @@ impl Cx {
 
     /// The instructions and tools for the next request.
     pub(super) fn config(&mut self) -> Arc<RequestConfig> {
+        let is_offered = |it: &Overrides| it.found_tools.iter().any(|tool| tool == READ_RESULT);
+        if self.transcript.has_cut_results() && !self.overrides.as_deref().is_some_and(is_offered) {
+            self.overrides().found_tools.push(READ_RESULT.into());
+        }
         let scope = &self.scope;
         let Some(overrides) = &mut self.overrides else { return scope.offer.config.clone() };
-        let Overrides { instructions, found_tools, config } = &mut **overrides;
+        let Overrides { instructions, found_tools, brief, config } = &mut **overrides;
         let output = scope.activation.output_schema();
         let make = || {
             RequestConfig::new(
@@ -329,6 +339,7 @@ impl Cx {
                 scope.offer.choices.as_deref(),
                 scope.tools(),
                 instructions.as_deref(),
+                brief.as_deref().unwrap_or_default(),
                 output,
                 found_tools,
             )

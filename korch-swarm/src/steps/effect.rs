@@ -52,7 +52,7 @@ impl Cx {
         self.effect(name, Repeat::Idempotent, work).await
     }
 
-    async fn effect<T, F>(
+    pub(super) async fn effect<T, F>(
         &mut self,
         name: &str,
         repeat: Repeat,
@@ -161,7 +161,7 @@ impl Effect<'_> {
         let running = step.start(started, StepEntry::Effect(EffectEntry::Abandoned));
         let done = if step.may_begin().await? {
             let _working = step.scope.activation.activity.work();
-            work(step.context(None)).await
+            work(step.work_context(None)).await
         } else {
             Err(ToolError::new("the run was cancelled, so it was not done"))
         };

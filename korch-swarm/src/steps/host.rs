@@ -1,14 +1,17 @@
 //! What stands behind the `CallContext` of a tool, a step, a hook or a pause handler.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
 use korch_core::{
     CallContext, CallHost, Context, Error, Notice, Progress, Question, Response, RunValues,
-    async_trait, mask_credentials,
+    StateChange, async_trait, mask_credentials,
 };
 use korch_journal::state::Resolution;
-use korch_journal::{Decision, EventKind, Pause, PauseKind};
+use korch_journal::{Decision, Digest, EventKind, OutsideText, Pause, PauseKind};
+use serde_json::Value;
 
 use super::activation::Scope;
 use super::step::Step;
@@ -21,6 +24,9 @@ struct Host {
     tool: Option<usize>,
     /// In place of the step's own idempotency key.
     key: Option<Box<str>>,
+    /// Counts the updates of state, if this is the step's own work: a second try makes the same ones.
+    updates: Option<AtomicU32>,
+    has_read_outside: AtomicBool,
 }
 
 impl Step {
@@ -34,7 +40,22 @@ impl Step {
         tool: Option<usize>,
         key: Option<String>,
     ) -> CallContext {
-        CallContext::new(Host { scope: self.scope.clone(), step, tool, key: key.map(Into::into) })
+        CallContext::new(Host { key: key.map(Into::into), ..self.host(step, tool) })
+    }
+
+    pub(super) fn work_context(&self, tool: Option<usize>) -> CallContext {
+        CallContext::new(Host { updates: Some(0.into()), ..self.host(self.number(), tool) })
+    }
+
+    fn host(&self, step: u32, tool: Option<usize>) -> Host {
+        Host {
+            scope: self.scope.clone(),
+            step,
+            tool,
+            key: None,
+            updates: None,
+            has_read_outside: false.into(),
+        }
     }
 
     /// Waits for a pause to end, by whatever ends it.
@@ -52,6 +73,14 @@ impl Step {
 }
 
 impl Host {
+    fn take_mark<T>(&self, (read, untrusted): (T, Option<Arc<OutsideText>>)) -> T {
+        if let Some(source) = untrusted {
+            self.has_read_outside.store(true, Relaxed);
+            self.scope.mark_untrusted(self.step, source);
+        }
+        read
+    }
+
     fn tool_name(&self) -> Option<String> {
         Some(self.scope.tools().usable.get(self.tool?)?.spec.name.clone())
     }
@@ -87,6 +116,35 @@ impl CallHost for Host {
 
     fn context(&self) -> &Context {
         &self.scope.run().context
+    }
+
+    fn labels(&self) -> BTreeMap<String, String> {
+        self.scope.journal().state().summary().labels.clone()
+    }
+
+    fn untrusted(&self) -> Option<String> {
+        Some(self.scope.untrusted(self.step)?.tool.clone())
+    }
+
+    fn read_outside(&self, source: &str) {
+        self.has_read_outside.fetch_or(!self.scope.swarm().gate.trusts_name(source), Relaxed);
+        self.scope.read_outside(source, self.step);
+    }
+
+    fn has_read_outside(&self) -> bool {
+        self.has_read_outside.load(Relaxed)
+    }
+
+    async fn state(&self, key: &str) -> Result<Arc<Value>, Error> {
+        Ok(self.take_mark(self.scope.read_state(key).await?))
+    }
+
+    async fn update_state(&self, key: &str, change: StateChange<'_>) -> Result<Value, Error> {
+        let nth = self.updates.as_ref().map(|updates| updates.fetch_add(1, Relaxed));
+        let id = nth.map_or_else(Digest::random, |nth| {
+            Digest::of(&(&self.scope.path, self.step, key, nth))
+        });
+        Ok(self.take_mark(self.scope.update_state(self.step, id, key, change).await?))
     }
 
     fn notify(&self, mut notice: Notice) {

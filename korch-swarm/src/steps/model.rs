@@ -35,6 +35,9 @@ impl Cx {
     /// `BUDGET_EXCEEDED`; `REJECTED` by a hook.
     pub async fn think(&mut self) -> Result<Arc<Reply>, Error> {
         tokio::task::coop::consume_budget().await;
+        if self.lacks_brief() {
+            Box::pin(self.take_brief()).await?;
+        }
         if self.briefing.is_none() {
             self.brief(self.input().briefing(!self.messages().is_empty()))?;
         }
@@ -186,6 +189,9 @@ impl Cx {
             if uncut.is_none() && self.is_nearly_full(config) {
                 Box::pin(self.make_room_ahead(step, config)).await?;
             }
+            // Making room may have put `read_result` on offer.
+            let config = &self.config();
+            self.record_config(step, config);
             let mut request = self.transcript.request(&config.tools);
             request.instructions = instructions;
             request.output = config.recorded.output.as_ref();

@@ -101,9 +101,11 @@ impl StepLog for Replay {
             if request.gate.hides(&recorded.name) {
                 return same("list of tools", &recorded.name, "");
             }
-            // korch's own waits may stand in for absent tools of their names.
-            if let Some(present) =
-                request.tools.get(&recorded.name).filter(|it| it.spec != *recorded && !it.is_wait())
+            // korch's own tools may stand in for absent tools of their names.
+            if let Some(present) = request
+                .tools
+                .get(&recorded.name)
+                .filter(|it| it.spec != *recorded && !it.is_optional)
             {
                 let [then, now] = [recorded, &present.spec]
                     .map(|spec| serde_json::to_string_pretty(spec).unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use korch_core::{Error, ToolOutput};
+use korch_core::{Error, ToolOutput, ToolResult};
 use korch_journal::state::ToolStep;
 use korch_journal::{Decision, Pause, PauseKind, ToolEntry, ToolOutcome};
 
@@ -20,11 +20,13 @@ impl Call<'_> {
     ) -> Result<(), Error> {
         self.step.check_live()?;
         let args = self.arguments(state).ok();
+        let mut content = held.result.content.clone();
+        held.whole_text().clone_into(&mut content.text);
         let view = ResultView {
             context: self.context(),
             tool: self.call.name.clone(),
             args: args.clone().unwrap_or_default(),
-            content: held.result.content.clone(),
+            content,
             error: held.result.error,
         };
         let screened = match self.step.screen(view).await? {
@@ -36,16 +38,14 @@ impl Call<'_> {
         };
         let mut outcome = held.clone();
         if screened.changed {
-            let content = ToolOutput::from(screened.view.content).into_content();
-            let mut result = self.result(content, held.result.error);
-            result.from_person = held.result.from_person;
-            result.trust = held.result.trust;
-            outcome.result = result.into();
+            let mut result = ToolResult::clone(&held.result);
+            result.content = ToolOutput::from(screened.view.content).into_content();
+            outcome = with_result_of(held, self.cut(result));
             self.record(ToolEntry::Held { outcome: outcome.clone(), review });
         }
         if review || screened.pause.is_some() {
             let mut pause = self.pause(PauseKind::Review, args);
-            pause.result = Some(outcome.result.content.text.clone());
+            pause.result = Some(outcome.whole_text().into());
             pause.reason = screened.pause;
             self.step.raise(pause);
         } else {
@@ -64,8 +64,7 @@ impl Call<'_> {
         self.record(match decision {
             Decision::Reject(reason) => ToolEntry::Finished(self.withheld(held, &refusal(&reason))),
             Decision::Answer(text) => {
-                let result = self.outcome_from_person(Ok(text.into())).result;
-                ToolEntry::Finished(ToolOutcome { result, ..held.clone() })
+                ToolEntry::Finished(with_result_of(held, self.outcome_from_person(Ok(text.into()))))
             }
             _ => ToolEntry::Passed,
         });
@@ -76,4 +75,14 @@ impl Call<'_> {
         let refusal = rejected(format!("the call was made, but its result is withheld: {why}"));
         ToolOutcome { ms: held.ms, ..self.outcome(Err(refusal), &Handling::default()) }
     }
+}
+
+/// A held outcome with another result. Nothing of the first can be read after that.
+fn with_result_of(held: &ToolOutcome, other: ToolOutcome) -> ToolOutcome {
+    let whole = other.effects.and_then(|effects| effects.whole.clone());
+    let mut outcome = ToolOutcome { result: other.result, ..held.clone() };
+    if whole.is_some() || outcome.effects.is_some() {
+        outcome.effects_mut().whole = whole;
+    }
+    outcome
 }

@@ -1,16 +1,40 @@
-use korch_core::Content;
+use korch_core::{Content, ToolResult};
+use korch_journal::Transcript;
 
 /// The most that any provider takes in one image, in bytes of Base64.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 
+/// Cuts a result down to size, with a note that says how to read the rest.
+pub(super) fn cut_result(result: &mut ToolResult, max_bytes: usize, max_images: usize) {
+    if result.content.text.len() > max_bytes {
+        let id = Transcript::result_id(result);
+        keep_ends(
+            &mut result.content.text,
+            max_bytes,
+            &format!(" {}", Transcript::how_to_read(&id)),
+        );
+        result.id = Some(id);
+    }
+    truncate(&mut result.content, usize::MAX, max_images);
+}
+
+/// Takes the middle out of a long text: a log says what it is at its start, and how it went at its end.
+pub(super) fn keep_ends(text: &mut String, max_bytes: usize, note: &str) {
+    if text.len() > max_bytes {
+        let start = text.floor_char_boundary(max_bytes - max_bytes / 3);
+        let end = text.ceil_char_boundary(text.len() - max_bytes / 3);
+        let gap = format!(
+            "\n[cut short: {} more bytes, from byte {start}, are not shown.{note}]\n",
+            end - start
+        );
+        text.replace_range(start..end, &gap);
+        text.shrink_to_fit();
+    }
+}
+
 /// Cuts text and images down to size, and says how much is missing.
 pub(super) fn truncate(content: &mut Content, max_bytes: usize, max_images: usize) {
-    let bytes = content.text.len();
-    if bytes > max_bytes {
-        let kept = &content.text[..content.text.floor_char_boundary(max_bytes)];
-        content.text =
-            format!("{kept}\n[cut short: {} more bytes are not shown]", bytes - kept.len());
-    }
+    keep_ends(&mut content.text, max_bytes, "");
     let images = content.images.len();
     content.images.retain(|image| image.base64().len() <= MAX_IMAGE_BYTES);
     content.images.truncate(max_images);

@@ -9,8 +9,8 @@ use korch_core::{ModelGateway, Registry, Schema, Secret, ToolSpec};
 use super::builder::{SwarmBuilder, Unregistered};
 use crate::definition::{
     ASK_HUMAN, AgentDefinition, AgentSpec, BuildError, ContextType, Gate, Limits, Model, Place,
-    Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions, check_trusted,
-    near_miss, screens_outputs,
+    READ_RESULT, Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions,
+    check_trusted, near_miss, screens_outputs,
 };
 use crate::executor::{Member, Team};
 
@@ -74,7 +74,15 @@ impl SwarmBuilder {
                 self.check_models(position, spec, model.as_deref(), &models)?;
             }
             settings.context_types.extend(spec.context_fns.iter().flat_map(|it| it.needs()));
-            let tools = (&spec.tools, &spec.handoffs, &spec.delegates, spec.tool_search);
+            let has_own = !spec.capabilities.0.is_empty();
+            settings.capabilities.extend(spec.capabilities.0.iter().cloned());
+            let tools = (
+                &spec.tools,
+                &spec.handoffs,
+                &spec.delegates,
+                spec.tool_search,
+                has_own.then_some(position),
+            );
             let toolbox =
                 match toolboxes.get(&tools) {
                     Some(known) => known.clone(),
@@ -108,6 +116,7 @@ impl SwarmBuilder {
         for nested in members.iter().filter_map(|member| member.nested.as_ref()) {
             secrets.extend(nested.definition.registered.known_secrets.iter().cloned());
             settings.warnings.extend(nested.unmatched.iter().map(Unmatched::to_string));
+            settings.capabilities.extend(nested.settings.capabilities.iter().cloned());
             settings.required.extend(&nested.settings.required);
             settings.context_types.extend(&nested.settings.context_types);
         }
@@ -219,7 +228,7 @@ impl SwarmBuilder {
         }
         let tools = all_tools(team);
         let names: Vec<_> =
-            tools.iter().map(|tool| tool.name.as_str()).chain([ASK_HUMAN]).collect();
+            tools.iter().map(|tool| tool.name.as_str()).chain([ASK_HUMAN, READ_RESULT]).collect();
         for (place, pattern, rule) in gate.rules() {
             let is_certain = purpose == Purpose::Run
                 && !self.unavailable.iter().any(|could| could(&pattern.text));
@@ -286,7 +295,7 @@ fn all_tools(team: &Team) -> Vec<Arc<ToolSpec>> {
     let built_in = team.definition.agents.iter().flat_map(|agent| &agent.toolbox.built_in);
     let nested =
         team.members.iter().filter_map(|member| member.nested.as_deref()).flat_map(all_tools);
-    let waits = team.definition.agents.iter().flat_map(|agent| agent.toolbox.waits(&catalog));
-    let own = built_in.map(|tool| tool.spec.clone()).chain(waits.map(|tool| tool.spec));
+    let optional = team.definition.agents.iter().flat_map(|agent| agent.toolbox.optional(&catalog));
+    let own = built_in.map(|tool| tool.spec.clone()).chain(optional.map(|tool| tool.spec));
     registered.chain(own).chain(nested).collect()
 }

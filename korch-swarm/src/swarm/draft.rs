@@ -73,6 +73,7 @@ impl Draft {
         }
         let context = context.or_else(|| after.map(|it| it.context.clone())).unwrap_or_default();
         team.check_context(&context)?;
+        team.settings.capabilities.iter().try_for_each(|it| it.check(&labels))?;
         let origin = Origin {
             nonce: Digest::random(),
             after: after.map(|run| run.run_id.clone()),

@@ -307,8 +307,9 @@ fn opening(team: &Team, state: &RunState, labels: &Labels) -> Vec<Record> {
     if !labels.is_empty() {
         records.push(Record::labels(labels, &team.secrets()));
     }
-    for warning in &team.settings.warnings {
-        records.push(Record::of_run(RunEntry::Warning(team.secrets().mask(warning).into())));
+    let of_capabilities = team.settings.capabilities.iter().flat_map(|it| it.warnings());
+    for warning in team.settings.warnings.iter().cloned().chain(of_capabilities) {
+        records.push(Record::of_run(RunEntry::Warning(team.secrets().mask(&warning).into())));
     }
     records.extend(inheritance.into_iter().flat_map(|it| successions(team, it)));
     records

@@ -85,6 +85,14 @@ impl Run {
         self.report.outputs.get(agent)
     }
 
+    /// The shared state of this name, or the type's default if nothing has set it.
+    ///
+    /// # Errors
+    /// `INVALID` if it is of another type.
+    pub fn state<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T, Error> {
+        self.active.journal().state().shared_as(key)
+    }
+
     /// What failed.
     pub fn error(&self) -> Option<&Error> {
         self.report.error.as_ref()

@@ -7,7 +7,9 @@ use korch_core::RunId;
 use super::reducer::Reducer;
 use crate::event::EventKind;
 use crate::path::{Path, StepKey};
-use crate::record::{AgentEntry, Entry, Inheritance, MessagePart, Record, RunEntry, StepEntry};
+use crate::record::{
+    AgentEntry, Entry, Inheritance, MessagePart, Record, RunEntry, StateUpdate, StepEntry,
+};
 use crate::state::change::{Change, StepKind};
 use crate::state::conversation::AgentPhase;
 use crate::state::run::{Resolution, RunState, SteerState};
@@ -55,6 +57,7 @@ impl Reducer<'_> {
                 let unheard = SteerState { steer: steer.clone(), heard_in: Vec::new() };
                 self.incidents().steers.entry(steer.id.clone()).or_insert(unheard);
             }
+            RunEntry::StateUpdated(update) => self.update_state(update),
             RunEntry::Signal(signal) => {
                 let at = self.at;
                 self.incidents().alarms.receive(signal, at);
@@ -105,6 +108,24 @@ impl Reducer<'_> {
             self.incidents().grants.clone_from(&inheritance.grants);
         }
         self.state.inheritance = Some(inheritance);
+    }
+
+    fn update_state(&mut self, update: &StateUpdate) {
+        let incidents = self.incidents();
+        let version = incidents.shared.get(&update.key).map_or(0, |(_, version)| *version);
+        if version != update.version || incidents.updates.contains_key(&update.id) {
+            return;
+        }
+        incidents.updates.insert(update.id, update.result.clone());
+        let (shared, version) = incidents.shared.entry(update.key.clone()).or_default();
+        *version = version.saturating_add(1);
+        update.patch.apply(Arc::make_mut(&mut shared.value));
+        shared.untrusted.clone_from(&update.untrusted);
+        let value = shared.value.clone();
+        self.emit(&Path::default(), 0, || EventKind::StateChanged {
+            key: update.key.clone(),
+            value,
+        });
     }
 
     fn take_steer(&mut self, StepKey(path, step): &StepKey, id: &RunId) {

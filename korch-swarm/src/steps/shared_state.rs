@@ -1,0 +1,74 @@
+//! The state that agents and tools share. An update names the version that it was made from, and the
+//! reducer takes it only if that is still the latest, so none is lost on any number of machines.
+
+use std::sync::Arc;
+
+use korch_core::{Error, StateChange, check_depth};
+use korch_journal::store::check_id;
+use korch_journal::{Digest, OutsideText, Patch, Record, RunEntry, SharedValue, StateUpdate};
+use serde_json::Value;
+
+use super::activation::Scope;
+
+const MAX_STATE_BYTES: usize = 1 << 20;
+
+/// What a step got from the state, and the outside text that may be in it.
+pub(super) type Read<T> = Result<(T, Option<Arc<OutsideText>>), Error>;
+
+impl Scope {
+    fn shared(&self, key: &str) -> (SharedValue, u32) {
+        let state = self.journal().state();
+        state.shared(key).map(|(it, version)| (it.clone(), version)).unwrap_or_default()
+    }
+
+    pub(super) async fn read_state(&self, key: &str) -> Read<Arc<Value>> {
+        self.journal().catch_up_with_others().await.map_err(|error| self.activation.fail(error))?;
+        let (SharedValue { value, untrusted }, _) = self.shared(key);
+        Ok((value, untrusted))
+    }
+
+    /// Makes the update of this id, unless the journal has it, and gives its result.
+    pub(super) async fn update_state(
+        &self,
+        step: u32,
+        id: Digest,
+        key: &str,
+        change: StateChange<'_>,
+    ) -> Read<Value> {
+        check_id("state's name", key)?;
+        let key = &*self.secrets().mask(key);
+        loop {
+            let (SharedValue { value: old, untrusted }, version) = self.shared(key);
+            if let Some(result) = self.journal().state().update_result(id) {
+                return Ok((Value::clone(result), untrusted));
+            }
+            let (mut new, mut result) = change(&old)?;
+            for value in [&mut new, &mut result] {
+                check_depth(value).map_err(|why| {
+                    Error::invalid(format!("the state `{key}` cannot be kept: {why}"))
+                })?;
+                Error::check_size(
+                    &format!("the state `{key}`"),
+                    value.to_string().len(),
+                    MAX_STATE_BYTES,
+                )?;
+                self.secrets().mask_value(value);
+            }
+            // A run's first update has the whole value, so that its own records are enough to read it.
+            let patch =
+                if version == 0 { Patch::Set(new.clone()) } else { Patch::between(&old, &new) };
+            let untrusted = untrusted.or_else(|| self.untrusted(step).filter(|_| new != *old));
+            // Or the reducer would have to copy it.
+            drop(old);
+            let update = StateUpdate {
+                id,
+                key: key.into(),
+                version,
+                patch,
+                result: result.into(),
+                untrusted,
+            };
+            self.journal().share(Record::of_run(RunEntry::StateUpdated(update.into()))).await?;
+        }
+    }
+}
