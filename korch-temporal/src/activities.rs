@@ -10,8 +10,7 @@ use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
-use crate::client::Temporal;
-use crate::dispatch::{Host, Job, News, NewsRequest, TaskReport, Ticket};
+use crate::dispatch::{Engine, Host, Job, News, NewsRequest, TaskReport, Ticket};
 
 /// How often the workers' store may lack a run before the workflow gives it up.
 const TRIES_TO_FIND: u32 = 3;
@@ -27,7 +26,7 @@ pub(crate) struct Assignment {
 
 pub(crate) struct Activities {
     pub host: Arc<Host>,
-    pub temporal: Temporal,
+    pub engine: Box<dyn Engine>,
     pub grace: Duration,
 }
 
@@ -58,7 +57,7 @@ impl Activities {
         ctx: ActivityContext,
         job: Job,
     ) -> Result<bool, ActivityError> {
-        self.attend(&ctx, self.host.conclude(&job, &self.temporal)).await
+        self.attend(&ctx, self.host.conclude(&job, &*self.engine)).await
     }
 }
 

@@ -100,7 +100,7 @@ impl Worker {
         let options = WorkerOptions::new(temporal.queue())
             .register_activities(Activities {
                 host: host.clone(),
-                temporal: temporal.clone(),
+                engine: Box::new(temporal.clone()),
                 grace,
             })
             .register_workflow_with_factory(move || RunWorkflow::new(heartbeat_timeout))

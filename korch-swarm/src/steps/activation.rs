@@ -39,8 +39,11 @@ pub(crate) trait Subtasks: Send + Sync {
         agent: usize,
         path: Path,
         objective: Briefing,
-    ) -> BoxFuture<'a, Result<Vec<(Arc<str>, Arc<Ending>)>, Error>>;
+    ) -> BoxFuture<'a, Result<Answers, Error>>;
 }
+
+/// The endings that answer for a swarm, with their agents' ids.
+type Answers = Vec<(Arc<str>, Arc<Ending>)>;
 
 /// One agent at work on one input: a round, an item or a delegation.
 pub(crate) struct Activation {
