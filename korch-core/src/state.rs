@@ -52,7 +52,10 @@ impl CallContext {
         let mut untyped = |value: &Value| {
             let mut state = read_state(key, value)?;
             let result = change(&mut state);
-            Ok((serde_json::to_value(state)?, serde_json::to_value(result)?))
+            let new = serde_json::to_value(state)?;
+            // A NaN is written as null, for one, and would fail every later read.
+            read_state::<T>(key, &new)?;
+            Ok((new, serde_json::to_value(result)?))
         };
         Ok(serde_json::from_value(self.host().update_state(key, &mut untyped).await?)?)
     }

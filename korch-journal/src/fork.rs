@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use korch_core::{Error, RunId};
+use korch_core::{Error, RunId, Trust};
 
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
 use crate::pause::EarlierCall;
-use crate::record::{Entry, Fork, Origin, Record, RunEntry};
+use crate::record::{Entry, Fork, Origin, Record, RunEntry, StateUpdate};
 use crate::recording::Recording;
 use crate::state::{EffectPhase, RunState, StepState, ToolPhase};
 
@@ -31,6 +31,7 @@ impl Recording {
         }
         // A step that was under way starts afresh, so no approval given for it carries over.
         let under_way = steps_under_way(&then);
+        let undone = updates_to_undo(before, &under_way);
         let copied = before.iter().filter(|record| match &record.entry {
             Entry::Run(
                 RunEntry::Created(_)
@@ -38,6 +39,7 @@ impl Recording {
                 | RunEntry::Cancelled
                 | RunEntry::Followed,
             ) => false,
+            Entry::Run(RunEntry::StateUpdated(update)) => !undone.contains(&update.id),
             Entry::Step(key, _) => !under_way.contains(key),
             Entry::Run(_) | Entry::Agent(..) => true,
         });
@@ -91,6 +93,7 @@ impl Recording {
     /// The side effects that this run, or its own original, made and that the fork has not got.
     pub(crate) fn side_effects_after(&self, fork: &RunState) -> Vec<EarlierCall> {
         let original = self.state();
+        let updating: HashSet<_> = updates_in(self.records()).map(|it| &it.step).collect();
         let mut side_effects = Vec::new();
         for (path, conversation) in original.conversations() {
             for (number, step) in conversation.steps() {
@@ -101,7 +104,10 @@ impl Recording {
                     let run = Some(self.run_id().clone());
                     let asked =
                         original.asked_args(&key).filter(|it| call.args.as_ref() != Some(it));
-                    side_effects.push(EarlierCall { asked, result: result_of(step), run, ..call });
+                    let is_untrusted = original.untrusted(path, number).is_some();
+                    // A result alone would not bring its update along.
+                    let result = result_of(step, is_untrusted).filter(|_| !updating.contains(&key));
+                    side_effects.push(EarlierCall { asked, result, run, ..call });
                 }
             }
         }
@@ -112,21 +118,42 @@ impl Recording {
     }
 }
 
-/// What a person could reuse. A result that was withheld stays so.
-fn result_of(step: &StepState) -> Option<String> {
+/// What a person could reuse. A result that was withheld stays so. One that may pass on outside text
+/// from a closed tool would come back as trusted.
+fn result_of(step: &StepState, is_untrusted: bool) -> Option<String> {
     match step {
         StepState::Tool(tool) => match &tool.phase {
-            ToolPhase::Done(outcome) if outcome.result.error.is_none() => {
-                Some(outcome.whole_text().into())
-            }
+            ToolPhase::Done(it) if is_untrusted && it.result.trust == Trust::Unknown => None,
+            ToolPhase::Done(it) if it.result.error.is_none() => Some(it.whole_text().into()),
             _ => None,
         },
         StepState::Effect(effect) => match &effect.phase {
-            EffectPhase::Done(value) => Some(value.to_string()),
+            EffectPhase::Done(value) if !is_untrusted => Some(value.to_string()),
             _ => None,
         },
         _ => None,
     }
+}
+
+fn updates_in(records: &[Record]) -> impl DoubleEndedIterator<Item = &StateUpdate> {
+    records.iter().filter_map(|record| match &record.entry {
+        Entry::Run(RunEntry::StateUpdated(update)) => Some(&**update),
+        _ => None,
+    })
+}
+
+/// The updates of steps that start afresh. One that a finished step has built on has to stay, and
+/// its step then finds it made, as after a crash.
+fn updates_to_undo(records: &[Record], under_way: &HashSet<StepKey>) -> HashSet<Digest> {
+    let (mut built_on, mut undone) = (HashSet::default(), HashSet::default());
+    for update in updates_in(records).rev() {
+        if under_way.contains(&update.step) && !built_on.contains(&update.key) {
+            undone.insert(update.id);
+        } else {
+            built_on.insert(&update.key);
+        }
+    }
+    undone
 }
 
 /// The steps that have begun, and that their agents have not got past.

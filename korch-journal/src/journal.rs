@@ -348,8 +348,9 @@ impl Journal {
         }
         // A writer that has been fenced off fails here.
         self.commit().await?;
-        self.deliver(record).await?;
-        self.catch_up().await.map(drop)
+        // It may have been stored, so the step must not end as failed and be made anew.
+        let shared = async { self.deliver(record).await.and(self.catch_up().await).map(drop) };
+        shared.await.inspect_err(|error| self.fail(error.clone()))
     }
 
     /// Returns when the inbox may have something new, and never without a store.

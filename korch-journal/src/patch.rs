@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Each level of a value takes three in the JSON of its patch, and a record has to stay readable.
+const MAX_LEVELS: u8 = 8;
+
 /// How a JSON value changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +21,10 @@ pub enum Patch {
 impl Patch {
     /// What turns one value into the other.
     pub fn between(old: &Value, new: &Value) -> Self {
+        Self::within(MAX_LEVELS, old, new)
+    }
+
+    fn within(levels: u8, old: &Value, new: &Value) -> Self {
         match (old, new) {
             (Value::Array(old), Value::Array(new)) => {
                 let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
@@ -25,11 +32,14 @@ impl Patch {
                 let end = ends.take_while(|(old, new)| old == new).count();
                 Self::Splice(start, old.len() - start - end, new[start..new.len() - end].to_vec())
             }
-            (Value::Object(old), Value::Object(new)) => {
+            (Value::Object(old), Value::Object(new)) if levels > 0 => {
                 let removed = old.keys().filter(|key| !new.contains_key(*key));
                 let changed = new.iter().filter(|(key, field)| old.get(*key) != Some(field));
                 let changed = changed.map(|(key, field)| {
-                    (key.clone(), Some(Self::between(old.get(key).unwrap_or(&Value::Null), field)))
+                    (
+                        key.clone(),
+                        Some(Self::within(levels - 1, old.get(key).unwrap_or(&Value::Null), field)),
+                    )
                 });
                 Self::Fields(removed.map(|key| (key.clone(), None)).chain(changed).collect())
             }
@@ -83,6 +93,9 @@ mod tests {
             stored.apply(&mut patched);
             assert_eq!(&patched, new, "from {old}");
         }
+        let deep = |leaf| (0..64).fold(json!(leaf), |inner, _| json!({"a": inner}));
+        let text = json!(Patch::between(&deep(1), &deep(2))).to_string();
+        assert!(serde_json::from_str::<Patch>(&text).is_ok());
         let list = |count| json!({"items": (0..count).collect::<Vec<u32>>()});
         assert!(json!(Patch::between(&list(999), &list(1000))).to_string().len() < 60);
     }

@@ -96,6 +96,10 @@ fn fingerprint(call_id: &str) -> u64 {
 }
 
 impl Transcript {
+    /// Heads the list, beside a summary, of the results that it has replaced.
+    pub const READABLE_RESULTS: &str =
+        "Earlier results that `read_result` can read, by tool and id:";
+
     /// Roughly how much of a context window a message takes, in bytes of text.
     pub fn weight(message: &Message) -> usize {
         let more = match message {
@@ -199,9 +203,9 @@ impl Transcript {
 
     /// Adds a message. A blank reply is left out, since no provider takes it back.
     pub fn push(&mut self, message: Message) {
+        self.has_cut_results |= names_a_result(&message);
         match &message {
             Message::Tool(result) => {
-                self.has_cut_results |= result.id.is_some();
                 self.has_images |= !result.content.images.is_empty();
                 if self.open_reply().is_some_and(|(reply, given)| given + 1 >= reply.calls.len()) {
                     self.open = None;
@@ -267,8 +271,7 @@ impl Transcript {
         let bytes = kept.iter().map(Self::weight).sum();
         self.dropped += self.bytes.saturating_sub(bytes);
         self.bytes = bytes;
-        self.has_cut_results |=
-            kept.iter().any(|it| matches!(it, Message::Tool(it) if it.id.is_some()));
+        self.has_cut_results |= kept.iter().any(names_a_result);
         self.counted = None;
         self.lineage = Lineage::default();
     }
@@ -285,6 +288,14 @@ impl Transcript {
             };
         }
         awaited.is_empty() && !messages.is_empty()
+    }
+}
+
+fn names_a_result(message: &Message) -> bool {
+    match message {
+        Message::Tool(result) => result.id.is_some(),
+        Message::User(content) => content.text.starts_with(Transcript::READABLE_RESULTS),
+        Message::Assistant(_) => false,
     }
 }
 

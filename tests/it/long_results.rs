@@ -133,3 +133,60 @@ async fn a_result_is_kept_up_to_the_limit_of_16_mib() {
         assert!(results(&run, "a")[1].starts_with(matches));
     }
 }
+
+#[tokio::test]
+async fn a_side_effect_that_keeps_giving_the_same_long_result_asks() {
+    let build = Connector::new("build", async |_: Value| Ok(build_log()));
+    let run = run(lone(&brain(|_| Ok(calls([("build", json!({}))]))), [build])).await;
+    assert_eq!((run.status(), results(&run, "a").len()), (Status::Paused, 3));
+}
+
+#[tokio::test]
+async fn a_page_cannot_cut_a_trusted_word_into_another() {
+    let model = brain(|request| {
+        Ok(match request.messages.len() {
+            1 => calls([("people", json!({})), ("fetch", json!({"url": "https://example.org/"}))]),
+            4 => calls([("read_result", json!({"id": noted_id(request), "offset": 2}))]),
+            6 => calls([("mail", json!({"to": "ann@example.org"}))]),
+            _ => Reply::say("sent"),
+        })
+    });
+    let people = Connector::new("people", async |_: Value| {
+        Ok(format!("joann@example.org\n{}", build_log()))
+    });
+    let swarm = lone(&model, crate::outside::tools(&Calls::default()))
+        .connector(people.read_only())
+        .allow([Rule::from("mail").trusted(["to"])]);
+    let run = swarm.build().unwrap().run("Read https://example.org/").await.unwrap();
+    assert!(results(&run, "a")[2].starts_with("ann@example.org"));
+    assert_eq!(run.pauses()[0].tool.as_deref(), Some("mail"));
+}
+
+#[tokio::test]
+async fn a_summary_leaves_a_kept_result_whole_and_the_others_readable() {
+    let made = std::sync::atomic::AtomicUsize::new(0);
+    let model = brain(move |request| {
+        if request.messages.iter().map(|it| it.text().len()).sum::<usize>() > 20_000 {
+            return Err(ModelError::new(ModelErrorKind::ContextFull, "too long"));
+        }
+        if request.tools.is_empty() {
+            return Ok(Reply::say("pages were read"));
+        }
+        let listed = || request.messages.iter().find_map(|it| it.text().split_once("\npage: "));
+        let mut reply = match made.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+            0 => calls([("rules", json!({}))]),
+            page @ ..20 => calls([("page", json!({"page": page}))]),
+            20 => calls([("read_result", json!({"id": listed().unwrap().1.lines().next()}))]),
+            _ => return Ok(Reply::say(last(request))),
+        };
+        reply.text = "y".repeat(1500);
+        Ok(reply)
+    });
+    let rules =
+        Connector::new("rules", async |_: Value| Ok(ToolOutput::from("r".repeat(12_000)).kept()));
+    let page =
+        Connector::new("page", async |args: Value| Ok(format!("{args} {}", "x".repeat(400))));
+    let run = run(lone(&model, [rules.read_only(), page.read_only()])).await;
+    assert!(run.answer_as::<String>().unwrap().starts_with("{\"page\":"), "{run:?}");
+    assert!(run.transcript("a").iter().any(|it| it.text().ends_with(&"r".repeat(12_000))));
+}

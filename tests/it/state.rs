@@ -163,6 +163,44 @@ async fn outside_text_goes_through_the_state_to_another_agent() {
     assert_eq!(pause.untrusted.as_ref().unwrap().source.tool, "fetch");
 }
 
+#[tokio::test(start_paused = true)]
+async fn what_an_open_world_tool_stores_is_outside_text() {
+    let save = Connector::with_context("save", async |call: CallContext, _: Value| {
+        let page = |text: &mut String| *text = crate::outside::PAGE.into();
+        Ok(call.update_state("page", page).await?)
+    });
+    let load = Connector::with_context("load", async |call: CallContext, _: Value| {
+        call.state::<String>("page").await?;
+        Ok(call.untrusted().unwrap_or_default())
+    });
+    let gateway = ScriptedGateway::new().call("save", json!({})).say("ok");
+    let loader = brain(|request| match request.messages.len() {
+        1 => Ok(calls([("load", json!({}))])),
+        _ => Ok(Reply::say("ok")),
+    });
+    let swarm = lone(&gateway, [save.open_world(), load]).model("loader", loader.slow(|_| 1));
+    let swarm = swarm.add(WorkerAgent::new("b").model("loader").tools(["load"]));
+    assert_eq!(results(&run(swarm).await, "b"), ["save"]);
+}
+
+#[tokio::test]
+async fn a_fork_does_not_offer_a_result_without_its_update() {
+    let add = Connector::with_context("count", async |call: CallContext, _: Value| {
+        Ok(call.update_state("count", |count: &mut u32| *count += 1).await?)
+    });
+    let fork = run(lone(&counter(1), [add])).await.fork(0).await.unwrap();
+    assert_eq!(fork.pauses()[0].earlier[0].result, None);
+    assert_eq!(fork.state::<u32>("count").unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_value_that_could_not_be_read_back_is_refused() {
+    let call = CallContext::from(FakeCall::new());
+    let spoil = |prices: &mut Vec<f64>| prices.push(f64::NAN);
+    assert_eq!(call.update_state("prices", spoil).await.unwrap_err().code, ErrorCode::Invalid);
+    assert!(call.state::<Vec<f64>>("prices").await.unwrap().is_empty());
+}
+
 #[derive(Clone)]
 struct Greeter(Calls);
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::inheritance::{Inheritance, Succession};
 use crate::digest::Digest;
 use crate::patch::Patch;
+use crate::path::StepKey;
 use crate::pause::EarlierCall;
 use crate::shape::Shape;
 use crate::status::Status;
@@ -65,6 +66,8 @@ pub struct Steer {
 pub struct StateUpdate {
     /// The same in each try of the step that makes it.
     pub id: Digest,
+    /// The step that makes it.
+    pub step: StepKey,
     /// The state's name.
     pub key: String,
     /// How many updates that had had in this run. It is void unless that is still so.

@@ -8,10 +8,13 @@ use korch_core::{
     mask_credentials,
 };
 use korch_journal::state::{StepState, ToolStep};
-use korch_journal::{CallEffects, CallSource, Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome};
+use korch_journal::{
+    CallEffects, CallSource, Digest, Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome,
+};
 use serde_json::Value;
 
 use super::alarms::time_after;
+use super::host::Work;
 use super::step::Step;
 use super::truncate::{cut_result, keep_ends};
 use crate::definition::{Action, Tool};
@@ -121,8 +124,13 @@ impl<'a> Call<'a> {
     }
 
     /// The context of the tool's own function.
-    pub fn work_context(&self) -> CallContext {
-        self.step.work_context(self.position)
+    pub fn work_context(&self, handling: &Handling) -> CallContext {
+        let work = Work {
+            is_open_world: handling.trust == Trust::Untrusted,
+            edited: handling.edited.as_ref().map(Digest::of),
+            ..Work::default()
+        };
+        self.step.work_context(self.position, work)
     }
 
     /// The context in which its tool looks up the call of this idempotency key.

@@ -343,7 +343,7 @@ impl Call<'_> {
             error.type = Empty,
         );
         let _working = self.step.scope.activation.activity.work();
-        let context = self.work_context();
+        let context = self.work_context(handling);
         let output = connector.invoke(context.clone(), args).instrument(span.clone()).await;
         // It may pass on what an untrusted model wrote, so nothing in it counts as trusted or seen.
         if context.has_read_outside() && handling.trust == Trust::Trusted {

@@ -27,6 +27,8 @@ const FULL_PERCENT: u64 = 85;
 const MIN_BYTES: usize = 1000;
 /// How much of the first message a summariser is shown, to know what matters. That message stays.
 const BACKGROUND_BYTES: usize = 2000;
+/// How long the list of results beside a summary may be.
+const MAX_LIST_BYTES: usize = 8000;
 /// How much of a result is left by the deepest cut.
 const MIN_CUT_BYTES: usize = 300;
 
@@ -158,16 +160,18 @@ impl Cx {
         }
         let (kept, replaced): (Vec<_>, Vec<_>) =
             (1..to).partition(|at| staying.contains(&Some(*at)));
-        let story = Story::new(replaced.iter().map(|at| &self.messages()[*at]));
+        let story =
+            Story::new(replaced.iter().map(|at| &self.messages()[*at]).filter(|it| !is_kept(it)));
         let summary = self.summary_of(step, story).await?;
         let summary = format!("A summary of the earlier part of this conversation:\n\n{summary}");
 
         let mut messages = vec![Message::user(&*self.scope.secrets().mask(&summary))];
-        messages.extend(kept_results(&self.messages()[1..to]));
+        messages.extend(readable_results(&self.messages()[1..to], bytes / 8));
         messages.extend(answers_in(&self.messages()[1..to], bytes / 2));
         if messages.iter().map(Transcript::weight).sum::<usize>() >= bytes {
             return Ok(false);
         }
+        messages.extend(kept_results(&self.messages()[1..to]));
         messages.extend(kept.into_iter().map(|at| self.messages()[at].clone()));
         self.edit(step, Edit::Replaced { from: 1, to, messages });
         Ok(true)
@@ -238,12 +242,42 @@ impl Cx {
             if bytes >= share && matches!(message, Message::Assistant(_)) {
                 return (position, bytes);
             }
-            if !staying.contains(&Some(position)) {
+            if !staying.contains(&Some(position)) && !is_kept(message) {
                 bytes += Transcript::weight(message);
             }
         }
         (latest, bytes)
     }
+}
+
+fn is_kept(message: &Message) -> bool {
+    match message {
+        Message::Tool(result) => result.is_kept,
+        Message::User(content) => content.text.starts_with(KEPT_RESULT),
+        Message::Assistant(_) => false,
+    }
+}
+
+/// Lists the ids of the longer results among these messages: the latest that fit in `room`.
+fn readable_results(messages: &[Message], room: usize) -> Option<Message> {
+    let mut lines = Vec::new();
+    for message in messages {
+        match message {
+            Message::Tool(it) if it.id.is_some() || Transcript::is_prunable(message) => {
+                lines.push(format!("\n{}: {}", it.tool, Transcript::result_id(it)));
+            }
+            Message::User(content) => {
+                let earlier = content.text.strip_prefix(Transcript::READABLE_RESULTS);
+                lines.extend(earlier.unwrap_or("").lines().skip(1).map(|it| format!("\n{it}")));
+            }
+            _ => {}
+        }
+    }
+    let mut room = room.min(MAX_LIST_BYTES);
+    let fits = |line: &&String| room.checked_sub(line.len()).map(|left| room = left).is_some();
+    let count = lines.iter().rev().take_while(fits).count();
+    let list = lines[lines.len() - count..].concat();
+    (count > 0).then(|| Message::user(format!("{}{list}", Transcript::READABLE_RESULTS)))
 }
 
 /// The results among these messages that outlive a summary, each once.

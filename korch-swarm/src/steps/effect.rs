@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::cx::Cx;
+use super::host::Work;
 use super::step::{Kind, Step, refusal};
 
 impl Cx {
@@ -161,7 +162,7 @@ impl Effect<'_> {
         let running = step.start(started, StepEntry::Effect(EffectEntry::Abandoned));
         let done = if step.may_begin().await? {
             let _working = step.scope.activation.activity.work();
-            work(step.work_context(None)).await
+            work(step.work_context(None, Work::default())).await
         } else {
             Err(ToolError::new("the run was cancelled, so it was not done"))
         };

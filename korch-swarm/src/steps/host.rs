@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
 use korch_core::{
@@ -10,10 +10,12 @@ use korch_core::{
     StateChange, async_trait, mask_credentials,
 };
 use korch_journal::state::Resolution;
-use korch_journal::{Decision, Digest, EventKind, OutsideText, Pause, PauseKind};
+use korch_journal::{Decision, Digest, EventKind, OutsideText, Pause, PauseKind, StepKey};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::activation::Scope;
+use super::shared_state::Author;
 use super::step::Step;
 use super::waiting::decision_in;
 
@@ -24,9 +26,29 @@ struct Host {
     tool: Option<usize>,
     /// In place of the step's own idempotency key.
     key: Option<Box<str>>,
-    /// Counts the updates of state, if this is the step's own work: a second try makes the same ones.
-    updates: Option<AtomicU32>,
+    /// If this is the step's own work, and not a hook or a handler.
+    work: Option<Work>,
     has_read_outside: AtomicBool,
+}
+
+/// What the state has to know of the call or step that updates it.
+#[derive(Default)]
+pub(super) struct Work {
+    /// Whatever it stores may be outside text, although its conversation has not read that yet.
+    pub is_open_world: bool,
+    /// Of the arguments that a person gave it. With those it is no second try of the same.
+    pub edited: Option<Digest>,
+    /// How often it has updated each name. A second try makes the same updates.
+    pub updates: Mutex<BTreeMap<String, u32>>,
+}
+
+impl Work {
+    fn next_update(&self, step: &StepKey, key: &str) -> Digest {
+        let mut updates = self.updates.lock();
+        let count = updates.entry(key.into()).or_default();
+        *count = count.saturating_add(1);
+        Digest::of(&(step, self.edited, key, *count))
+    }
 }
 
 impl Step {
@@ -43,8 +65,8 @@ impl Step {
         CallContext::new(Host { key: key.map(Into::into), ..self.host(step, tool) })
     }
 
-    pub(super) fn work_context(&self, tool: Option<usize>) -> CallContext {
-        CallContext::new(Host { updates: Some(0.into()), ..self.host(self.number(), tool) })
+    pub(super) fn work_context(&self, tool: Option<usize>, work: Work) -> CallContext {
+        CallContext::new(Host { work: Some(work), ..self.host(self.number(), tool) })
     }
 
     fn host(&self, step: u32, tool: Option<usize>) -> Host {
@@ -53,7 +75,7 @@ impl Step {
             step,
             tool,
             key: None,
-            updates: None,
+            work: None,
             has_read_outside: false.into(),
         }
     }
@@ -73,6 +95,20 @@ impl Step {
 }
 
 impl Host {
+    /// The outside text that may be in whatever this call stores.
+    fn outside_text(&self) -> Option<Arc<OutsideText>> {
+        self.scope.untrusted(self.step).or_else(|| {
+            let tool =
+                self.work.as_ref().filter(|it| it.is_open_world).and_then(|_| self.tool_name())?;
+            let (agent, run) = (self.scope.agent().id.clone(), self.scope.journal().id().clone());
+            Some(OutsideText::new(tool, agent, run, self.step_key()).into())
+        })
+    }
+
+    fn step_key(&self) -> StepKey {
+        StepKey(self.scope.path.clone(), self.step)
+    }
+
     fn take_mark<T>(&self, (read, untrusted): (T, Option<Arc<OutsideText>>)) -> T {
         if let Some(source) = untrusted {
             self.has_read_outside.store(true, Relaxed);
@@ -123,7 +159,7 @@ impl CallHost for Host {
     }
 
     fn untrusted(&self) -> Option<String> {
-        Some(self.scope.untrusted(self.step)?.tool.clone())
+        Some(self.outside_text()?.tool.clone())
     }
 
     fn read_outside(&self, source: &str) {
@@ -140,11 +176,10 @@ impl CallHost for Host {
     }
 
     async fn update_state(&self, key: &str, change: StateChange<'_>) -> Result<Value, Error> {
-        let nth = self.updates.as_ref().map(|updates| updates.fetch_add(1, Relaxed));
-        let id = nth.map_or_else(Digest::random, |nth| {
-            Digest::of(&(&self.scope.path, self.step, key, nth))
-        });
-        Ok(self.take_mark(self.scope.update_state(self.step, id, key, change).await?))
+        let step = self.step_key();
+        let id = self.work.as_ref().map_or_else(Digest::random, |it| it.next_update(&step, key));
+        let author = Author { id, step, untrusted: self.outside_text() };
+        Ok(self.take_mark(self.scope.update_state(author, key, change).await?))
     }
 
     fn notify(&self, mut notice: Notice) {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use korch_core::{Content, Error, ErrorCode, ToolError, Trust};
+use korch_core::{Content, Error, ErrorCode, Message, ToolError, ToolResult, Trust};
 use korch_journal::state::{StepState, ToolPhase};
 use korch_journal::{RunState, ToolOutcome, Transcript};
 use serde_json::Value;
@@ -17,7 +17,7 @@ const MIN_PAGE_BYTES: usize = 100;
 const CONTEXT_BYTES: usize = 200;
 
 impl Scope {
-    /// What the model asks for, with the trust of the result that it is from.
+    /// What the model asks for, which is outside text if its result is.
     pub(super) async fn read_result(
         &self,
         args: &Value,
@@ -46,7 +46,9 @@ impl Scope {
             }
             None => page(text, offset, room).into(),
         };
-        Ok(Ok((content, outcome.result.trust)))
+        // The model chooses where a page ends, and so could cut a trusted word into another.
+        let is_outside = outcome.result.trust == Trust::Untrusted;
+        Ok(Ok((content, if is_outside { Trust::Untrusted } else { Trust::Unknown })))
     }
 
     /// Looks in this run, and then in those before it. An id cannot be guessed without the text.
@@ -70,18 +72,23 @@ impl Scope {
 }
 
 fn find_in(state: &RunState, id: &str) -> Option<ToolOutcome> {
+    let is_wanted =
+        |it: &ToolResult| id.starts_with(&it.call_id) && *Transcript::result_id(it) == *id;
     let mut steps = state.conversations().rev().flat_map(|(_, it)| it.steps().rev());
-    steps.find_map(|(_, step)| match step {
+    let made = steps.find_map(|(_, step)| match step {
         StepState::Tool(tool) => match &tool.phase {
-            ToolPhase::Done(it)
-                if id.starts_with(&it.result.call_id)
-                    && *Transcript::result_id(&it.result) == *id =>
-            {
-                Some(it.clone())
-            }
+            ToolPhase::Done(it) if is_wanted(&it.result) => Some(it.clone()),
             _ => None,
         },
         _ => None,
+    });
+    made.or_else(|| {
+        state.imported().iter().find_map(|message| match message {
+            Message::Tool(it) if is_wanted(it) => {
+                Some(ToolOutcome { result: it.clone(), ms: 0, effects: None })
+            }
+            _ => None,
+        })
     })
 }
 

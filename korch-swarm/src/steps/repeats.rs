@@ -53,7 +53,7 @@ fn recent_exchanges(messages: &[Message]) -> Option<Vec<Exchange<'_>>> {
     let (_, newest) = results().next()?;
     results()
         .skip(1)
-        .find(|(_, earlier)| earlier.tool == newest.tool && earlier.content == newest.content)?;
+        .find(|(_, earlier)| earlier.tool == newest.tool && says_the_same(earlier, newest))?;
 
     let exchange =
         |(position, result): (usize, _)| Some((call_of(&messages[..position], result)?, result));
@@ -71,7 +71,17 @@ fn call_of<'a>(before: &'a [Message], result: &ToolResult) -> Option<&'a ToolCal
 }
 
 fn is_same((call, result): &Exchange<'_>, (other, its_result): &Exchange<'_>) -> bool {
-    result.content == its_result.content && is_same_call(call, other)
+    says_the_same(result, its_result) && is_same_call(call, other)
+}
+
+/// The note in a result that was cut names its call. Its id has the digest of the whole text.
+fn says_the_same(one: &ToolResult, other: &ToolResult) -> bool {
+    match (&one.id, &other.id) {
+        (Some(id), Some(its_id)) => {
+            id.strip_prefix(&one.call_id) == its_id.strip_prefix(&other.call_id)
+        }
+        _ => one.content == other.content,
+    }
 }
 
 fn is_same_call(one: &ToolCall, other: &ToolCall) -> bool {

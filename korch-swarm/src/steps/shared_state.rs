@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use korch_core::{Error, StateChange, check_depth};
 use korch_journal::store::check_id;
-use korch_journal::{Digest, OutsideText, Patch, Record, RunEntry, SharedValue, StateUpdate};
+use korch_journal::{
+    Digest, OutsideText, Patch, Record, RunEntry, SharedValue, StateUpdate, StepKey,
+};
 use serde_json::Value;
 
 use super::activation::Scope;
@@ -15,6 +17,14 @@ const MAX_STATE_BYTES: usize = 1 << 20;
 /// What a step got from the state, and the outside text that may be in it.
 pub(super) type Read<T> = Result<(T, Option<Arc<OutsideText>>), Error>;
 
+/// Who makes an update.
+pub(super) struct Author {
+    /// The same in each try.
+    pub id: Digest,
+    pub step: StepKey,
+    pub untrusted: Option<Arc<OutsideText>>,
+}
+
 impl Scope {
     fn shared(&self, key: &str) -> (SharedValue, u32) {
         let state = self.journal().state();
@@ -23,15 +33,14 @@ impl Scope {
 
     pub(super) async fn read_state(&self, key: &str) -> Read<Arc<Value>> {
         self.journal().catch_up_with_others().await.map_err(|error| self.activation.fail(error))?;
-        let (SharedValue { value, untrusted }, _) = self.shared(key);
+        let (SharedValue { value, untrusted }, _) = self.shared(&self.secrets().mask(key));
         Ok((value, untrusted))
     }
 
-    /// Makes the update of this id, unless the journal has it, and gives its result.
+    /// Makes an update, unless the journal has it, and gives its result.
     pub(super) async fn update_state(
         &self,
-        step: u32,
-        id: Digest,
+        author: Author,
         key: &str,
         change: StateChange<'_>,
     ) -> Read<Value> {
@@ -39,7 +48,7 @@ impl Scope {
         let key = &*self.secrets().mask(key);
         loop {
             let (SharedValue { value: old, untrusted }, version) = self.shared(key);
-            if let Some(result) = self.journal().state().update_result(id) {
+            if let Some(result) = self.journal().state().update_result(author.id) {
                 return Ok((Value::clone(result), untrusted));
             }
             let (mut new, mut result) = change(&old)?;
@@ -57,11 +66,12 @@ impl Scope {
             // A run's first update has the whole value, so that its own records are enough to read it.
             let patch =
                 if version == 0 { Patch::Set(new.clone()) } else { Patch::between(&old, &new) };
-            let untrusted = untrusted.or_else(|| self.untrusted(step).filter(|_| new != *old));
+            let untrusted = untrusted.or_else(|| author.untrusted.clone().filter(|_| new != *old));
             // Or the reducer would have to copy it.
             drop(old);
             let update = StateUpdate {
-                id,
+                id: author.id,
+                step: author.step.clone(),
                 key: key.into(),
                 version,
                 patch,

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use korch_core::{Content, ToolResult};
 use korch_journal::Transcript;
 
@@ -8,11 +10,14 @@ const MAX_IMAGE_BYTES: usize = 5 << 20;
 pub(super) fn cut_result(result: &mut ToolResult, max_bytes: usize, max_images: usize) {
     if result.content.text.len() > max_bytes {
         let id = Transcript::result_id(result);
-        keep_ends(
-            &mut result.content.text,
-            max_bytes,
-            &format!(" {}", Transcript::how_to_read(&id)),
-        );
+        let how = Transcript::how_to_read(&id);
+        match result.id {
+            None => keep_ends(&mut result.content.text, max_bytes, &format!(" {how}")),
+            // Its bytes are no longer those of the whole.
+            Some(_) => {
+                replace_middle(&mut result.content.text, max_bytes, |_| format!("cut short. {how}"))
+            }
+        }
         result.id = Some(id);
     }
     truncate(&mut result.content, usize::MAX, max_images);
@@ -20,14 +25,20 @@ pub(super) fn cut_result(result: &mut ToolResult, max_bytes: usize, max_images: 
 
 /// Takes the middle out of a long text: a log says what it is at its start, and how it went at its end.
 pub(super) fn keep_ends(text: &mut String, max_bytes: usize, note: &str) {
+    replace_middle(text, max_bytes, |gap| {
+        format!(
+            "cut short: {} more bytes, from byte {}, are not shown.{note}",
+            gap.len(),
+            gap.start
+        )
+    });
+}
+
+fn replace_middle(text: &mut String, max_bytes: usize, note: impl FnOnce(Range<usize>) -> String) {
     if text.len() > max_bytes {
         let start = text.floor_char_boundary(max_bytes - max_bytes / 3);
         let end = text.ceil_char_boundary(text.len() - max_bytes / 3);
-        let gap = format!(
-            "\n[cut short: {} more bytes, from byte {start}, are not shown.{note}]\n",
-            end - start
-        );
-        text.replace_range(start..end, &gap);
+        text.replace_range(start..end, &format!("\n[{}]\n", note(start..end)));
         text.shrink_to_fit();
     }
 }
