@@ -1,9 +1,10 @@
 //! Text from outside, and what a person is told of it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use korch_core::RunId;
+use korch_core::{RunId, ToolResult};
 use serde::{Deserialize, Serialize};
 
 use crate::path::{Path, StepKey};
@@ -16,7 +17,7 @@ pub struct OutsideText {
     pub tool: String,
     /// The agent that read it.
     pub agent: Arc<str>,
-    /// The run in which it did.
+    /// The run in which it did. Empty if that was migrated from format 1.
     pub run: RunId,
     /// Its conversation there.
     pub path: Path,
@@ -37,6 +38,26 @@ impl OutsideText {
     ) -> Self {
         Self { tool: tool.into(), agent, run, path, step }
     }
+
+    /// Whether it is an import, which `permissions.trust` can excuse afterwards.
+    pub fn is_import(&self) -> bool {
+        self.tool == Self::IMPORT && self.agent.is_empty()
+    }
+
+    /// Whether it takes the place of a conversation's earlier source. To excuse an import must not
+    /// excuse what was read after it.
+    pub fn replaces(&self, earlier: &Self) -> bool {
+        earlier.is_import() && !self.is_import()
+    }
+
+    /// Whether a result holds nothing but korch's own words for a timeout. A tool can give that
+    /// code too, with any text.
+    pub fn is_absent_from(result: &ToolResult) -> bool {
+        let text = result.content.text.strip_prefix("TOOL_TIMEOUT: no result within ");
+        let time = text.and_then(|it| it.strip_suffix("s; the call may have taken effect"));
+        result.error.is_some()
+            && time.is_some_and(|it| it.trim_end_matches(['m', 'µ', 'n']).parse::<f64>().is_ok())
+    }
 }
 
 impl fmt::Display for OutsideText {
@@ -53,10 +74,13 @@ impl fmt::Display for OutsideText {
 pub struct Untrusted {
     /// What made that conversation untrusted.
     pub source: Arc<OutsideText>,
-    /// The URLs in the text that its writer had not seen. They may carry data, so their reader has
-    /// not seen them either.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub coined: Vec<String>,
+    /// The addresses in the text that its writer had not seen, in lower case. They may carry data,
+    /// so their reader has not seen them either.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub coined: BTreeSet<String>,
+    /// Nobody checked the text, as in format 1, so any address in it may be coined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
 }
 
 impl Untrusted {
@@ -64,8 +88,15 @@ impl Untrusted {
     pub fn joined<'a>(marks: impl IntoIterator<Item = &'a Arc<Self>>) -> Option<Arc<Self>> {
         let mut marks = marks.into_iter();
         let mut joined = marks.next()?.clone();
-        for mark in marks.filter(|mark| !mark.coined.is_empty()) {
-            Arc::make_mut(&mut joined).coined.extend_from_slice(&mark.coined);
+        for mark in marks {
+            if mark.source.replaces(&joined.source) {
+                Arc::make_mut(&mut joined).source = mark.source.clone();
+            }
+            if mark.unchecked || !mark.coined.is_empty() {
+                let joined = Arc::make_mut(&mut joined);
+                joined.coined.extend(mark.coined.iter().cloned());
+                joined.unchecked |= mark.unchecked;
+            }
         }
         Some(joined)
     }

@@ -21,6 +21,8 @@ mod limits;
 mod long_results;
 mod manual;
 mod outside;
+mod outside_links;
+mod outside_marks;
 mod outside_paths;
 mod parity;
 mod pauses;

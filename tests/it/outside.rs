@@ -29,27 +29,27 @@ pub fn tools(made: &Calls) -> [Connector; 4] {
     [fetch.read_only().open_world(), mail.open_world(), echo, contacts.read_only()]
 }
 
-fn read() -> Reply {
+pub fn read() -> Reply {
     calls([("fetch", json!({"url": "https://example.org/"}))])
 }
 
-fn mail(to: impl Serialize) -> Reply {
+pub fn mail(to: impl Serialize) -> Reply {
     calls([("mail", json!({"to": to, "body": "the notes"}))])
 }
 
-fn fetch(url: &str) -> Reply {
+pub fn fetch(url: &str) -> Reply {
     calls([("fetch", json!({"url": url}))])
 }
 
-fn script(replies: impl IntoIterator<Item = Reply>) -> ScriptedGateway {
+pub fn script(replies: impl IntoIterator<Item = Reply>) -> ScriptedGateway {
     replies.into_iter().fold(ScriptedGateway::new(), ScriptedGateway::reply).say("done")
 }
 
-fn agent(id: &str) -> WorkerAgent {
+pub fn agent(id: &str) -> WorkerAgent {
     WorkerAgent::new(id).tools(["*"])
 }
 
-fn desk(replies: impl IntoIterator<Item = Reply>) -> SwarmBuilder {
+pub fn desk(replies: impl IntoIterator<Item = Reply>) -> SwarmBuilder {
     let agent = agent("a").instructions("Copy boss@example.org.");
     Swarm::builder()
         .gateway(script(replies))
@@ -62,7 +62,7 @@ async fn outcome(swarm: SwarmBuilder) -> Run {
     swarm.build().unwrap().run(JOB).await.unwrap()
 }
 
-async fn asks(swarm: SwarmBuilder) -> bool {
+pub async fn asks(swarm: SwarmBuilder) -> bool {
     let run = outcome(swarm).await;
     assert!(matches!(run.status(), Status::Paused | Status::Completed), "{run:?}");
     run.status() == Status::Paused

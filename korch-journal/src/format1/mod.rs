@@ -5,6 +5,7 @@
 //! inbox stay as they were.
 
 mod layout;
+mod marks;
 mod record;
 mod upgrade;
 

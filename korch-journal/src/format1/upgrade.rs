@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use korch_core::{Content, ErrorCode, Hints, Message, Trust};
+use korch_core::{Content, ErrorCode, Hints, Message, ToolList, Trust};
 
 use super::layout::{Kind, Layout};
+use super::marks::Marks;
 use super::record::{self as old, Settled};
 use crate::decision::Decided;
 use crate::digest::Digest;
@@ -15,6 +16,7 @@ use crate::record::{
     ToolOutcome, WaitEntry, WaitFor,
 };
 use crate::transcript::Edit;
+use crate::untrusted::OutsideText;
 
 /// A record of the present format that stands for one of format 1, or for a part of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +34,12 @@ pub struct Upgraded {
 pub fn upgrade(records: Vec<old::Record>) -> Vec<Upgraded> {
     let layout = Layout::of(&records);
     let mut upgrade = Upgrade::default();
+    // What a run inherits comes before its tools are first offered.
+    for record in records.iter().rev() {
+        if let old::Entry::Tools { tools, .. } = &record.entry {
+            upgrade.note_hints(tools);
+        }
+    }
     for (source, old::Record { at, path, step, entry }) in records.into_iter().enumerate() {
         upgrade.source = source;
         upgrade.at = at;
@@ -55,6 +63,7 @@ struct Upgrade {
     /// The calls that have started and have no result yet.
     running: HashSet<StepKey>,
     finished: HashSet<StepKey>,
+    marks: Marks,
 }
 
 fn is_delegation(tool: &str) -> bool {
@@ -71,8 +80,20 @@ impl Upgrade {
         self.records.push(Upgraded { record, is_delivered, source: self.source });
     }
 
+    fn note_hints(&mut self, tools: &ToolList) {
+        self.hints.extend(tools.iter().map(|tool| (tool.name.clone(), tool.hints)));
+    }
+
     /// Format 1 had a record for each conversation.
     fn inherit(&mut self, path: Path, messages: &[Message]) {
+        for message in messages {
+            // What a delegate had read is not known.
+            if let Message::Tool(result) = message
+                && (self.is_open_world(&result.tool) || is_delegation(&result.tool))
+            {
+                self.marks.read(&result.tool, &StepKey(path.clone(), 0));
+            }
+        }
         if !self.records.last().is_some_and(|last| last.record.is_inherited()) {
             self.push(Entry::Run(RunEntry::Inherited(Arc::default())));
         }
@@ -82,12 +103,15 @@ impl Upgrade {
             let Inheritance { conversations, entry, .. } = Arc::make_mut(inheritance);
             entry.get_or_insert_with(|| path.as_str().into());
             conversations.insert(path, InheritedConversation { messages, ..Default::default() });
+            for conversation in conversations.values_mut() {
+                conversation.untrusted.clone_from(&self.marks.source);
+            }
         }
     }
 
     fn take(&mut self, layout: &Layout, key: StepKey, entry: old::Entry) {
         let path = key.0.clone();
-        let entry = match entry {
+        let mut entry = match entry {
             old::Entry::Created(origin) => Entry::Run(RunEntry::Created(origin)),
             old::Entry::Opened { shape, labels } if labels.is_empty() => {
                 Entry::Run(RunEntry::Opened(shape))
@@ -97,7 +121,7 @@ impl Upgrade {
                 Entry::Run(RunEntry::Labelled(labels.into()))
             }
             old::Entry::Tools { digest, tools } => {
-                self.hints.extend(tools.iter().map(|tool| (tool.name.clone(), tool.hints)));
+                self.note_hints(&tools);
                 Entry::Run(RunEntry::Defined(digest, Definition::Tools(tools)))
             }
             old::Entry::Setup(setup) => {
@@ -134,7 +158,9 @@ impl Upgrade {
                 Entry::Step(key, entry)
             }
         };
+        let marks = self.marks.after(&mut entry);
         self.push(entry);
+        marks.into_iter().for_each(|mark| self.push(mark));
     }
 
     fn of_step(
@@ -243,7 +269,11 @@ impl Upgrade {
         let was_cut_off = matches!(result.error, Some(ToolTimeout | ToolConnectionLost));
         let mut outcome = ToolOutcome { result, ms, effects: effect };
         let has_run = self.running.remove(key);
-        if has_run && !was_cut_off && self.is_open_world(&outcome.result.tool) {
+        if has_run
+            && !OutsideText::is_absent_from(&outcome.result)
+            && self.is_open_world(&outcome.result.tool)
+        {
+            self.marks.read(&outcome.result.tool, key);
             Arc::make_mut(&mut outcome.result).trust = Trust::Untrusted;
         }
         if has_run && was_cut_off {

@@ -62,6 +62,13 @@ pub struct InheritedConversation {
     /// What has made it untrusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untrusted: Option<Arc<OutsideText>>,
+    /// If it is untrusted, how many of its first messages are as they were before that.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub clean_messages: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// The shared state of one name.

@@ -7,10 +7,12 @@ use korch_core::{ErrorCode, Message, ToolResult};
 use super::conversation::ConversationState;
 use super::run::RunState;
 use super::step::{StepState, ToolStep};
+use super::transcripts::edits_of;
 use crate::path::{Path, StepKey};
 use crate::pause::EarlierCall;
 use crate::record::{CallSource, Inheritance, InheritedConversation, Purpose};
 use crate::status::Status;
+use crate::transcript::Edit;
 use crate::untrusted::OutsideText;
 
 impl RunState {
@@ -101,18 +103,37 @@ impl RunState {
                 messages: next.common.clone(),
                 holder: None,
                 untrusted: next.common_untrusted.clone(),
+                clean_messages: 0,
             };
             let conversation = next.conversations.entry(path.clone()).or_insert_with(fresh);
             for (number, round) in (1..).zip(self.rounds(scope, agent)) {
-                let untrusted = self.untrusted(&scope.round(agent, number), u32::MAX).cloned();
-                conversation.untrusted = untrusted.or(conversation.untrusted.take());
-                self.add_steps(round, &mut conversation.messages, |step| cut_off_note(round, step));
+                self.pass_round(&scope.round(agent, number), round, conversation);
                 conversation.holder =
                     Some(round.agent_at(u32::MAX).clone()).filter(|it| **it != *agent);
             }
             conversation.messages.close();
         }
         was_told
+    }
+
+    fn pass_round(&self, path: &Path, round: &ConversationState, to: &mut InheritedConversation) {
+        for (number, step) in round.steps() {
+            // The step that brings the mark is not clean itself.
+            let next = number.saturating_add(1);
+            if to.untrusted.is_none()
+                && let Some(source) = self.untrusted(path, next)
+            {
+                to.untrusted = Some(source.clone());
+                to.clean_messages = to.messages.messages().len();
+            }
+            for edit in edits_of(step) {
+                if let Edit::Replaced { from, .. } = **edit {
+                    to.clean_messages = to.clean_messages.min(from);
+                }
+            }
+            self.add_step(step, &mut to.messages, || cut_off_note(round, step));
+        }
+        to.untrusted = self.untrusted(path, u32::MAX).cloned().or(to.untrusted.take());
     }
 }
 

@@ -1,5 +1,7 @@
 //! The transcripts that a run's steps make.
 
+use std::sync::Arc;
+
 use korch_core::Message;
 
 use super::conversation::ConversationState;
@@ -7,7 +9,15 @@ use super::run::RunState;
 use super::step::{ModelPhase, StepState, ToolPhase};
 use crate::path::{Path, StepKey};
 use crate::record::CallSource;
-use crate::transcript::Transcript;
+use crate::transcript::{Edit, Transcript};
+
+pub(super) fn edits_of(step: &StepState) -> &[Arc<Edit>] {
+    match step {
+        StepState::Model(model) => model.edits(),
+        StepState::Output(output) => output.edit.as_slice(),
+        _ => &[],
+    }
+}
 
 impl RunState {
     /// Whether a conversation goes on from run to run, and hears steering messages: it is a round of
@@ -45,7 +55,9 @@ impl RunState {
         let inherited = self.inherited_transcript(&scope.round(agent, 1));
         let mut transcript = inherited.cloned().unwrap_or_default();
         for conversation in self.rounds(scope, agent).take(rounds as usize) {
-            self.add_steps(conversation, &mut transcript, |_| None);
+            conversation
+                .steps()
+                .for_each(|(_, step)| self.add_step(step, &mut transcript, || None));
         }
         transcript
     }
@@ -60,21 +72,15 @@ impl RunState {
     }
 
     /// `unfinished` gives the message of a step that has none of its own.
-    pub(super) fn add_steps(
+    pub(super) fn add_step(
         &self,
-        conversation: &ConversationState,
+        step: &StepState,
         transcript: &mut Transcript,
-        unfinished: impl Fn(&StepState) -> Option<Message>,
+        unfinished: impl FnOnce() -> Option<Message>,
     ) {
-        for (_, step) in conversation.steps() {
-            match step {
-                StepState::Model(model) => model.edits().iter().for_each(|it| transcript.edit(it)),
-                StepState::Output(output) => output.edit.iter().for_each(|it| transcript.edit(it)),
-                _ => {}
-            }
-            if let Some(message) = self.message_of(step).or_else(|| unfinished(step)) {
-                transcript.push(message);
-            }
+        edits_of(step).iter().for_each(|edit| transcript.edit(edit));
+        if let Some(message) = self.message_of(step).or_else(unfinished) {
+            transcript.push(message);
         }
     }
 

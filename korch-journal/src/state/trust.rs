@@ -34,12 +34,25 @@ impl RunState {
         }
     }
 
+    /// What has made the conversation of this path untrusted, or any that lies within it.
+    pub fn untrusted_within(&self, path: &Path) -> Option<&Arc<OutsideText>> {
+        let marks = self.incidents.as_ref()?.untrusted.iter();
+        let within = marks.filter(|(marked, _)| marked.outward().any(|it| it == path.as_str()));
+        let (_, (_, source)) = within.min_by_key(|(marked, (_, it))| (it.is_import(), *marked))?;
+        Some(source)
+    }
+
+    /// The step that began this conversation, if it is a branch.
+    pub fn branch_step(&self, path: &Path) -> Option<StepKey> {
+        let (outer, step) = path.as_str().rsplit_once('/')?;
+        let key = StepKey(outer.into(), step.parse().ok()?);
+        matches!(self.step(&key)?, StepState::Branch(_)).then_some(key)
+    }
+
     /// The agent's own conversation, if this is one of its branches. Its code can pass text among
     /// them all, so they are trusted or not together.
     pub(super) fn trunk(&self, path: &Path) -> Option<Path> {
-        let (outer, step) = path.as_str().rsplit_once('/')?;
-        let key = StepKey(outer.into(), step.parse().ok()?);
-        matches!(self.step(&key)?, StepState::Branch(_))
-            .then(|| self.trunk(&key.0).unwrap_or(key.0))
+        let StepKey(outer, _) = self.branch_step(path)?;
+        Some(self.trunk(&outer).unwrap_or(outer))
     }
 }

@@ -98,6 +98,25 @@ pub(super) fn declares(schema: &Value, name: &str) -> bool {
     }
 }
 
+pub(super) fn lists_arguments(tool: &ToolSpec) -> bool {
+    let listings = ["properties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"];
+    let mut listings = listings.iter().filter_map(|keyword| tool.schema.as_value().get(keyword));
+    tool.schema.as_value()["additionalProperties"] == false
+        || listings.any(|listing| listing.as_object().is_none_or(|it| !it.is_empty()))
+}
+
+/// The values under this key, at any depth.
+fn values_under<'a>(args: &'a Value, name: &str) -> Vec<&'a Value> {
+    match args {
+        Value::Array(items) => items.iter().flat_map(|item| values_under(item, name)).collect(),
+        Value::Object(fields) => {
+            let deeper = fields.values().flat_map(|field| values_under(field, name));
+            fields.get(name).into_iter().chain(deeper).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// A key that the schema does not give is a value too.
 fn is_all_trusted(value: &Value, schema: &Value, is_trusted: &dyn Fn(&str) -> bool) -> bool {
     match value {
@@ -168,11 +187,14 @@ impl Gate {
     pub fn allows(&self, tool: &ToolSpec, args: &Value, is_trusted: &dyn Fn(&str) -> bool) -> bool {
         let schema = tool.schema.as_value();
         self.allow.each(&tool.name, &tool.schema, args).any(|(rule, found)| {
+            let mut values =
+                rule.trusted.iter().flat_map(|name| values_under(args, name)).peekable();
             // A rule about destinations does not speak of a tool that has none of them.
-            let is_about = |name: &String| declares(schema, name) || args.get(name).is_some();
+            let is_about = rule.trusted.iter().any(|name| declares(schema, name))
+                || (!lists_arguments(tool) && values.peek().is_some());
             found == Match::Yes
-                && (rule.trusted.is_empty() || rule.trusted.iter().any(is_about))
-                && rule.trusted.iter().all(|name| is_all_trusted(&args[name], schema, is_trusted))
+                && (rule.trusted.is_empty() || is_about)
+                && values.all(|value| is_all_trusted(value, schema, is_trusted))
         })
     }
 

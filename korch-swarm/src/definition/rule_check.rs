@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use korch_core::ToolSpec;
 
-use super::gate::{can_meet, declares};
+use super::gate::{can_meet, declares, lists_arguments};
 use super::pattern::Pattern;
 use super::permissions::Rule;
 
@@ -52,13 +52,6 @@ pub(crate) fn check_trusted(
         count if count == rule.trusted.len() => Err(why),
         _ => Ok(Some(why)),
     }
-}
-
-fn lists_arguments(tool: &ToolSpec) -> bool {
-    let listings = ["properties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"];
-    let mut listings = listings.iter().filter_map(|keyword| tool.schema.as_value().get(keyword));
-    tool.schema.as_value()["additionalProperties"] == false
-        || listings.any(|listing| listing.as_object().is_none_or(|it| !it.is_empty()))
 }
 
 /// The tool that a rule which matches none was most likely meant for.

@@ -144,7 +144,8 @@ impl Stage<'_> {
                 self.depth,
             ))
         };
-        let mut cx = Cx::begin(activation.clone(), path.clone(), self.transcript_before(task))?;
+        let mut cx =
+            Cx::begin(activation.clone(), path.clone(), self.carry_over(task, &activation))?;
         let worked =
             activation.activity.supervise(pin!(self.team.work(&activation, &mut cx))).await;
         let ending = match worked {
@@ -153,7 +154,7 @@ impl Stage<'_> {
         };
         // After a failure the journal may have results that the transcript has not got.
         if ending.error.is_none() && task.part == Part::Whole && self.team.graph().has_loops() {
-            self.transcripts.lock().insert(path.clone(), cx.into_transcript());
+            self.carried.lock().insert(path.clone(), cx.into_carried());
         }
         Ok(Worked::Ended(ending))
     }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::progress::Progress;
 use super::team::Team;
 use crate::graph::{Part, Task, TaskOutcome};
-use crate::steps::{Briefing, Given, Input, RunContext};
+use crate::steps::{Activation, Briefing, Given, Input, Reading, RunContext};
 
 pub(super) struct Stage<'a> {
     pub run: &'a Arc<RunContext>,
@@ -24,7 +24,7 @@ pub(super) struct Stage<'a> {
     /// How many delegations and nested swarms lie around it.
     pub depth: u32,
     /// What the agents of a loop go on with, by the path of their last round.
-    pub transcripts: Mutex<HashMap<Path, Transcript>>,
+    pub carried: Mutex<HashMap<Path, (Transcript, Reading)>>,
 }
 
 /// The outputs that are the answer, each with its agent.
@@ -46,7 +46,7 @@ impl<'a> Stage<'a> {
         objective: Briefing,
         depth: u32,
     ) -> Self {
-        Self { run, team, path, objective, untrusted: None, depth, transcripts: Mutex::default() }
+        Self { run, team, path, objective, untrusted: None, depth, carried: Mutex::default() }
     }
 
     /// The run's own swarm.
@@ -141,15 +141,20 @@ impl<'a> Stage<'a> {
         Ok(Ending { untrusted, ..output.into() })
     }
 
-    /// The conversation that an agent goes on with. Items start afresh.
-    pub fn transcript_before(&self, task: &Task) -> Transcript {
+    /// The conversation that an agent goes on with; the activation gets what was read in it. Items
+    /// start afresh.
+    pub fn carry_over(&self, task: &Task, activation: &Activation) -> Transcript {
         if task.round == 1 || task.part != Part::Whole {
             return Transcript::default();
         }
         let last_round = task.round - 1;
-        let kept = self.transcripts.lock().remove(&self.path_of(task.agent, last_round));
+        let kept = self.carried.lock().remove(&self.path_of(task.agent, last_round));
+        if let Some((transcript, reading)) = kept {
+            *activation.reading().lock() = reading;
+            return transcript;
+        }
         let agent = &self.team.agent_of(task).id;
-        kept.unwrap_or_else(|| self.run.journal().state().transcript(&self.path, agent, last_round))
+        self.run.journal().state().transcript(&self.path, agent, last_round)
     }
 
     /// The agent's outgoing edges that an output matches.

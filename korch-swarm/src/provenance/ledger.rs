@@ -4,16 +4,20 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use korch_core::{ToolCall, ToolResult};
-use korch_journal::FoundIn;
+use korch_core::{Content, ToolCall, ToolResult};
+use korch_journal::{FoundIn, Untrusted};
 use serde_json::Value;
 
-use super::addresses::{addresses, urls_in_arguments, without_scheme};
-use super::words::{stands_at, words};
+use super::addresses::{addresses, cores, for_each_address};
+use super::words::{for_each_text, stands_at, words};
+
+/// At how many of the latest places of its rarest word a phrase is looked for.
+const MAX_PLACES: usize = 256;
 
 /// Text that is shared with the journal where it can be.
 pub(crate) enum Text {
     Result(Arc<ToolResult>),
+    Message(Arc<Content>),
     Owned(String),
 }
 
@@ -21,6 +25,7 @@ impl Text {
     fn as_str(&self) -> &str {
         match self {
             Self::Result(result) => &result.content.text,
+            Self::Message(content) => &content.text,
             Self::Owned(text) => text,
         }
     }
@@ -31,8 +36,12 @@ enum Line {
     /// What the model gave a tool once it was untrusted. The tool may give that back, and it must
     /// not count as seen or trusted for having made that round trip.
     Wrote(Value),
-    /// The same for the URLs that another model made up.
-    Coined(Vec<String>),
+    /// The same, for addresses alone, of any other text of an untrusted model.
+    Said(Value),
+    /// The same for the addresses that another model made up.
+    Coined(Arc<Untrusted>),
+    /// Those of a text of which many conversations each read a part. They are not copied.
+    CoinedForMany(Arc<Untrusted>),
 }
 
 #[derive(Default)]
@@ -48,6 +57,7 @@ struct UrlIndex {
     seen: HashSet<Box<str>>,
     /// In lower case.
     written: HashSet<String>,
+    shared: Vec<Arc<Untrusted>>,
 }
 
 #[derive(Default)]
@@ -68,21 +78,36 @@ impl Ledger {
         self.lines.extend(call.arguments.parse().map(Line::Wrote));
     }
 
-    pub fn coined(&mut self, urls: &[String]) {
-        self.lines.extend((!urls.is_empty()).then(|| Line::Coined(urls.to_vec())));
+    pub fn said(&mut self, text: Value) {
+        self.lines.push(Line::Said(text));
     }
 
-    /// Whether it has read this URL, word for word.
-    pub fn has_seen(&mut self, url: &str) -> bool {
-        let UrlIndex { lines, seen, written } = &mut self.urls;
+    pub fn coined(&mut self, mark: &Arc<Untrusted>, is_for_many: bool) {
+        let line = if is_for_many { Line::CoinedForMany } else { Line::Coined };
+        self.lines.push(line(mark.clone()));
+    }
+
+    /// Whether it has read this address, which has no scheme, word for word.
+    pub fn has_seen(&mut self, address: &str) -> bool {
+        let UrlIndex { lines, seen, written, shared } = &mut self.urls;
         for line in &self.lines[*lines..] {
-            let mut write = |url: &str| written.extend(addresses(url).map(str::to_lowercase));
             match line {
-                Line::Wrote(args) => urls_in_arguments(args).into_iter().for_each(write),
-                Line::Coined(urls) => urls.iter().for_each(|url| write(url)),
+                Line::Wrote(text) | Line::Said(text) => for_each_address(text, &mut |address| {
+                    if !seen.contains(address) {
+                        written.insert(address.to_lowercase());
+                    }
+                }),
+                Line::Coined(mark) => written.extend(mark.coined.iter().cloned()),
+                Line::CoinedForMany(mark) if shared.iter().any(|it| Arc::ptr_eq(it, mark)) => {}
+                Line::CoinedForMany(mark) => shared.push(mark.clone()),
                 Line::Read(text, _) => {
+                    let is_written = |core: &str| {
+                        written.contains(core) || shared.iter().any(|it| it.coined.contains(core))
+                    };
                     for address in addresses(text.as_str()) {
-                        if !seen.contains(address) && !written.contains(&address.to_lowercase()) {
+                        if !seen.contains(address)
+                            && !cores(&address.to_lowercase()).any(is_written)
+                        {
                             seen.insert(address.into());
                         }
                     }
@@ -90,7 +115,7 @@ impl Ledger {
             }
         }
         *lines = self.lines.len();
-        seen.contains(without_scheme(url))
+        seen.contains(address)
     }
 
     /// The trusted text in which the value stands as whole words.
@@ -100,7 +125,7 @@ impl Ledger {
             words(value).map(|(offset, word)| Some((offset, self.words.places.get(word)?)));
         let (offset, rarest) =
             places.collect::<Option<Vec<_>>>()?.into_iter().min_by_key(|(_, it)| it.len())?;
-        rarest.iter().rev().find_map(|(line, place)| match &self.lines[*line] {
+        rarest.iter().rev().take(MAX_PLACES).find_map(|(line, place)| match &self.lines[*line] {
             Line::Read(text, origin)
                 if stands_at(text.as_str(), place.checked_sub(offset)?, value) =>
             {
@@ -147,16 +172,17 @@ impl Ledger {
     }
 }
 
-fn for_each_text(value: &Value, take: &mut impl FnMut(&str)) {
-    match value {
-        Value::String(text) => take(text),
-        Value::Array(items) => items.iter().for_each(|item| for_each_text(item, take)),
-        Value::Object(fields) => {
-            for (name, field) in fields {
-                take(name);
-                for_each_text(field, take);
-            }
-        }
-        other => take(&other.to_string()),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phrase_of_common_words_is_looked_for_up_to_a_limit() {
+        let mut ledger = Ledger::default();
+        ledger.read(Text::Owned("to do".into()), FoundIn::Person);
+        ledger.read(Text::Owned("do, to, ".repeat(MAX_PLACES - 1)), FoundIn::Person);
+        assert_eq!(ledger.trusted_origin("to do"), Some(FoundIn::Person));
+        ledger.read(Text::Owned("do, to".into()), FoundIn::Person);
+        assert_eq!(ledger.trusted_origin("to do"), None);
     }
 }

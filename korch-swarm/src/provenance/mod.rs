@@ -5,6 +5,6 @@ mod addresses;
 mod ledger;
 mod words;
 
-pub(crate) use addresses::{urls_in_arguments, urls_in_text};
+pub(crate) use addresses::{addresses, for_each_address, urls_in_arguments, without_scheme};
 pub(crate) use ledger::{Ledger, Text};
 pub(crate) use words::stands_in;

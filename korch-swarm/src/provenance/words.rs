@@ -1,6 +1,8 @@
 //! Whole words. `ann@example.org` is one, so it stands in "Mail ann@example.org." and neither
 //! `nn@example.org` nor `example.org` does.
 
+use serde_json::Value;
+
 /// These end a word wherever they stand.
 const SEPARATORS: &str = "\"`,;()[]{}<>|“”„«»，。；（）「」";
 /// These are no part of a word that they begin, or that they end.
@@ -50,6 +52,21 @@ pub(super) fn stands_at(text: &str, start: usize, value: &str) -> bool {
 pub(crate) fn stands_in(text: &str, value: &str) -> bool {
     words(value).next().is_some()
         && text.match_indices(value).any(|(at, _)| stands_at(text, at, value))
+}
+
+/// Goes over the keys and the values at any depth.
+pub(super) fn for_each_text(value: &Value, take: &mut impl FnMut(&str)) {
+    match value {
+        Value::String(text) => take(text),
+        Value::Array(items) => items.iter().for_each(|item| for_each_text(item, take)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                take(name);
+                for_each_text(field, take);
+            }
+        }
+        other => take(&other.to_string()),
+    }
 }
 
 #[cfg(test)]

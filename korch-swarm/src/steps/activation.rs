@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::activity::Activity;
 use super::input::{Briefing, Input};
-use super::reading::Readings;
+use super::reading::Reading;
 use super::run::RunContext;
 use crate::definition::{AgentDefinition, Model, Offer, SwarmDefinition, Tools};
 
@@ -66,7 +66,7 @@ pub(crate) struct Activation {
     /// An error that fails the activation even if its code goes on.
     failure: OnceLock<Box<Error>>,
     /// Made when a call first has to be checked against what was read.
-    readings: OnceLock<Box<Mutex<Readings>>>,
+    reading: OnceLock<Box<Mutex<Reading>>>,
 }
 
 impl Activation {
@@ -89,12 +89,12 @@ impl Activation {
             visited_model_calls: AtomicU32::new(0),
             store_failure: OnceLock::new(),
             failure: OnceLock::new(),
-            readings: OnceLock::new(),
+            reading: OnceLock::new(),
         }
     }
 
-    pub(super) fn readings(&self) -> &Mutex<Readings> {
-        self.readings.get_or_init(Box::default)
+    pub fn reading(&self) -> &Mutex<Reading> {
+        self.reading.get_or_init(Box::default)
     }
 
     pub fn definition(&self) -> &AgentDefinition {

@@ -95,7 +95,8 @@ impl Call<'_> {
                     Input::new(Briefing::inline(Arc::new(Content::from(task))), Vec::new(), false);
                 input.untrusted =
                     self.step.scope.mark_for(self.chosen_at(&self.state()?), &args["task"]);
-                caller.swarm.clone().delegate(caller, agent, path, input).await?
+                let ended = caller.swarm.clone().delegate(caller, agent, path, input).await;
+                ended.inspect_err(|_| self.step.scope.mark_failed_child(self.step.number()))?
             }
         };
         if let Some(untrusted) = &ending.untrusted {

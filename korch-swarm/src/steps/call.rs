@@ -9,7 +9,8 @@ use korch_core::{
 };
 use korch_journal::state::{StepState, ToolStep};
 use korch_journal::{
-    CallEffects, CallSource, Digest, Pause, PauseKind, StepEntry, ToolEntry, ToolOutcome,
+    CallEffects, CallSource, Digest, OutsideText, Pause, PauseKind, StepEntry, ToolEntry,
+    ToolOutcome,
 };
 use serde_json::Value;
 
@@ -240,8 +241,7 @@ impl<'a> Call<'a> {
         let mut result = ToolResult::ok(self.call, content);
         result.error = error;
         result.is_kept = is_kept;
-        // A timeout has no word of the tool's.
-        if error != Some(ErrorCode::ToolTimeout) {
+        if !OutsideText::is_absent_from(&result) {
             result.trust = handling.trust;
         }
         self.cut(result)

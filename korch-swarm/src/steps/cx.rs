@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::activation::{Activation, Scope};
 use super::input::{Briefing, Input};
-use super::reading::add_output;
+use super::reading::{Reading, add_output};
 use super::step::{Kind, Step};
 use crate::definition::{READ_RESULT, RequestConfig};
 
@@ -128,8 +128,11 @@ impl Cx {
         Ok(cx)
     }
 
-    pub(crate) fn into_transcript(self) -> Transcript {
-        self.transcript
+    /// What the agent's next round goes on with.
+    pub(crate) fn into_carried(self) -> (Transcript, Reading) {
+        let mut reading = std::mem::take(&mut *self.scope.activation.reading().lock());
+        reading.keep_input(&self.scope.path, self.input());
+        (self.transcript, reading)
     }
 
     /// The position of the agent that has the conversation.
@@ -263,11 +266,16 @@ impl Cx {
         let objective = activation.input.briefing(false).for_sharing();
         let answer =
             activation.swarm.run_nested(activation, self.scope.agent, path, objective).await;
-        let answer = answer.map_err(|error| activation.fail(error))?;
-        if let Some(untrusted) = answer.iter().find_map(|(_, ending)| ending.untrusted.as_ref()) {
+        let answer = answer.map_err(|error| {
+            self.scope.mark_failed_child(step.number());
+            activation.fail(error)
+        })?;
+        for untrusted in answer.iter().filter_map(|(_, ending)| ending.untrusted.as_ref()) {
             self.scope.mark_untrusted(0, untrusted.source.clone());
+        }
+        if self.scope.untrusted(0).is_some() {
             self.scope.ledger(step.number(), |ledger| {
-                answer.iter().for_each(|(agent, it)| add_output(ledger, agent, it, &it.output));
+                answer.iter().for_each(|(agent, it)| add_output(ledger, agent, it));
             });
         }
         Ok(match &answer[..] {

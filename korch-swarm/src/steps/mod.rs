@@ -49,6 +49,7 @@ pub use cx::{Branch, Cx};
 pub use input::Input;
 pub(crate) use input::{Briefing, Given, parse_input};
 pub(crate) use log::{Live, StepLog};
+pub(crate) use reading::Reading;
 pub(crate) use replay::Replay;
 pub(crate) use request::mark_failed;
 pub(crate) use run::{Budget, NoticeHandler, PauseHandler, RunContext, pause_handler};

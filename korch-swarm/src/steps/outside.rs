@@ -1,5 +1,6 @@
 //! Text from outside: how its mark is set and passed on, and where a value has stood.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use korch_core::Reply;
@@ -11,7 +12,8 @@ use serde_json::Value;
 
 use super::activation::Scope;
 use super::input::as_text;
-use crate::provenance::{Ledger, stands_in, urls_in_arguments, urls_in_text};
+use crate::definition::OnError;
+use crate::provenance::{Ledger, addresses, for_each_address, stands_in, without_scheme};
 
 /// How many values of a call's arguments a pause tells of one by one.
 const MAX_VALUES: usize = 100;
@@ -26,7 +28,7 @@ impl Scope {
 
     /// Records that the conversation is untrusted from this step on, unless it is already.
     pub fn mark_untrusted(&self, since: u32, source: Arc<OutsideText>) {
-        if self.untrusted(since).is_none() {
+        if self.untrusted(since).is_none_or(|earlier| source.replaces(&earlier)) {
             self.journal()
                 .push(Record::of_agent(self.path.clone(), AgentEntry::Untrusted(since, source)));
         }
@@ -50,12 +52,22 @@ impl Scope {
         let input = &self.activation.input;
         let before = self.journal().state().untrusted_before(&self.path).cloned();
         let is_excused =
-            |it: &OutsideText| it.agent.is_empty() && self.swarm().gate.trusts_name(&it.tool);
-        let source = before
-            .filter(|it| !is_excused(it))
-            .or_else(|| Some(input.marks().next()?.source.clone()));
-        if let Some(source) = source {
+            |it: &OutsideText| it.is_import() && self.swarm().gate.trusts_name(&it.tool);
+        let given = input.marks().map(|it| it.source.clone());
+        for source in before.filter(|it| !is_excused(it)).into_iter().chain(given) {
             self.mark_untrusted(0, source);
+        }
+    }
+
+    /// The error of this step's delegate or nested swarm may quote what any of its agents has read.
+    /// It fails this agent too, so only `on_error: continue` makes text of it.
+    pub fn mark_failed_child(&self, step: u32) {
+        if self.activation.definition().spec.on_error != OnError::Continue {
+            return;
+        }
+        let source = self.journal().state().untrusted_within(&self.path.child(step)).cloned();
+        if let Some(source) = source {
+            self.mark_untrusted(step.saturating_add(1), source);
         }
     }
 
@@ -72,37 +84,45 @@ impl Scope {
     /// The mark of text that the conversation writes at this step for another to read.
     pub fn mark_for(&self, step: u32, text: &Value) -> Option<Arc<Untrusted>> {
         let source = self.untrusted(step)?;
-        let mut urls = Vec::new();
-        for_each_value(text, &mut String::new(), &mut |_, value| {
-            urls.extend(value.as_str().into_iter().flat_map(urls_in_text).map(str::to_owned));
+        let mut unseen = BTreeSet::new();
+        for_each_address(text, &mut |address| {
+            unseen.insert(address.to_owned());
         });
-        urls.extend(
-            text.is_object()
-                .then(|| urls_in_arguments(text))
-                .into_iter()
-                .flatten()
-                .map(str::to_owned),
-        );
-        urls.sort_unstable();
-        urls.dedup();
-        urls.retain(|url| !self.has_seen(step, url));
-        Some(Untrusted { source, coined: urls }.into())
+        self.remove_seen(step, &mut unseen);
+        let coined = unseen.iter().map(|address| address.to_lowercase()).collect();
+        Some(Untrusted { source, coined, unchecked: false }.into())
     }
 
     pub fn ledger<T>(&self, step: u32, ask: impl FnOnce(&mut Ledger) -> T) -> T {
-        let mut readings = self.activation.readings().lock();
-        let ledger = readings.at(&self.journal().state(), &self.activation.input, &self.path, step);
+        let mut reading = self.activation.reading().lock();
+        let ledger = reading.at(&self.journal().state(), &self.activation.input, &self.path, step);
         ask(ledger)
     }
 
     /// Whether the conversation had read this URL, word for word.
     pub fn has_seen(&self, step: u32, url: &str) -> bool {
-        self.ledger(step, |ledger| ledger.has_seen(url)) || self.given_origin(url).is_some()
+        let mut unseen = BTreeSet::from([without_scheme(url).to_owned()]);
+        self.remove_seen(step, &mut unseen);
+        unseen.is_empty() || self.given_origin(url).is_some()
+    }
+
+    /// Leaves the addresses that are neither in the ledger, the person's words nor the instructions.
+    fn remove_seen(&self, step: u32, unseen: &mut BTreeSet<String>) {
+        if !unseen.is_empty() {
+            self.ledger(step, |ledger| unseen.retain(|address| !ledger.has_seen(address)));
+        }
+        if !unseen.is_empty() {
+            let state = self.journal().state();
+            let instructions: &str = &self.offer.config.recorded.instructions;
+            for address in persons_words(&state).chain([instructions]).flat_map(addresses) {
+                unseen.remove(address);
+            }
+        }
     }
 
     /// Whether the value stands in the person's words, or in the agent's instructions.
     fn given_origin(&self, value: &str) -> Option<FoundIn> {
-        if is_persons(&self.journal().state(), value) {
+        if persons_words(&self.journal().state()).any(|text| stands_in(text, value)) {
             return Some(FoundIn::Person);
         }
         stands_in(&self.offer.config.recorded.instructions, value).then_some(FoundIn::Instructions)
@@ -129,13 +149,10 @@ impl Scope {
     }
 }
 
-fn is_persons(state: &RunState, value: &str) -> bool {
+fn persons_words(state: &RunState) -> impl Iterator<Item = &str> {
     let steers = state.steers().map(|steer| steer.content.text.as_str());
     let earlier = state.inheritance().into_iter().flat_map(|it| it.said.iter());
-    steers
-        .chain([state.origin().objective.text.as_str()])
-        .chain(earlier)
-        .any(|text| stands_in(text, value))
+    steers.chain([state.origin().objective.text.as_str()]).chain(earlier)
 }
 
 /// Goes over the values that are no list or object, each with a name such as `cc[1]`.

@@ -5,23 +5,45 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use korch_core::{Message, Reply, ToolResult, Trust};
 use korch_journal::state::{ModelPhase, StepState, ToolPhase};
-use korch_journal::{CallSource, Ending, FoundIn, Path, RunState, StepKey, WaitFor};
+use korch_journal::{CallSource, Ending, FoundIn, Path, RunState, StepKey, Untrusted, WaitFor};
 use serde_json::Value;
 
 use super::input::{Input, as_text};
 use crate::provenance::{Ledger, Text};
 
-/// The ledgers of an activation's conversation and of its branches.
+/// The ledger of an agent's conversation, through its rounds and with all their branches.
 #[derive(Default)]
-pub(crate) struct Readings(HashMap<Path, Reading>);
-
-struct Reading {
+pub(crate) struct Reading {
     ledger: Ledger,
-    /// The first step that the ledger lacks.
-    next: u32,
+    /// The round that the ledger has come to.
+    round: Option<Round>,
+    /// The inputs of later rounds that have ended.
+    inputs: HashMap<Path, Input>,
 }
 
-impl Readings {
+struct Round {
+    trunk: Cursor,
+    /// Whether the ledger knows which addresses of the round's input were coined.
+    has_input: bool,
+}
+
+/// How much of one conversation the ledger has.
+struct Cursor {
+    path: Path,
+    /// The first step that the ledger lacks.
+    next: u32,
+    /// The branches that may still take steps. They end before their parent's next step.
+    branches: Vec<Cursor>,
+}
+
+impl Reading {
+    /// Keeps the input of a round that has ended, in case a later round has a call to check.
+    pub(super) fn keep_input(&mut self, path: &Path, input: &Input) {
+        if self.round.as_ref().is_none_or(|round| round.trunk.path != *path) {
+            self.inputs.insert(path.clone(), input.clone());
+        }
+    }
+
     /// The ledger with all that came before this step, and with the step's own reply.
     pub(super) fn at(
         &mut self,
@@ -30,47 +52,129 @@ impl Readings {
         path: &Path,
         step: u32,
     ) -> &mut Ledger {
-        let reading =
-            self.0.entry(path.clone()).or_insert_with(|| Reading::begin(state, input, path));
         let is_reply =
             matches!(state.step(&StepKey(path.clone(), step)), Some(StepState::Model(_)));
-        let end = step.saturating_add(is_reply.into());
-        add_steps(&mut reading.ledger, state, path, reading.next, end);
-        reading.next = reading.next.max(end);
-        &mut reading.ledger
+        // Where to stop in this conversation, and in each that it has branched from.
+        let mut ends = vec![StepKey(path.clone(), step.saturating_add(is_reply.into()))];
+        let mut trunk = path.clone();
+        while let Some(StepKey(parent, step)) = state.branch_step(&trunk) {
+            ends.push(StepKey(parent.clone(), step.saturating_add(1)));
+            trunk = parent;
+        }
+        self.reach(state, input, &trunk);
+        if let Some(Round { trunk, has_input }) = &mut self.round {
+            trunk.advance(&mut self.ledger, state, Some(&ends), *has_input);
+        }
+        &mut self.ledger
+    }
+
+    /// Adds all that came before this round, and its input.
+    fn reach(&mut self, state: &RunState, input: &Input, path: &Path) {
+        let reached = self.round.as_ref().map(|round| &round.trunk.path);
+        let lacking: Vec<_> = std::iter::successors(Some(path.clone()), Path::previous_round)
+            .take_while(|round| Some(round) != reached)
+            .collect();
+        for round in lacking.into_iter().rev() {
+            match &mut self.round {
+                Some(last) => last.trunk.advance(&mut self.ledger, state, None, last.has_input),
+                None => add_inherited(&mut self.ledger, state, &round),
+            }
+            let kept = self.inputs.remove(&round);
+            let input = if round == *path { Some(input) } else { kept.as_ref() };
+            if let Some(input) = input {
+                add_input(&mut self.ledger, state, input);
+            }
+            self.round = Some(Round { trunk: Cursor::new(round), has_input: input.is_some() });
+        }
     }
 }
 
-impl Reading {
-    fn begin(state: &RunState, input: &Input, path: &Path) -> Self {
-        let mut ledger = Ledger::default();
-        let mut rounds: Vec<_> =
-            std::iter::successors(path.previous_round(), Path::previous_round).collect();
-        rounds.reverse();
-        let first = rounds.first().unwrap_or(path);
-        let was_untrusted = state.untrusted_before(first).is_some();
-        for message in state.inherited_transcript(first).iter().flat_map(|it| it.messages().iter())
-        {
-            match message {
-                Message::Assistant(reply) => add_reply(&mut ledger, reply, was_untrusted),
-                Message::Tool(result) => add_result(&mut ledger, result),
-                // The person's own words are kept apart from summaries and other agents' outputs.
-                Message::User(_) => {}
+impl Cursor {
+    fn new(path: Path) -> Self {
+        Self { path, next: 0, branches: Vec::new() }
+    }
+
+    /// Adds the steps before its end among `ends`, or else those that are over. With no `ends` the
+    /// conversation has ended. `reads_messages` says whether the ledger knows all that an untrusted
+    /// model can have put in a message to this conversation.
+    fn advance(
+        &mut self,
+        ledger: &mut Ledger,
+        state: &RunState,
+        ends: Option<&[StepKey]>,
+        reads_messages: bool,
+    ) {
+        let Some(conversation) = state.conversation(self.path.as_str()) else { return };
+        let end = ends.map_or(Some(u32::MAX), |ends| {
+            ends.iter().find(|end| end.0 == self.path).map(|end| end.1)
+        });
+        for (number, step) in conversation.steps_from(self.next) {
+            if matches!(step, StepState::Branch(_)) {
+                self.branches.push(Self::new(self.path.child(number)));
+            } else if !end.map_or_else(|| is_over(step), |end| number < end) {
+                break;
+            } else {
+                for mut branch in self.branches.drain(..) {
+                    branch.advance(ledger, state, None, false);
+                }
+                add_step(ledger, state, &self.path, number, step, reads_messages);
             }
+            self.next = number.saturating_add(1);
         }
-        for round in &rounds {
-            add_steps(&mut ledger, state, round, 0, u32::MAX);
+        // A branch can be told what a later one has written, which the ledger does not have yet.
+        for branch in &mut self.branches {
+            branch.advance(ledger, state, ends, false);
         }
-        if !std::ptr::eq(input.objective(), &*state.origin().objective) {
-            ledger.coined(input.untrusted.as_ref().map_or(&[], |it| &it.coined));
-            let origin =
-                origin_if(input.untrusted.is_some(), "the task that this agent was given".into());
-            ledger.read(Text::Owned(input.objective().text.clone()), origin);
+    }
+}
+
+/// Whether a step has all the text that it will give.
+fn is_over(step: &StepState) -> bool {
+    match step {
+        StepState::Model(model) => !matches!(model.phase, ModelPhase::New | ModelPhase::Failed(_)),
+        StepState::Tool(tool) => matches!(tool.phase, ToolPhase::Done(_)),
+        StepState::Wait(wait) => wait.value.is_some(),
+        _ => true,
+    }
+}
+
+/// Of what other models wrote in earlier turns, only that counts which came while the conversation
+/// was clean: which addresses the rest had coined is not kept.
+fn add_inherited(ledger: &mut Ledger, state: &RunState, path: &Path) {
+    let Some(transcript) = state.inherited_transcript(path) else { return };
+    let own = state.inheritance().and_then(|it| it.conversations.get(path));
+    let clean = match state.untrusted_before(path) {
+        Some(_) => own.map_or(0, |it| it.clean_messages),
+        None => usize::MAX,
+    };
+    for (position, message) in transcript.messages().iter().enumerate() {
+        let is_clean = position < clean;
+        match message {
+            Message::Assistant(reply) => add_reply(ledger, reply, !is_clean),
+            Message::Tool(it) if is_clean && it.trust == Trust::Unknown && it.error.is_none() => {
+                let origin = if it.from_person { FoundIn::Person } else { FoundIn::Neither };
+                ledger.read(Text::Result(it.clone()), origin);
+            }
+            Message::Tool(result) => add_result(ledger, result),
+            Message::User(content) if is_clean => {
+                ledger.read(Text::Message(content.clone()), FoundIn::Neither);
+            }
+            Message::User(_) => {}
         }
-        for given in &input.given {
-            add_output(&mut ledger, &given.agent, &given.ending, given.value());
-        }
-        Self { ledger, next: 0 }
+    }
+}
+
+fn add_input(ledger: &mut Ledger, state: &RunState, input: &Input) {
+    if !std::ptr::eq(input.objective(), &*state.origin().objective) {
+        let task = Value::from(input.objective().text.as_str());
+        add_mark(ledger, input.untrusted.as_ref(), &task, true);
+        let origin =
+            origin_if(input.untrusted.is_some(), "the task that this agent was given".into());
+        ledger.read(Text::Owned(input.objective().text.clone()), origin);
+    }
+    for given in &input.given {
+        add_mark(ledger, given.ending.untrusted.as_ref(), given.value(), given.item.is_some());
+        read_output(ledger, &given.agent, &given.ending, given.value());
     }
 }
 
@@ -78,71 +182,97 @@ fn origin_if(is_untrusted: bool, text: String) -> FoundIn {
     if is_untrusted { FoundIn::Untrusted { text } } else { FoundIn::Neither }
 }
 
+fn add_mark(ledger: &mut Ledger, mark: Option<&Arc<Untrusted>>, text: &Value, is_for_many: bool) {
+    match mark {
+        Some(mark) if mark.unchecked => ledger.said(text.clone()),
+        Some(mark) => ledger.coined(mark, is_for_many),
+        None => {}
+    }
+}
+
+pub(super) fn add_output(ledger: &mut Ledger, agent: &str, ending: &Ending) {
+    add_mark(ledger, ending.untrusted.as_ref(), &ending.output, false);
+    read_output(ledger, agent, ending, &ending.output);
+}
+
 /// What a model has written is never trusted text, even if its conversation is.
-pub(super) fn add_output(ledger: &mut Ledger, agent: &str, ending: &Ending, value: &Value) {
-    ledger.coined(ending.untrusted.as_ref().map_or(&[], |it| &it.coined));
+fn read_output(ledger: &mut Ledger, agent: &str, ending: &Ending, value: &Value) {
     let origin = origin_if(ending.untrusted.is_some(), format!("the output of agent `{agent}`"));
     ledger.read(Text::Owned(as_text(value).into_owned()), origin);
 }
 
-/// Adds the steps from one number to just before another.
-fn add_steps(ledger: &mut Ledger, state: &RunState, path: &Path, from: u32, to: u32) {
-    let Some(conversation) = state.conversation(path.as_str()) else { return };
-    for (number, step) in conversation.steps_from(from).take_while(|(number, _)| *number < to) {
-        let is_untrusted = state.untrusted(path, number).is_some();
-        match step {
-            StepState::Model(model) => {
-                if let ModelPhase::Replied(reply) = &model.phase {
-                    add_reply(ledger, reply, is_untrusted);
-                }
-            }
-            StepState::Tool(tool) => {
-                if let (CallSource::Direct(call), true) = (&tool.call, is_untrusted) {
-                    ledger.wrote(call);
-                }
-                let ToolPhase::Done(outcome) = &tool.phase else { continue };
-                let child = path.child(number);
-                match state.conversation(child.as_str()).zip(state.ending(&child)) {
-                    Some((delegate, ending))
-                        if outcome.result.error.is_none() && !outcome.result.from_person =>
-                    {
-                        add_output(
-                            ledger,
-                            &delegate.agent,
-                            ending,
-                            &outcome.result.content.text.as_str().into(),
-                        );
-                    }
-                    _ => add_result(ledger, &outcome.result),
-                }
-            }
-            StepState::Wait(wait) => {
-                let origin = match &wait.target {
-                    WaitFor::Answer(_) => FoundIn::Person,
-                    WaitFor::Signal(name) => {
-                        FoundIn::Untrusted { text: format!("the signal `{name}`") }
-                    }
-                    WaitFor::Time => continue,
-                };
-                if let Some(value) = wait.value.as_ref().filter(|value| !value.is_null()) {
-                    ledger.read(Text::Owned(as_text(value).into_owned()), origin);
-                }
-            }
-            _ => {}
+fn add_step(
+    ledger: &mut Ledger,
+    state: &RunState,
+    path: &Path,
+    number: u32,
+    step: &StepState,
+    reads_messages: bool,
+) {
+    let is_untrusted = state.untrusted(path, number).is_some();
+    match step {
+        StepState::UserMessage(parts) if reads_messages || !is_untrusted => {
+            ledger.read(Text::Message(state.message(parts).join()), FoundIn::Neither);
         }
+        StepState::Model(model) => {
+            if let ModelPhase::Replied(reply) | ModelPhase::Interrupted(reply) = &model.phase {
+                add_reply(ledger, reply, is_untrusted);
+            }
+        }
+        StepState::Tool(tool) => {
+            if let (CallSource::Direct(call), true) = (&tool.call, is_untrusted) {
+                ledger.wrote(call);
+            }
+            let ToolPhase::Done(outcome) = &tool.phase else { return };
+            let (child, result) = (path.child(number), &outcome.result);
+            match state.conversation(child.as_str()).zip(state.ending(&child)) {
+                // Not the result, in which a cut may have made a new address.
+                Some((delegate, ending)) if result.error.is_none() && !result.from_person => {
+                    add_output(ledger, &delegate.agent, ending);
+                }
+                Some((_, ending)) => {
+                    add_mark(ledger, ending.untrusted.as_ref(), &ending.output, false);
+                    add_result(ledger, result);
+                }
+                None => add_result(ledger, result),
+            }
+        }
+        StepState::Wait(wait) => {
+            let origin = match &wait.target {
+                WaitFor::Answer(_) => FoundIn::Person,
+                WaitFor::Signal(name) => {
+                    FoundIn::Untrusted { text: format!("the signal `{name}`") }
+                }
+                WaitFor::Time => return,
+            };
+            if let Some(value) = wait.value.as_ref().filter(|value| !value.is_null()) {
+                ledger.read(Text::Owned(as_text(value).into_owned()), origin);
+            }
+        }
+        _ => {}
     }
 }
 
 fn add_reply(ledger: &mut Ledger, reply: &Reply, is_untrusted: bool) {
     for used in reply.provider_tools() {
+        ledger.said(used.input.clone());
         let urls = used.sources.iter().map(|source| source.url.as_str());
         let text = std::iter::once(used.output.as_str()).chain(urls).collect::<Vec<_>>().join("\n");
         let origin =
             FoundIn::Untrusted { text: format!("the result of the provider's `{}`", used.name) };
         ledger.read(Text::Owned(text), origin);
     }
-    for call in reply.calls.iter().filter(|_| is_untrusted) {
-        ledger.wrote(call);
+    for citation in reply.citations() {
+        let origin = FoundIn::Untrusted { text: "the provider's citations".into() };
+        ledger.read(Text::Owned(citation.url.clone()), origin);
+    }
+    if is_untrusted {
+        // The agent's own code may tell it, or a field of it, to a model again.
+        ledger.said(reply.text.as_str().into());
+        if let Ok(value) = serde_json::from_str(&reply.text) {
+            ledger.said(value);
+        }
+        reply.calls.iter().for_each(|call| ledger.wrote(call));
     }
 }
 

@@ -66,7 +66,8 @@ impl Scope {
             // A run's first update has the whole value, so that its own records are enough to read it.
             let patch =
                 if version == 0 { Patch::Set(new.clone()) } else { Patch::between(&old, &new) };
-            let untrusted = untrusted.or_else(|| author.untrusted.clone().filter(|_| new != *old));
+            let written = author.untrusted.clone().filter(|_| new != *old);
+            let untrusted = untrusted.into_iter().chain(written).min_by_key(|it| it.is_import());
             // Or the reducer would have to copy it.
             drop(old);
             let update = StateUpdate {

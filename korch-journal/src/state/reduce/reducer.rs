@@ -108,9 +108,10 @@ impl Reducer<'_> {
         let (path, since) =
             self.state.trunk(path).map_or((path.clone(), since), |trunk| (trunk, 0));
         let mark = self.incidents().untrusted.entry(path).or_insert((since, source.clone()));
-        if since < mark.0 {
-            *mark = (since, source);
+        if source.replaces(&mark.1) || (since < mark.0 && !mark.1.replaces(&source)) {
+            mark.1 = source;
         }
+        mark.0 = mark.0.min(since);
     }
 
     pub(super) fn spend(&mut self, StepKey(path, step): &StepKey, usage: &Usage) {

@@ -148,7 +148,9 @@ impl Reducer<'_> {
         self.finish(key, outcome.ms, |_| StepKind::Result(outcome.result.clone()));
         self.emit(path, *number, || EventKind::ToolReturned { result: outcome.result.clone() });
         let next = number.saturating_add(1);
-        if outcome.result.trust == Trust::Untrusted && self.state.untrusted(path, next).is_none() {
+        if outcome.result.trust == Trust::Untrusted
+            && self.state.untrusted(path, next).is_none_or(|source| source.is_import())
+        {
             let agent = self.conversation(path, || None).agent_at(*number).clone();
             let run = self.state.summary.run_id.clone();
             self.mark_untrusted(
