@@ -39,7 +39,7 @@ pub use korch_swarm::{
     Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, Cx, FnAgent, Hook,
     HookResult, Input, Launch, Limits, OnError, OutputView, Permissions, Place, Prompt,
     RequestView, ResultView, Rule, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent,
-    SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict, WorkerAgent, executor,
+    SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict, WorkerAgent, executor, search,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;

@@ -131,10 +131,13 @@ impl ModelConfig {
         if self.fallback.is_none() && self.retries != Some(0) {
             limited = limited.max_stall(MAX_STALL);
         }
-        let mut retry = Retry::new(limited);
-        if let Some(retries) = self.retries {
-            retry = retry.retries(retries);
+        Arc::new(CircuitBreaker::new(self.retrying(limited)))
+    }
+
+    pub(crate) fn retrying<G>(&self, gateway: G) -> Retry<G> {
+        match self.retries {
+            Some(retries) => Retry::new(gateway).retries(retries),
+            None => Retry::new(gateway),
         }
-        Arc::new(CircuitBreaker::new(retry))
     }
 }

@@ -33,6 +33,7 @@ pub use build::{from_configs, from_name};
 pub use config::ModelConfig;
 pub use credentials::Credential;
 pub use error::{ConfigError, ConfigErrorKind};
+pub use http::EmbeddingModel;
 #[cfg(fuzzing)]
 pub use http::fuzzing;
 pub use provider::Provider;

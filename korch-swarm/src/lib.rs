@@ -1,8 +1,8 @@
 //! The korch runtime: agents, the steps that they take, and the schedule that runs them. It knows
 //! nothing of MCP, providers or databases.
 //!
-//! Its modules are layers, and each uses only those before it: `graph`, `definition`, `provenance`, `steps`,
-//! `agents`, [`executor`], `swarm`.
+//! Its modules are layers, and each uses only those before it: `graph`, [`search`], `definition`,
+//! `provenance`, `steps`, `agents`, [`executor`], `swarm`.
 //!
 //! Programs depend on the `korch` crate, which re-exports all of this.
 
@@ -11,6 +11,7 @@ mod definition;
 pub mod executor;
 mod graph;
 mod provenance;
+pub mod search;
 mod steps;
 mod swarm;
 

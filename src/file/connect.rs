@@ -7,6 +7,7 @@ use futures::future::join_all;
 use korch_mcp::{
     LoadedServers, McpConfigFile, McpConnection, McpError, McpErrorKind, McpServerConfig,
 };
+use korch_models::EmbeddingModel;
 
 use super::error::advice;
 use super::models::Gateways;
@@ -22,6 +23,7 @@ const BUILT_IN: [&str; 3] = ["ask_human", "sleep", "wait_for"];
 pub struct Connected {
     file: SwarmFile,
     gateways: Gateways,
+    embeddings: Option<EmbeddingModel>,
     notifier: Option<Notifier>,
     connections: Vec<McpConnection>,
     /// The servers that are disabled, or whose entries cannot be used.
@@ -95,12 +97,21 @@ impl SwarmFile {
     /// names and its server lacks.
     pub async fn connect(&self) -> Result<Connected, FileError> {
         let gateways = self.gateways(self.models_in_use())?;
+        let embeddings = self.embedding_model()?;
         let notifier = self.notifier()?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
         let warnings = warnings.iter().map(McpError::to_string).collect();
         let (file, connections, down) = (self.clone(), Vec::new(), Vec::new());
-        let mut connected =
-            Connected { file, gateways, notifier, connections, skipped, down, warnings };
+        let mut connected = Connected {
+            file,
+            gateways,
+            embeddings,
+            notifier,
+            connections,
+            skipped,
+            down,
+            warnings,
+        };
         if let Err(refusal) = connected.connect_to(servers).await {
             connected.close().await;
             return Err(refusal);
@@ -148,6 +159,8 @@ impl Connected {
     /// server's tools.
     pub fn builder(&self) -> SwarmBuilder {
         let swarm = self.file.builder_with(&self.gateways);
+        let swarm = self.embeddings.iter().cloned().fold(swarm, SwarmBuilder::embeddings);
+        let swarm = self.file.cache_folder().into_iter().fold(swarm, SwarmBuilder::cache);
         let swarm = self.connections.iter().cloned().fold(swarm, SwarmBuilder::toolset);
         let swarm = self.file.written_secrets().into_iter().fold(swarm, SwarmBuilder::secret);
         let swarm = self.notifier.clone().into_iter().fold(swarm, |swarm, notifier| {

@@ -60,6 +60,10 @@ pub struct SwarmFile {
     #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_empty")]
     #[schemars(schema_with = "models::schema")]
     pub models: BTreeMap<String, ModelEntry>,
+    /// An embedding model, so that searches also go by meaning. Its values may hold `${VAR}`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "models::entry_schema")]
+    pub embeddings: Option<ModelEntry>,
     /// Config files of other MCP clients to take servers from: one path, or a list.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "entries::one_or_many")]
     #[schemars(with = "entries::Paths")]
@@ -91,6 +95,8 @@ pub struct SwarmFile {
     variables: Option<Variables>,
     #[serde(skip)]
     client: McpClient,
+    #[serde(skip)]
+    cache: Option<PathBuf>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -134,6 +140,15 @@ impl SwarmFile {
     /// Reaches the servers through this client, such as one that gives fakes.
     pub fn client(self, client: McpClient) -> Self {
         Self { client, ..self }
+    }
+
+    /// Keeps indexes and vectors in this folder, in place of `korch` in the user's cache folder.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
+    }
+
+    fn cache_folder(&self) -> Option<PathBuf> {
+        self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("korch")))
     }
 
     fn known_variables(&self) -> Variables {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use korch_mcp::{VariableError, Variables};
-use korch_models::{ConfigError, ConfigErrorKind, ModelConfig};
+use korch_models::{ConfigError, ConfigErrorKind, EmbeddingModel, ModelConfig};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -13,11 +13,18 @@ use serde_json::{Map, Value, json};
 use super::error::advice;
 use super::source::{explain, from_yaml};
 use super::{FileError, SwarmFile};
-use crate::{ModelGateway, Secret};
+use crate::{EmbeddingGateway, ModelGateway, Secret};
 
 pub(super) type Gateways = BTreeMap<String, Arc<dyn ModelGateway>>;
 
-/// One entry of `models`: the keys of a [`ModelConfig`], with their variables unexpanded.
+/// Where a [`ModelEntry`] stands in the file.
+#[derive(Clone, Copy)]
+enum EntryAt<'a> {
+    Model(&'a str),
+    Embeddings,
+}
+
+/// One entry of `models`, or `embeddings`: the keys of a [`ModelConfig`], with their variables unexpanded.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ModelEntry {
     #[serde(flatten)]
@@ -59,21 +66,27 @@ impl fmt::Debug for ModelEntry {
     }
 }
 
-/// The schema of `models`, in which a variable can stand for any setting.
 pub(super) fn schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "additionalProperties": entry_schema(generator)})
+}
+
+/// The schema of a model, in which a variable can stand for any setting.
+pub(super) fn entry_schema(generator: &mut SchemaGenerator) -> Schema {
     let mut model = ModelConfig::json_schema(generator).to_value();
     allow_variables(&mut model);
     for name in ["Price", "LongPromptPrice"] {
         generator.definitions_mut().get_mut(name).into_iter().for_each(allow_variables);
     }
-    json_schema!({"type": "object", "additionalProperties": model})
+    model.try_into().unwrap_or_default()
 }
 
 fn allow_variables(schema: &mut Value) {
     let settings = schema.get_mut("properties").and_then(Value::as_object_mut);
     for setting in settings.into_iter().flat_map(Map::values_mut) {
         let variable = json!({"type": "string", "pattern": "\\$\\{"});
-        *setting = json!({"description": setting["description"], "anyOf": [setting, variable]});
+        if setting["anyOf"][1] != variable {
+            *setting = json!({"description": setting["description"], "anyOf": [setting, variable]});
+        }
     }
 }
 
@@ -105,13 +118,25 @@ fn read_setting(key: &str, value: &Value) -> Result<ModelConfig, serde_saphyr::E
 }
 
 impl SwarmFile {
-    fn model_mistake(&self, model: &str, key: &str, why: impl fmt::Display) -> FileError {
-        self.source.mistake(&["models", model, key], format_args!("model `{model}`: {why}"))
+    fn model_mistake(&self, at: EntryAt<'_>, key: &str, why: impl fmt::Display) -> FileError {
+        match at {
+            EntryAt::Model(model) => {
+                self.source.mistake(&["models", model, key], format_args!("model `{model}`: {why}"))
+            }
+            EntryAt::Embeddings => {
+                self.source.mistake(&["embeddings", key], format_args!("`embeddings`: {why}"))
+            }
+        }
+    }
+
+    fn model_entries(&self) -> impl Iterator<Item = (EntryAt<'_>, &ModelEntry)> {
+        let models = self.models.iter().map(|(name, entry)| (EntryAt::Model(name), entry));
+        models.chain(self.embeddings.iter().map(|entry| (EntryAt::Embeddings, entry)))
     }
 
     /// Checks every key, and every value that holds no variable.
     pub(super) fn check_model_entries(&self) -> Result<(), FileError> {
-        for (model, entry) in &self.models {
+        for (model, entry) in self.model_entries() {
             for (key, value) in &entry.others {
                 let Err(error) = read_setting(key, value) else { continue };
                 let unknown = matches!(error, serde_saphyr::Error::SerdeUnknownField { .. });
@@ -153,18 +178,28 @@ impl SwarmFile {
 
     fn model_config(&self, name: &str) -> Result<ModelConfig, FileError> {
         let Some(entry) = self.models.get(name) else { return self.model_by_provider(name) };
+        self.expanded(EntryAt::Model(name), entry)
+    }
+
+    pub(super) fn embedding_model(&self) -> Result<Option<EmbeddingModel>, FileError> {
+        let Some(entry) = &self.embeddings else { return Ok(None) };
+        let model = self.expanded(EntryAt::Embeddings, entry)?.build_embeddings();
+        model.map(Some).map_err(|error| self.unusable_entry(EntryAt::Embeddings, &error))
+    }
+
+    fn expanded(&self, at: EntryAt<'_>, entry: &ModelEntry) -> Result<ModelConfig, FileError> {
         let (mut settings, variables) = (entry.settings(), self.known_variables());
         for (key, value) in &mut settings {
             let written = value.to_string();
             let expanded = expand(value, &variables, &mut Vec::new());
-            expanded.map_err(|why| self.model_mistake(name, key, why))?;
+            expanded.map_err(|why| self.model_mistake(at, key, why))?;
             // The parser's own words would quote the value, which may be a secret.
             if written.contains("${") && read_setting(key, value).is_err() {
-                return Err(self.model_mistake(name, key, VariableError::Unfit(written)));
+                return Err(self.model_mistake(at, key, VariableError::Unfit(written)));
             }
         }
         let config = read(&settings.into());
-        let config = config.map_err(|error| self.model_mistake(name, "", explain(&error)))?;
+        let config = config.map_err(|error| self.model_mistake(at, "", explain(&error)))?;
         Ok(config.in_folder(self.source.folder()))
     }
 
@@ -196,24 +231,31 @@ impl SwarmFile {
 
     fn unusable_model(&self, error: &ConfigError) -> FileError {
         let name = error.model.as_deref().unwrap_or_default();
+        if !self.models.contains_key(name) {
+            return self.misnamed(name, error);
+        }
+        self.unusable_entry(EntryAt::Model(name), error)
+    }
+
+    fn unusable_entry(&self, at: EntryAt<'_>, error: &ConfigError) -> FileError {
         let key = match error.kind {
-            _ if !self.models.contains_key(name) => return self.misnamed(name, error),
             ConfigErrorKind::Invalid { key, .. } => key,
             ConfigErrorKind::UnknownFallback(_) | ConfigErrorKind::FallbackCycle(_) => "fallback",
             _ => "",
         };
-        self.model_mistake(name, key, &error.kind)
+        self.model_mistake(at, key, &error.kind)
     }
 
     pub(super) fn model_secrets(&self) -> Vec<Secret> {
         let variables = self.known_variables();
-        self.models.values().flat_map(|entry| entry.secrets(&variables)).collect()
+        self.model_entries().flat_map(|(_, entry)| entry.secrets(&variables)).collect()
     }
 
     /// The keys that the models in use take from their providers' usual variables.
     pub(super) fn provider_keys(&self) -> Vec<Secret> {
         let names: BTreeSet<_> = self.models_in_use().collect();
         let gateways = names.into_iter().filter_map(|name| self.gateway(name).ok());
-        gateways.flat_map(|gateway| gateway.info().secrets).collect()
+        let embeddings = self.embedding_model().ok().flatten().map(|model| model.info());
+        gateways.map(|gateway| gateway.info()).chain(embeddings).flat_map(|it| it.secrets).collect()
     }
 }

@@ -10,7 +10,7 @@ use url::Url;
 
 use crate::credentials::{CredentialSource, Proof};
 use crate::fault::Fault;
-use crate::wire::Wire;
+use crate::wire::{Route, Wire};
 use crate::{ConfigError, Credential, ModelConfig, Provider};
 
 pub(super) struct Endpoint {
@@ -28,7 +28,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// The config has been [filled in](super::environment::fill_in).
-    pub fn new<W: Wire>(config: &ModelConfig) -> Result<Self, ConfigError> {
+    pub fn new<W: Wire>(config: &ModelConfig, route: Route) -> Result<Self, ConfigError> {
         let mut url = http_url("base_url", config.base_url.as_deref().unwrap_or_default())?;
         // The clouds take their own access tokens otherwise than API keys.
         let is_cloud = matches!(config.provider, Provider::Azure | Provider::Vertex);
@@ -61,7 +61,7 @@ impl Endpoint {
         for (name, value) in &config.headers {
             endpoint.set("headers", name, value)?;
         }
-        W::route(&mut url, config);
+        route(&mut url, config);
         endpoint.shown = url[..url::Position::AfterPath].into();
         Ok(Self { url, ..endpoint })
     }

@@ -5,6 +5,7 @@ mod adapt;
 mod aws;
 mod body;
 mod client;
+mod embeddings;
 mod endpoint;
 mod environment;
 mod events;
@@ -18,19 +19,19 @@ use std::sync::Arc;
 
 use korch_core::{
     Delta, Finish, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
-    Reply, Secrets, Usage, async_trait,
+    Reply, Usage, async_trait,
 };
 use parking_lot::Mutex;
 
 use self::adapt::adapt;
 use self::body::Settings;
+pub use self::embeddings::EmbeddingModel;
 use self::transport::Transport;
 use crate::fault::Fault;
 use crate::pricing::Pricing;
 use crate::wire::{Draft, Quirks, Tools, Turn, Unparsed, Wire, fingerprint};
 use crate::{ConfigError, Credential, ModelConfig, Provider};
 
-const MAX_ERROR_MESSAGE_BYTES: usize = 2000;
 /// How often a model is asked again after replies that its server did not parse.
 const MAX_CORRECTIONS: u32 = 2;
 /// How often a provider may stop one reply halfway.
@@ -53,7 +54,7 @@ pub(crate) struct HttpModel<W> {
 
 impl<W: Wire> HttpModel<W> {
     pub fn new(config: &ModelConfig) -> Result<Self, ConfigError> {
-        let transport = Transport::new::<W>(config)?;
+        let transport = Transport::new::<W>(config, W::route)?;
         Ok(Self {
             settings: Settings::new::<W>(config)?.into(),
             pricing: Pricing::new(config).into(),
@@ -176,16 +177,8 @@ impl<W: Wire> HttpModel<W> {
         Err(Fault::new(ModelErrorKind::Unavailable, why))
     }
 
-    /// Says whose fault it is. Providers quote a wrong key back, so the words are masked.
-    fn explain(&self, Fault { mut error, .. }: Fault) -> ModelError {
-        let private = private::in_config(&self.config);
-        let secrets: Secrets = self.transport.secrets().into_iter().chain(private).collect();
-        let address = &self.transport.endpoint.shown;
-        let said = format!("model `{}` at {address}: {error}", self.config.name);
-        let said = secrets.mask(&said);
-        let kept = &said[..said.floor_char_boundary(MAX_ERROR_MESSAGE_BYTES)];
-        error.message = korch_core::visible(kept).into();
-        error
+    fn explain(&self, fault: Fault) -> ModelError {
+        self.transport.explain(&self.config, fault)
     }
 }
 
@@ -231,17 +224,10 @@ impl<W: Wire> ModelGateway for HttpModel<W> {
     }
 
     fn info(&self) -> ModelInfo {
-        let endpoint = &self.transport.endpoint;
-        let mut info = ModelInfo::default();
-        info.provider = self.config.provider.preset().traced_as.into();
-        info.name = self.config.name.clone();
-        info.server_address =
-            endpoint.url.host_str().map(|host| host.trim_matches(['[', ']']).into());
-        info.server_port = endpoint.url.port_or_known_default();
+        let mut info = self.transport.info(&self.config);
         info.context_window =
             W::context_window(&self.config).or_else(|| self.pricing.context_window());
         info.priced = self.pricing.is_known();
-        info.secrets = endpoint.secrets.clone();
         info
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use korch_core::{HumanDuration, Secret};
+use korch_core::{HumanDuration, ModelError, ModelInfo, Secret, Secrets};
 use reqwest::Response;
 use tokio::time::timeout;
 
@@ -13,13 +13,14 @@ use super::endpoint::Endpoint;
 use super::events::Events;
 use crate::credentials::{CredentialCache, CredentialSource};
 use crate::fault::{Blame, Fault};
-use crate::wire::{Draft, Reader, Wire};
+use crate::wire::{Draft, Reader, Route, Wire};
 use crate::{ConfigError, Credential, ModelConfig};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long the end of a body may lag behind its last event. Seeing it keeps the connection.
 const LINGER: Duration = Duration::from_millis(200);
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
+const MAX_ERROR_MESSAGE_BYTES: usize = 2000;
 
 type Header = Option<(&'static str, String)>;
 
@@ -31,10 +32,10 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub fn new<W: Wire>(config: &ModelConfig) -> Result<Self, ConfigError> {
+    pub fn new<W: Wire>(config: &ModelConfig, route: Route) -> Result<Self, ConfigError> {
         let config = super::environment::fill_in(config, |name| std::env::var(name).ok())?;
         Ok(Self {
-            endpoint: Endpoint::new::<W>(&config)?.into(),
+            endpoint: Endpoint::new::<W>(&config, route)?.into(),
             idle: config.idle_timeout.map_or(IDLE_TIMEOUT, Duration::from),
             credentials: config.credentials.map(CredentialCache::new),
             client: Arc::default(),
@@ -55,6 +56,44 @@ impl Transport {
     pub fn secrets(&self) -> Vec<Secret> {
         let fetched = self.credentials.iter().flat_map(CredentialCache::secrets);
         self.endpoint.secrets.iter().cloned().chain(fetched).collect()
+    }
+
+    /// Who is asked, and with which keys.
+    pub fn info(&self, config: &ModelConfig) -> ModelInfo {
+        let url = &self.endpoint.url;
+        let mut info = ModelInfo::default();
+        info.provider = config.provider.preset().traced_as.into();
+        info.name = config.name.clone();
+        info.server_address = url.host_str().map(|host| host.trim_matches(['[', ']']).into());
+        info.server_port = url.port_or_known_default();
+        info.secrets = self.endpoint.secrets.clone();
+        info
+    }
+
+    /// Says whose fault it is. Providers quote a wrong key back, so the words are masked.
+    pub fn explain(&self, config: &ModelConfig, Fault { mut error, .. }: Fault) -> ModelError {
+        let private = super::private::in_config(config);
+        let secrets: Secrets = self.secrets().into_iter().chain(private).collect();
+        let said = format!("model `{}` at {}: {error}", config.name, self.endpoint.shown);
+        let said = secrets.mask(&said);
+        let kept = &said[..said.floor_char_boundary(MAX_ERROR_MESSAGE_BYTES)];
+        error.message = korch_core::visible(kept).into();
+        error
+    }
+
+    /// Sends the body, and reads the whole response.
+    pub async fn fetch(&self, body: Bytes, max_bytes: usize) -> Result<Vec<u8>, Fault> {
+        let (mut response, mut whole) = (self.send(body, &None).await?, Vec::new());
+        while let Some(chunk) = self.unless_silent(response.chunk()).await? {
+            whole.extend_from_slice(&chunk);
+            if whole.len() > max_bytes {
+                return Err(Fault::lasting(format!(
+                    "the response is over {} MiB",
+                    max_bytes >> 20
+                )));
+            }
+        }
+        Ok(whole)
     }
 
     /// Sends the body, and reads the response into the draft.

@@ -7,6 +7,7 @@ mod bedrock;
 mod blocks;
 mod chat;
 mod draft;
+mod embeddings;
 mod gemini;
 mod json;
 mod markup;
@@ -28,6 +29,7 @@ pub(crate) use self::anthropic::Anthropic;
 pub(crate) use self::bedrock::Bedrock;
 pub(crate) use self::chat::Chat;
 pub(crate) use self::draft::{Continuation, Draft};
+pub(crate) use self::embeddings::EmbeddingWire;
 pub(crate) use self::gemini::Gemini;
 pub(crate) use self::json::Json;
 pub(crate) use self::markup::Unparsed;
@@ -39,6 +41,9 @@ pub(crate) use self::tools::{Tools, fingerprint, joined};
 pub(crate) use self::turn::{Turn, images_of};
 use crate::ModelConfig;
 use crate::fault::Fault;
+
+/// Turns a base URL into that of an endpoint.
+pub(crate) type Route = fn(&mut Url, &ModelConfig);
 
 /// How a stream sets its events apart.
 #[derive(Clone, Copy, PartialEq, Eq)]

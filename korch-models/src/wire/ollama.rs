@@ -22,6 +22,13 @@ const SHORTEST_CUT_PROMPT: u64 = 4096;
 
 pub(crate) struct Ollama;
 
+pub(super) fn route_to(url: &mut Url, endpoint: &str) {
+    if let Some(root) = url.path().trim_end_matches('/').strip_suffix("/v1").map(String::from) {
+        url.set_path(&root);
+    }
+    end_path_with(url, endpoint);
+}
+
 impl Wire for Ollama {
     type Reader = LineReader;
 
@@ -36,10 +43,7 @@ impl Wire for Ollama {
     }
 
     fn route(url: &mut Url, _: &ModelConfig) {
-        if let Some(root) = url.path().trim_end_matches('/').strip_suffix("/v1").map(String::from) {
-            url.set_path(&root);
-        }
-        end_path_with(url, "/api/chat");
+        route_to(url, "/api/chat");
     }
 
     fn settings(config: &ModelConfig, quirks: &Quirks) -> Value {

@@ -31,14 +31,16 @@ impl<G> Retry<G> {
     pub fn retries(self, retries: u32) -> Self {
         Self { backoff: self.backoff.with_max_times(retries as usize), ..self }
     }
-}
 
-#[async_trait]
-impl<G: ModelGateway> ModelGateway for Retry<G> {
-    async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+    pub(crate) async fn repeat<T, F: Future<Output = Result<T, ModelError>>>(
+        &self,
+        agent: &str,
+        attempt: impl Fn() -> F,
+        before_waiting: impl Fn(),
+    ) -> Result<T, ModelError> {
         let mut waits = self.backoff.build();
         loop {
-            let mut error = match self.inner.complete(request).await {
+            let mut error = match attempt().await {
                 Err(error) if is_passing(&error) => error,
                 settled => return settled,
             };
@@ -49,10 +51,18 @@ impl<G: ModelGateway> ModelGateway for Retry<G> {
                 return Err(error);
             }
             let Some(wait) = waits.next().map(|wait| wait.max(asked)) else { return Err(error) };
-            tracing::warn!(agent = request.agent, "{error}; trying again in {wait:.1?}");
-            request.emit(Delta::Restart);
+            tracing::warn!(agent, "{error}; trying again in {wait:.1?}");
+            before_waiting();
             tokio::time::sleep(wait).await;
         }
+    }
+}
+
+#[async_trait]
+impl<G: ModelGateway> ModelGateway for Retry<G> {
+    async fn complete(&self, request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+        let restart = || request.emit(Delta::Restart);
+        self.repeat(request.agent, || self.inner.complete(request), restart).await
     }
 
     fn info(&self) -> ModelInfo {

@@ -5,6 +5,7 @@ mod bedrock;
 mod chat;
 mod config;
 mod credentials;
+mod embeddings;
 mod every_wire;
 mod faults;
 mod limits;

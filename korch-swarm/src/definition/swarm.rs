@@ -1,6 +1,7 @@
 //! A swarm that has been checked, as its steps read it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -16,6 +17,7 @@ use super::spec::{AgentSpec, paragraphs};
 use super::toolbox::{Listed, Toolbox, Tools};
 use super::wiring::{Condition, List};
 use crate::graph::Graph;
+use crate::search::Embedder;
 
 pub(crate) struct SwarmDefinition {
     pub agents: Vec<AgentDefinition>,
@@ -26,6 +28,9 @@ pub(crate) struct SwarmDefinition {
     pub answer: Option<usize>,
     /// The models that have names; `None` in a replay that was given none.
     pub models: Option<BTreeMap<String, Arc<Model>>>,
+    pub embedder: Option<Arc<Embedder>>,
+    /// The folder for the vectors of its tools.
+    pub cache: Option<PathBuf>,
     pub registered: Registered,
     pub gate: Gate,
     pub hooks: Vec<Arc<dyn Hook>>,

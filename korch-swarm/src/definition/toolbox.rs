@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use korch_core::{Catalog, ErrorCode, Secrets, ToolError, ToolList, ToolSpec};
+use korch_core::{Catalog, ErrorCode, Secrets, ToolError, ToolList};
 use korch_journal::Digest;
 use parking_lot::Mutex;
 
@@ -13,6 +13,7 @@ use super::pattern::Pattern;
 use super::registered::{PerCatalog, Registered};
 use super::spec::AgentSpec;
 use super::tool::{ASK_HUMAN, READ_RESULT, Tool};
+use crate::search::ToolIndex;
 
 /// How many sets of mounts from contexts a toolbox keeps prepared.
 const MAX_EXTENSIONS: usize = 256;
@@ -215,7 +216,7 @@ pub(crate) struct Tools {
     pub catalog: Arc<Catalog>,
     pub secrets: Secrets,
     pub usable: Vec<Tool>,
-    pub searchable: Vec<Arc<ToolSpec>>,
+    pub searchable: ToolIndex,
     /// The mounts from a context that match no tool.
     pub unmatched: Vec<String>,
     /// The mounts and the runtime's own tools, as the journal has them.

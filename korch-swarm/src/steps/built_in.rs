@@ -42,7 +42,9 @@ impl Call<'_> {
                 Err(mistake) => self.outcome(Err(mistake), &handling),
             },
             Action::Search => {
-                let found = search::find(&self.step.scope.tools().searchable, text(&args, "query"));
+                let (scope, query) = (&self.step.scope, text(&args, "query"));
+                let cache = scope.swarm().cache.as_deref();
+                let found = scope.tools().searchable.find(&self.context(), query, cache).await;
                 let mut outcome = self.outcome(Ok(search::describe(&found).into()), &handling);
                 outcome.effects_mut().found = found.iter().map(|tool| tool.name.clone()).collect();
                 outcome

@@ -1,8 +1,8 @@
 //! What stands behind the `CallContext` of a tool, a step, a hook or a pause handler.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use korch_core::{
@@ -29,6 +29,8 @@ struct Host {
     /// If this is the step's own work, and not a hook or a handler.
     work: Option<Work>,
     has_read_outside: AtomicBool,
+    /// The run's values with those that a search needs.
+    values: OnceLock<RunValues>,
 }
 
 /// What the state has to know of the call or step that updates it.
@@ -77,6 +79,7 @@ impl Step {
             key: None,
             work: None,
             has_read_outside: false.into(),
+            values: OnceLock::new(),
         }
     }
 
@@ -147,6 +150,9 @@ impl CallHost for Host {
     }
 
     fn values(&self) -> Option<&RunValues> {
+        if self.scope.may_search() {
+            return Some(self.values.get_or_init(|| self.scope.values_for_search()));
+        }
         Some(&self.scope.run().values)
     }
 

@@ -1,48 +1,27 @@
-//! The tool that finds an agent's other tools, so that a request need not carry them all.
+//! The tool `search_tools`, and what any search is given of its run.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use korch_core::ToolSpec;
+use korch_core::{RunValues, ToolSpec};
 
-const MAX_FOUND: usize = 5;
+use super::activation::Scope;
+use crate::search::SearchContext;
 
-/// How much more a word counts in a tool's name than in its description.
-const NAME_WEIGHT: f64 = 3.0;
-
-/// The best matches for a query, best first. A word counts for more the fewer tools have it.
-pub(super) fn find<'a>(tools: &'a [Arc<ToolSpec>], query: &str) -> Vec<&'a ToolSpec> {
-    let texts: Vec<_> = tools
-        .iter()
-        .map(|tool| (tool.name.to_lowercase(), tool.description.to_lowercase()))
-        .collect();
-    let query = query.to_lowercase();
-    let mut scores: Vec<f64> = texts
-        .iter()
-        .map(
-            |(name, _)| {
-                if query.split([' ', ',']).any(|word| word == name) { f64::INFINITY } else { 0.0 }
-            },
-        )
-        .collect();
-    for word in words(&query) {
-        let weigh = |(name, description): &(String, String)| {
-            NAME_WEIGHT * f64::from(name.contains(word)) + f64::from(description.contains(word))
-        };
-        let weights: Vec<f64> = texts.iter().map(weigh).collect();
-        let holders = weights.iter().filter(|weight| **weight > 0.0).count().max(1);
-        let rarity = (tools.len() as f64 / holders as f64).ln_1p();
-        scores.iter_mut().zip(weights).for_each(|(score, weight)| *score += rarity * weight);
+impl Scope {
+    /// Whether the agent's calls need a [`SearchContext`].
+    pub(super) fn may_search(&self) -> bool {
+        self.swarm().embedder.is_some() || !self.agent().spec.capabilities.0.is_empty()
     }
-    let mut found: Vec<_> = tools.iter().zip(scores).filter(|(_, score)| *score > 0.0).collect();
-    found.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    found.into_iter().take(MAX_FOUND).map(|(tool, _)| &**tool).collect()
-}
 
-/// The first words of a query, each without a plural's `s`, so that it matches either form.
-fn words(query: &str) -> BTreeSet<&str> {
-    let words = query.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 1).take(32);
-    words.map(|word| word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word)).collect()
+    pub(super) fn values_for_search(self: &Arc<Self>) -> RunValues {
+        let (mut values, scope) = (self.run().values.clone(), self.clone());
+        values.insert(SearchContext {
+            embedder: self.swarm().embedder.clone(),
+            secrets: self.secrets().clone(),
+            warn: Arc::new(move |warning| scope.warn(warning)),
+        });
+        values
+    }
 }
 
 /// What the model reads about the tools that were found.

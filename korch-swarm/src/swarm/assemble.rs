@@ -57,6 +57,7 @@ impl SwarmBuilder {
                 .chain(&default_model)
                 .flat_map(|model| model.info.secrets.iter().cloned()),
         );
+        secrets.extend(self.embedder.iter().flat_map(|it| it.info.secrets.iter().cloned()));
 
         let mut agents = Vec::new();
         let mut members = Vec::new();
@@ -128,6 +129,8 @@ impl SwarmBuilder {
             registered: Registered::new(registry, secrets.into_iter().collect()),
             screens_outputs: hooks.iter().any(|hook| screens_outputs(&**hook)),
             models: (purpose == Purpose::Run || !models.is_empty()).then_some(models),
+            embedder: self.embedder.clone().filter(|_| purpose == Purpose::Run),
+            cache: self.cache.clone(),
             limits: self.limits,
             shape: shape.into(),
             agents,
@@ -212,6 +215,8 @@ impl SwarmBuilder {
         nested.hooks.extend(self.hooks.iter().cloned());
         nested.secrets.extend(secrets.iter().cloned());
         nested.gateway = nested.gateway.or_else(|| self.gateway.clone());
+        nested.embedder = nested.embedder.or_else(|| self.embedder.clone());
+        nested.cache = nested.cache.or_else(|| self.cache.clone());
         nested.models = self.models.clone().into_iter().chain(nested.models).collect();
         nested.limits = Limits { max_visits: nested.limits.max_visits, ..self.limits };
         let mut team = nested.assemble_unchecked(purpose)?;

@@ -1,11 +1,13 @@
 use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use korch_core::{
-    CallContext, Connector, Content, ModelGateway, Registry, Secret, ToolError, Toolset,
+    CallContext, Connector, Content, EmbeddingGateway, ModelGateway, Registry, Secret, ToolError,
+    Toolset,
 };
 use korch_journal::store::Runs;
 use korch_journal::{Handled, Pause};
@@ -18,6 +20,7 @@ use crate::definition::{
     OutputView, Permissions, Prompt, RequestView, ResultView, Rule,
 };
 use crate::executor::RunSettings;
+use crate::search::Embedder;
 use crate::steps::{parse_input, pause_handler};
 
 type NameTest = Arc<dyn Fn(&str) -> bool + Send + Sync>;
@@ -31,6 +34,8 @@ pub struct SwarmBuilder {
     pub(super) answer: Option<String>,
     pub(super) gateway: Option<Arc<dyn ModelGateway>>,
     pub(super) models: BTreeMap<String, Arc<dyn ModelGateway>>,
+    pub(super) embedder: Option<Arc<Embedder>>,
+    pub(super) cache: Option<PathBuf>,
     pub(super) registry: Option<Registry>,
     pub(super) unregistered: Vec<Unregistered>,
     pub(super) unavailable: Vec<NameTest>,
@@ -83,6 +88,16 @@ impl SwarmBuilder {
     /// Adds a model that agents can name.
     pub fn model(self, name: impl Into<String>, gateway: impl ModelGateway) -> Self {
         self.with(|swarm| _ = swarm.models.insert(name.into(), Arc::new(gateway)))
+    }
+
+    /// Has every [search](crate::search) go by meaning as well as by words.
+    pub fn embeddings(self, gateway: impl EmbeddingGateway) -> Self {
+        Self { embedder: Some(Arc::new(Embedder::new(gateway))), ..self }
+    }
+
+    /// Keeps the vectors of the tools in this folder, so that the next process need not ask for them.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Some(folder.into()), ..self }
     }
 
     /// Registers a tool. An agent can call it once it mounts it.

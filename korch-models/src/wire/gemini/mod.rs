@@ -19,7 +19,13 @@ const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub(crate) struct Gemini;
 
-fn model_name(config: &ModelConfig) -> &str {
+pub(super) fn route_to(url: &mut Url, config: &ModelConfig, method: &str) {
+    let versioned = url.path().split('/').any(|segment| segment.starts_with("v1"));
+    end_path_with(url, if versioned { "/models" } else { "/v1beta/models" });
+    push_segment(url, &format!("{}:{method}", model_name(config)));
+}
+
+pub(super) fn model_name(config: &ModelConfig) -> &str {
     config.name.strip_prefix("models/").unwrap_or(&config.name)
 }
 
@@ -38,9 +44,7 @@ impl Wire for Gemini {
         if config.provider == Provider::Vertex {
             route_on_vertex(url, config, "google", METHOD);
         } else {
-            let versioned = url.path().split('/').any(|segment| segment.starts_with("v1"));
-            end_path_with(url, if versioned { "/models" } else { "/v1beta/models" });
-            push_segment(url, &format!("{}:{METHOD}", model_name(config)));
+            route_to(url, config, METHOD);
         }
         url.query_pairs_mut().append_pair("alt", "sse");
     }
