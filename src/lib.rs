@@ -27,6 +27,8 @@ pub use korch_journal::{
     Pause, PauseKind, Provenance, Recording, Report, ReportedDecision, Signed, Status,
     StoredThread, Subscription, Turn,
 };
+#[cfg(feature = "knowledge")]
+pub use korch_knowledge as knowledge;
 #[cfg(feature = "mcp")]
 pub use korch_mcp as mcp;
 #[cfg(feature = "models")]

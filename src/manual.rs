@@ -17,6 +17,7 @@ pages! {
     models: "models.md",
     outside_text: "outside-text.md",
     people: "people.md",
+    #[cfg(feature = "knowledge")]
     search: "search.md",
     shapes: "shapes.md",
     #[cfg(feature = "file")]

@@ -45,6 +45,12 @@ impl Progress {
     fn show_who_works(&mut self, Event { path, kind, .. }: &Event) {
         let Some(working) = &mut self.working else { return };
         match kind {
+            EventKind::ToolNotice { notice: Notice::Progress(progress), .. }
+                if let Some(message) = &progress.message =>
+            {
+                let message = brief(&output::masked(message), WIDTH);
+                return output::status(Some(&format!("{path} ({message})")));
+            }
             EventKind::AgentEnded { .. }
             | EventKind::AgentFailed { .. }
             | EventKind::Paused { .. } => {

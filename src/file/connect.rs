@@ -93,11 +93,12 @@ impl SwarmFile {
     /// fails is skipped with a warning, unless it is `required`.
     ///
     /// # Errors
-    /// An unset variable, a missing key, a required server that fails, or a tool that an entry
+    /// An unset variable, a missing key or folder, a required server that fails, or a tool that an entry
     /// names and its server lacks.
     pub async fn connect(&self) -> Result<Connected, FileError> {
         let gateways = self.gateways(self.models_in_use())?;
         let embeddings = self.embedding_model()?;
+        self.check_knowledge()?;
         let notifier = self.notifier()?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
         let warnings = warnings.iter().map(McpError::to_string).collect();

@@ -36,6 +36,10 @@ pub struct AgentEntry {
     /// Offers one search tool in place of the mounted ones, and then those that it finds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool_search: bool,
+    /// Folders or files of documents that it can search with `search_knowledge`: one path, or a list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
+    #[schemars(with = "Paths")]
+    pub knowledge: Vec<PathBuf>,
     /// Lets all the calls of a reply overlap, not just read-only calls and delegations.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parallel_tools: bool,
@@ -59,6 +63,7 @@ pub struct AgentEntry {
     pub on_error: OnError,
 }
 
+/// Without what it reads from folders, whose paths start from a file: see [`SwarmFile::builder`](super::SwarmFile::builder).
 impl From<AgentEntry> for WorkerAgent {
     fn from(entry: AgentEntry) -> Self {
         let agent = Self::new(entry.id)
@@ -137,7 +142,7 @@ impl<'de> Visitor<'de> for EitherEdge {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "`mcp_config` is a path, or a list of paths")]
+#[serde(untagged, expecting = "`mcp_config` or `knowledge` is a path, or a list of paths")]
 pub(super) enum Paths {
     One(PathBuf),
     Many(Option<Vec<PathBuf>>),

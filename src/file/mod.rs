@@ -14,6 +14,7 @@
 mod connect;
 mod entries;
 mod error;
+mod knowledge;
 mod models;
 mod notify;
 mod plan;

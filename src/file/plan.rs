@@ -1,5 +1,8 @@
 //! Has a model design a swarm from the tools at hand.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -117,8 +120,11 @@ impl Planner {
                     format!("An agent's `model` is one of: {names}. Leave it out for the default.")
                 }
             };
+        let agents = self.base.file().agents.iter();
+        let knowledge: BTreeSet<_> = agents.flat_map(|agent| &agent.knowledge).collect();
+        let knowledge = Vec::from_iter(knowledge);
         format!(
-            "{INSTRUCTIONS}\n- {models}\n- `max_steps` is at most {}.\n\nThe tools:\n{}- ask_human: Ask a person a question.",
+            "{INSTRUCTIONS}\n- {models}\n- An agent's `knowledge` is among {knowledge:?}.\n- `max_steps` is at most {}.\n\nThe tools:\n{}- ask_human: Ask a person a question.",
             self.most_steps(),
             self.tools.iter().map(tool).collect::<String>(),
         )
@@ -129,7 +135,14 @@ impl Planner {
         let Design { mut agents, edges, answer } =
             serde_json::from_value(design).map_err(|why| why.to_string())?;
         let (base, most_steps) = (self.base.file(), self.most_steps());
-        for AgentEntry { id, model, max_steps, .. } in &mut agents {
+        for AgentEntry { id, model, max_steps, knowledge, .. } in &mut agents {
+            let is_known =
+                |path: &PathBuf| base.agents.iter().any(|agent| agent.knowledge.contains(path));
+            if let Some(path) = knowledge.iter().find(|path| !is_known(path)) {
+                return Err(format!(
+                    "agent `{id}` names the knowledge {path:?}, which is not on offer"
+                ));
+            }
             if let Some(name) = model.as_ref().filter(|name| {
                 !base.models.contains_key(*name) && base.model.as_ref() != Some(name)
             }) {

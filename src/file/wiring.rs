@@ -18,7 +18,11 @@ impl SwarmFile {
     pub fn builder(&self) -> SwarmBuilder {
         let swarm = Swarm::builder().permissions(self.permissions.clone()).limits(self.limits);
         let swarm = self.answer.iter().fold(swarm, SwarmBuilder::answer);
-        let agents = self.agents.iter().cloned().map(WorkerAgent::from);
+        let knowledge = self.knowledge();
+        let agents = self.agents.iter().map(|entry| {
+            let known = knowledge.get(entry.knowledge.as_slice()).cloned();
+            known.into_iter().fold(WorkerAgent::from(entry.clone()), WorkerAgent::capability)
+        });
         self.edges.iter().fold(agents.fold(swarm, SwarmBuilder::add), |swarm, edge| {
             match edge.when.clone() {
                 Some(fields) => swarm.edge_when(&edge.from, &edge.to, Value::Object(fields)),

@@ -9,6 +9,7 @@ mod cancellation;
 mod context;
 mod credentials;
 mod decisions;
+mod documents;
 mod doubts;
 mod examples;
 mod format_1;
