@@ -6,6 +6,7 @@ mod comparison;
 mod graphs;
 mod journals;
 mod outside;
+mod search;
 mod stage;
 mod threads;
 mod tools;
@@ -60,6 +61,10 @@ cases! {
     tools::wide_reply, 10_000, "One reply of N calls";
     tools::compaction, 10_000, "N calls in a window of 32,000 tokens";
     tools::scripted, 100_000, "N calls from a `ScriptedGateway`";
+    search::among_tools, 10_000, "A run that searches N tools, once they are indexed";
+    search::among_passages, 100_000, "A search of N passages, 100 to a file";
+    search::first_start, 100_000, "Index them";
+    search::second_start, 100_000, "A second start on them, unchanged";
     graphs::chain, 10_000, "Build and run a chain of N agents";
     graphs::join, 10_000, "Build and run N agents that feed one";
     graphs::for_each, 100_000, "A `for_each` over N items";
