@@ -13,7 +13,7 @@ use crate::event::Event;
 use crate::feed::Publisher;
 use crate::record::{Entry, Record, RunEntry};
 use crate::recording::Recording;
-use crate::state::{IndexChange, RunState};
+use crate::state::{IndexChange, Resolution, RunState};
 use crate::status::Status;
 use crate::store::{Delivered, Lease, Runs, Watch};
 
@@ -42,12 +42,21 @@ struct Memory {
 }
 
 impl Memory {
-    /// The event of a cancellation that the store has before the unstored records. It changes what
-    /// a stop among them says, so their events are made again, as a reader of the store makes them.
-    fn retell_after(&mut self, cancelled: &Record) -> Option<Box<Event>> {
+    /// Whether a record that the store has before the unstored ones changes what they say: a
+    /// cancellation does that to a stop, and the end of a pause to its withdrawal.
+    fn is_overtaken_by(&self, record: &Record) -> bool {
+        let closes = IndexChange::of(record).closes;
+        !self.unstored.is_empty()
+            && (matches!(record.entry, Entry::Run(RunEntry::Cancelled))
+                || closes.and_then(|id| self.state.resolution(id)) == Some(&Resolution::Withdrawn))
+    }
+
+    /// The event of such a record. Those of the unstored ones are made again, as a reader of the
+    /// store makes them.
+    fn retell_after(&mut self, earlier: &Record) -> Option<Box<Event>> {
         let mut state = RunState::new(self.state.summary().run_id.as_str());
         self.records.iter().for_each(|record| state.apply(record));
-        let first = state.observe(cancelled).event.map(Box::new);
+        let first = state.observe(earlier).event.map(Box::new);
         for (record, event) in &mut self.unstored {
             *event = state.observe(record).event.map(Box::new);
         }
@@ -295,9 +304,9 @@ impl Journal {
         if let Some(link) = &self.link {
             record.mask_delivered(link.runs.secrets());
         }
+        let retells = self.has_listener() && memory.is_overtaken_by(&record);
         let mut event = self.apply(memory, &record);
-        let overtakes = !memory.unstored.is_empty() && self.has_listener();
-        if overtakes && matches!(record.entry, Entry::Run(RunEntry::Cancelled)) {
+        if retells {
             event = memory.retell_after(&record);
         }
         self.place(memory, record, event);

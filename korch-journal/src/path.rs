@@ -81,7 +81,7 @@ impl Path {
     }
 
     /// Whether this is an item's conversation, or works for one.
-    pub(crate) fn is_in_item(&self) -> bool {
+    pub fn is_in_item(&self) -> bool {
         self.0.contains('[')
     }
 

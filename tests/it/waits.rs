@@ -142,7 +142,7 @@ async fn a_sleeping_run_stops_at_once_and_a_supervisor_takes_it_and_its_threads_
 }
 
 /// A tool that notes its result's key, and ends as pending.
-fn render(keys: &Calls, timeout: Duration) -> Connector {
+pub fn render(keys: &Calls, timeout: Duration) -> Connector {
     let keys = keys.clone();
     Connector::with_context("render", move |call, _: Value| {
         keys.note(&call.result_key().unwrap(), Value::Null);

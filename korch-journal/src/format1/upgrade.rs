@@ -215,7 +215,7 @@ impl Upgrade {
                 self.running.insert(key.clone());
                 let is_repeatable = self.hints.get(&call?.name).is_some_and(Hints::is_repeatable);
                 let repeat = if is_repeatable { Repeat::Idempotent } else { Repeat::Unsafe };
-                StepEntry::Tool(ToolEntry::Started { repeat, args: None })
+                StepEntry::Tool(ToolEntry::Started { repeat, args: None, reveals: false })
             }
             (old::Entry::Held { settled, review }, _) => {
                 StepEntry::Tool(ToolEntry::Held { outcome: self.outcome(key, settled), review })
@@ -316,7 +316,8 @@ impl Upgrade {
             layout.kind(&key).and_then(Kind::call).is_some_and(|it| is_delegation(&it.name));
         if delegates && !self.finished.contains(&key) && self.running.insert(key.clone()) {
             self.request(layout, &key);
-            let started = ToolEntry::Started { repeat: Repeat::ReadOnly, args: None };
+            let started =
+                ToolEntry::Started { repeat: Repeat::ReadOnly, args: None, reveals: false };
             self.push(Entry::Step(key, StepEntry::Tool(started)));
         }
     }

@@ -122,6 +122,9 @@ pub enum ToolEntry {
         /// The arguments that it runs with, if the journal does not have them yet.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         args: Option<Arc<Value>>,
+        /// Whether its result may show credentials. Whoever gives that later has only the journal.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        reveals: bool,
     },
     /// The call was dropped while it ran, and its run went on.
     Abandoned,
@@ -129,6 +132,8 @@ pub enum ToolEntry {
     Reconciled(bool),
     /// The tool has found that out of this earlier call.
     Settled(Arc<EarlierCall>),
+    /// That earlier call took effect with other arguments than this one's, and had this result.
+    Found(Arc<EarlierCall>),
     /// The call has a result, which hooks or a reviewer have yet to let through.
     Held {
         /// The result.

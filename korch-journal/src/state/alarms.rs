@@ -25,8 +25,10 @@ struct Channel {
     sent: Vec<Arc<Signal>>,
     /// How many of them have ended a wait.
     taken: usize,
-    /// The waits for the next one, each with its deadline.
-    waiting: HashMap<usize, u64>,
+    /// The numbers of those that are about to, each with its wait.
+    claimed: BTreeSet<(usize, usize)>,
+    /// The waits for the next one, each with its number and its deadline.
+    waiting: HashMap<usize, (usize, u64)>,
 }
 
 impl Alarms {
@@ -36,8 +38,11 @@ impl Alarms {
         let channel = self.channels.entry(name.clone()).or_default();
         if pause.signal_number < channel.sent.len() {
             self.ready.insert(position, true);
+            channel.claimed.insert((pause.signal_number, position));
         } else {
-            channel.waiting.insert(position, pause.until.unwrap_or(u64::MAX));
+            channel
+                .waiting
+                .insert(position, (pause.signal_number, pause.until.unwrap_or(u64::MAX)));
         }
     }
 
@@ -48,6 +53,7 @@ impl Alarms {
         self.ready.remove(&position);
         if let Some(channel) = pause.signal.as_ref().and_then(|name| self.channels.get_mut(name)) {
             channel.waiting.remove(&position);
+            channel.claimed.remove(&(pause.signal_number, position));
         }
     }
 
@@ -55,8 +61,10 @@ impl Alarms {
         if self.seen.insert(signal.id) {
             let channel = self.channels.entry(signal.name.clone()).or_default();
             channel.sent.push(signal.clone());
-            let waiting = channel.waiting.drain();
-            self.ready.extend(waiting.map(|(position, until)| (position, at <= until)));
+            for (position, (number, until)) in channel.waiting.drain() {
+                self.ready.insert(position, at <= until);
+                channel.claimed.extend((at <= until).then_some((number, position)));
+            }
         }
     }
 
@@ -66,8 +74,9 @@ impl Alarms {
         }
     }
 
-    pub fn taken(&self, name: &str) -> usize {
-        self.channels.get(name).map_or(0, |channel| channel.taken)
+    pub fn next_signal(&self, name: &str) -> usize {
+        let Some(channel) = self.channels.get(name) else { return 0 };
+        channel.taken.max(channel.claimed.last().map_or(0, |(number, _)| number.saturating_add(1)))
     }
 
     pub fn signal(&self, name: &str, number: usize) -> Option<&Arc<Signal>> {

@@ -14,10 +14,13 @@ pub(super) struct Doubts {
     open: BTreeMap<String, Vec<EarlierCall>>,
     /// The root lineages in which an item's call was in doubt, by a text that the same call has too.
     item_lineages: BTreeMap<String, BTreeSet<String>>,
-    /// What a fork's original did later, by its run and step.
+    /// What a fork's original did later, and the calls in doubt that were found to have taken
+    /// effect, by their run and step.
     forked: BTreeMap<CallId, EarlierCall>,
     /// Those calls, by a text that the same call has too.
     forked_by_text: BTreeMap<String, BTreeSet<CallId>>,
+    /// The latter, by the step that found out.
+    found: BTreeMap<(Path, u32), CallId>,
     /// The calls of other runs that a person has been shown, and has settled.
     settled: BTreeSet<CallId>,
 }
@@ -154,6 +157,18 @@ impl Doubts {
             self.forked_by_text.entry(text).or_default().insert(id_of(call));
         }
         self.forked.insert(id_of(call), call.clone());
+    }
+
+    pub fn add_found(&mut self, StepKey(path, step): &StepKey, call: &EarlierCall) {
+        self.settled.remove(&id_of(call));
+        self.found.insert((path.clone(), *step), id_of(call));
+        self.add_forked(call);
+    }
+
+    pub fn found_since(&self, StepKey(path, step): &StepKey) -> impl Iterator<Item = &EarlierCall> {
+        let found = self.found.range((path.clone(), *step)..=(path.clone(), u32::MAX));
+        let unsettled = found.filter(|(_, id)| !self.settled.contains(*id));
+        unsettled.filter_map(|(_, id)| self.forked.get(id))
     }
 
     /// The original's call that this one repeats: one that was made with these arguments before one

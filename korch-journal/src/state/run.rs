@@ -1,5 +1,6 @@
 //! The state of a run, and the questions that it answers.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::fast::RandomState;
@@ -51,6 +52,8 @@ pub(super) struct Incidents {
     pub pauses: IndexMap<PauseId, PauseState, RandomState>,
     /// The pauses of each step that has any, as positions among all.
     pub pauses_of_step: HashMap<StepKey, Vec<usize>>,
+    /// Likewise for each conversation. Those that work for one have its path as their prefix.
+    pub pauses_of_path: BTreeMap<String, Vec<usize>>,
     /// The pauses that are no longer open, in the order that they closed.
     pub resolved: Vec<PauseId>,
     pub warnings: Vec<(Path, Arc<str>)>,
@@ -369,6 +372,13 @@ impl RunState {
         let calls = incidents.doubts.in_lineage(path);
         let calls = calls.filter(|call| call.tool == tool && call.args.is_some()).cloned();
         calls.chain(incidents.doubts.of_earlier_items(tool, args, path)).collect()
+    }
+
+    /// The calls of a tool that this conversation has found to have taken effect after that step, so
+    /// that a call which was chosen there was chosen without knowing.
+    pub fn found_since(&self, tool: &str, step: &StepKey) -> Vec<EarlierCall> {
+        let Some(incidents) = &self.incidents else { return Vec::new() };
+        incidents.doubts.found_since(step).filter(|call| call.tool == tool).cloned().collect()
     }
 
     /// Whether this earlier call has no known end, and no person has settled that.

@@ -4,14 +4,27 @@ use std::sync::Arc;
 
 use super::run::{PauseState, Resolution, RunState};
 use crate::decision::{Grant, ReportedDecision};
+use crate::path::Path;
 use crate::pause::Pause;
 use crate::record::{Entry, Receipt, Record, Signal, StepEntry};
 
 impl RunState {
     /// The number that a wait for this signal gets if it begins now: that of the oldest signal of
-    /// the name which has ended no wait. So waits that are open together are ended by the same one.
+    /// the name which no wait has got. So waits that are open when one comes are all ended by it.
     pub fn next_signal(&self, name: &str) -> usize {
-        self.incidents().alarms.taken(name)
+        self.incidents().alarms.next_signal(name)
+    }
+
+    /// The pauses of a conversation and of all that work for it, open or not.
+    pub fn pauses_within(&self, path: &Path) -> Vec<&PauseState> {
+        let Some(incidents) = self.incidents.as_ref().filter(|it| !it.pauses.is_empty()) else {
+            return Vec::new();
+        };
+        let prefix = format!("{path}/");
+        let inner = incidents.pauses_of_path.range(prefix.clone()..);
+        let inner = inner.take_while(|(path, _)| path.starts_with(&prefix)).map(|(_, it)| it);
+        let positions = incidents.pauses_of_path.get(path.as_str()).into_iter().chain(inner);
+        positions.flatten().map(|position| &incidents.pauses[*position]).collect()
     }
 
     /// The signal of this name and number, if it has come.

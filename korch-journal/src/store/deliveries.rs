@@ -1,6 +1,8 @@
 //! What anybody can send a run through its inbox: decisions, signals and results.
 
-use korch_core::{Error, ErrorCode, Secrets, ToolError, ToolOutput, check_depth};
+use std::borrow::Cow;
+
+use korch_core::{Error, ErrorCode, Secrets, ToolError, ToolOutput, check_depth, mask_credentials};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -9,7 +11,7 @@ use super::runs::Runs;
 use crate::decision::{Decided, Decision, Signed};
 use crate::digest::Digest;
 use crate::pause::Pause;
-use crate::record::{Entry, Record, RunEntry, Signal, StepEntry};
+use crate::record::{Entry, Record, RunEntry, Signal, StepEntry, ToolEntry};
 use crate::recording::Recording;
 use crate::time::timer_now;
 
@@ -89,7 +91,8 @@ impl Runs {
 
     /// Gives the result of a call that has ended as [pending](ToolOutput::pending), or is about to,
     /// by its [key](korch_core::CallContext::result_key). The first result counts. An error says that
-    /// the call had no effect, unless it is [in doubt](ToolError::in_doubt).
+    /// the call had no effect, unless it is [in doubt](ToolError::in_doubt). Credentials in it are
+    /// masked before it is stored, unless the call is under `reveal`.
     ///
     /// # Errors
     /// `RUN_NOT_FOUND` for a key that no run has given out; `RUN_CANCELLED`; `INVALID` if the run has
@@ -99,7 +102,7 @@ impl Runs {
         key: &str,
         result: Result<impl Into<ToolOutput>, ToolError>,
     ) -> Result<(), Error> {
-        let result = match result {
+        let mut result = match result {
             Ok(output) => Ok(output.into().into_content()),
             Err(error) => Err((error.message.clone(), error.is_in_doubt())),
         };
@@ -109,15 +112,36 @@ impl Runs {
             Err(error) if error.code == ErrorCode::RunNotFound => return Err(unknown()),
             read => Recording::new(run, read?)?,
         };
-        if name.split_once('-').map(|(nonce, _)| nonce)
-            != Some(&beginning.origin().nonce.to_string())
-        {
+        let nonce = beginning.origin().nonce;
+        if name.split_once('-').map(|(nonce, _)| nonce) != Some(&nonce.to_string()) {
             return Err(unknown());
         }
+        Error::check_size("the result", serde_json::to_string(&result)?.len(), MAX_RESULT_BYTES)?;
+        let text = match &mut result {
+            Ok(content) => &mut content.text,
+            Err((message, _)) => message,
+        };
+        // Known secrets first, so that none is left in part.
+        self.secrets().mask_string(text);
+        if let Cow::Owned(masked) = mask_credentials(text)
+            && !self.reveals(run, nonce, name).await?
+        {
+            *text = masked;
+        }
         let value = serde_json::to_value(result)?;
-        Error::check_size("the result", value.to_string().len(), MAX_RESULT_BYTES)?;
         let signal = Signal { id: Digest::random(), name: name.into(), value, is_result: true };
         self.store().deliver(run, record_of(signal, self.secrets())).await
+    }
+
+    /// Whether the call of this idempotency key was made under `reveal`.
+    async fn reveals(&self, run: &str, nonce: Digest, key: &str) -> Result<bool, Error> {
+        let records = self.read(run, 0, usize::MAX).await?;
+        Ok(records.iter().any(|record| match &record.entry {
+            Entry::Step(step, StepEntry::Tool(ToolEntry::Started { reveals: true, .. })) => {
+                step.idempotency_key(nonce) == key
+            }
+            _ => false,
+        }))
     }
 }
 

@@ -85,6 +85,7 @@ impl Team {
                 }
                 let ending = Arc::new(ending);
                 record(AgentEntry::Ended(ending.clone()));
+                run.withdraw_within(path);
                 Ok(ending)
             }
             Err(mut error) => {

@@ -1,11 +1,15 @@
 //! The seam: a run as an executor has it.
 
 use std::fmt;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::{BoxFuture, join};
 use korch_core::{CallContext, CallHost, Context, Error, RunValues, async_trait};
 use korch_journal::store::Lease;
-use korch_journal::{Journal, Pause, Recording, Signed, Status, Stop};
+use korch_journal::{Journal, Pause, Recording, Signed, Status, StepKey, Stop};
 
 use super::progress::{Progress, TaskEnd};
 use super::stage::{Halt, Stage};
@@ -79,6 +83,8 @@ impl ActiveRun {
             notify,
             Budget::Store,
         );
+        // The engine has timers of its own.
+        context.rest_after(0);
         Self { context: context.into(), team }
     }
 
@@ -114,13 +120,43 @@ impl ActiveRun {
             self.journal().push(record);
         }
         let stage = self.stage();
+        // Dropped before the commit, since it may be writing.
+        let work = async {
+            let work = pin!(stage.run_task(task));
+            self.attending(work).await
+        };
         let end = tokio::select! {
             biased;
             () = self.context.until_cancelled() => None,
-            end = stage.run_task(task) => Some(end),
+            end = work => Some(end),
         };
         self.journal().commit().await?;
         Ok(end.filter(|_| !self.context.is_cancelled()))
+    }
+
+    /// Does this work, and meanwhile rings the run's alarms and repeats its failed notices. That
+    /// begins once a step has either, so a run that never waits pays nothing (`fanout_10000`).
+    pub(super) fn attending<F: Future>(
+        &self,
+        mut work: Pin<&mut F>,
+    ) -> impl Future<Output = F::Output> {
+        let mut attendant = None;
+        poll_fn(move |context| {
+            let polled = work.as_mut().poll(context);
+            if polled.is_pending() && self.context.needs_attendant() {
+                _ = attendant.get_or_insert_with(|| self.attend()).poll_unpin(context);
+            }
+            polled
+        })
+    }
+
+    fn attend(&self) -> BoxFuture<'_, ()> {
+        let notices = self.context.repeat_notices(|pause| self.context_of(pause));
+        join(self.context.keep_time(), notices).map(drop).boxed()
+    }
+
+    fn context_of(&self, pause: &Pause) -> CallContext {
+        CallContext::new(Asker { run: self.clone(), agent: pause.agent.clone(), step: pause.key() })
     }
 
     /// When a task that is left waiting is to be run again though nothing has come, in milliseconds
@@ -142,7 +178,7 @@ impl ActiveRun {
     /// How the run stands when this progress has no task to give and none is out. The journal needs
     /// the outputs of the [answering](Team::answering) agents.
     pub fn stop_at(&self, progress: &Progress) -> Stop {
-        self.stop_of(self.stage().halt(progress, Vec::new))
+        self.stop_of(self.stage().halt(progress))
     }
 
     pub(super) fn stop_of(&self, halt: Halt) -> Stop {
@@ -155,7 +191,7 @@ impl ActiveRun {
             }
             Halt::Failed(error) => Stop::failed(error),
             Halt::Waiting(..) if self.is_stopping() => Stop::new(Status::Interrupted),
-            Halt::Waiting(_, error) => Stop { error, ..Stop::new(Status::Paused) },
+            Halt::Waiting(error) => Stop { error, ..Stop::new(Status::Paused) },
         }
     }
 
@@ -169,7 +205,7 @@ impl ActiveRun {
         if !pause.needs_person() || handlers.is_some_and(|(own, swarms)| Arc::ptr_eq(own, swarms)) {
             return Ok(());
         }
-        let context = CallContext::new(Asker { run: self.clone(), agent: pause.agent.clone() });
+        let context = self.context_of(pause);
         tokio::select! {
             biased;
             () = self.journal().until(|state| state.resolution(&pause.id).map(drop)) => Ok(()),
@@ -197,6 +233,7 @@ fn with_store(team: &Arc<Team>, mut values: RunValues) -> RunValues {
 struct Asker {
     run: ActiveRun,
     agent: String,
+    step: StepKey,
 }
 
 impl CallHost for Asker {
@@ -206,6 +243,10 @@ impl CallHost for Asker {
 
     fn agent(&self) -> &str {
         &self.agent
+    }
+
+    fn idempotency_key(&self) -> Option<String> {
+        Some(self.step.idempotency_key(self.run.journal().state().origin().nonce))
     }
 
     fn values(&self) -> Option<&RunValues> {

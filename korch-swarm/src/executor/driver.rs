@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use korch_core::{Error, PauseId};
-use korch_journal::{Ending, Path, Transcript, Untrusted};
+use korch_journal::{Ending, Path, RunState, Transcript, Untrusted};
 
 use super::progress::{Progress, TaskEnd, TaskKey};
 use super::stage::{Answer, Halt, Stage};
@@ -45,21 +45,15 @@ impl<'a> Driver<'a> {
             let ended = if !self.progress.has_parked() || running.is_empty() {
                 running.next().await
             } else {
-                let read = self.resolutions_read;
-                let decided = stage
-                    .run
-                    .journal()
-                    .until(|state| (state.resolved().len() > read).then_some(()));
-                let has_alarm = stage.run.journal().state().next_alarm().is_some();
+                let decided = stage.run.journal().until(|state| self.has_news(state).then_some(()));
                 tokio::select! {
                     biased;
                     () = Box::pin(decided) => continue,
-                    never = async { Box::pin(stage.run.keep_time()).await }, if has_alarm => match never {},
                     ended = running.next() => ended,
                 }
             };
             let Some((end, task)) = ended else {
-                return stage.halt(&self.progress, || self.wakes.keys().cloned().collect());
+                return stage.halt(&self.progress);
             };
             self.take(task, end);
             tokio::task::coop::consume_budget().await;
@@ -69,6 +63,10 @@ impl<'a> Driver<'a> {
     fn take(&mut self, task: Task, end: TaskEnd) {
         let key = (task.agent, task.part);
         self.progress.take(self.stage.team.graph(), task, &end);
+        if self.progress.has_grave_failure() {
+            // An agent that polls would keep the run from failing for ever.
+            self.stage.run.rest_after(0);
+        }
         let TaskEnd::Waiting(pauses) = end else { return };
         let state = self.stage.run.journal().state();
         if pauses.iter().any(|pause| state.resolution(pause).is_some()) {
@@ -77,17 +75,25 @@ impl<'a> Driver<'a> {
         self.wakes.extend(pauses.into_iter().map(|pause| (pause, key)));
     }
 
-    fn wake_decided(&mut self) {
+    /// Readies the tasks whose pauses have ended since it last looked. Returns whether there are any.
+    pub fn wake_decided(&mut self) -> bool {
         if !self.progress.has_parked() {
-            return;
+            return false;
         }
         let state = self.stage.run.journal().state();
+        let parked = self.wakes.len();
         for pause in &state.resolved()[self.resolutions_read..] {
             if let Some(key) = self.wakes.remove(pause) {
                 self.progress.wake(key);
             }
         }
         self.resolutions_read = state.resolved().len();
+        self.wakes.len() < parked
+    }
+
+    /// Whether a pause has ended since it last looked.
+    pub fn has_news(&self, state: &RunState) -> bool {
+        state.resolved().len() > self.resolutions_read
     }
 }
 
@@ -209,7 +215,7 @@ impl Subtasks for Team {
                 let pauses: Arc<[PauseId]> = match driver.drive().await {
                     Halt::Answered(answer) => return Ok(answer),
                     Halt::Failed(error) => return Err(error),
-                    Halt::Waiting(pauses, _) => pauses.into(),
+                    Halt::Waiting(_) => driver.wakes.keys().cloned().collect(),
                 };
                 drop(working);
                 let _waiting = caller.activity.wait(pauses.clone());

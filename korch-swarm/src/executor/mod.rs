@@ -20,8 +20,8 @@ mod team;
 pub use active::{ActiveRun, Executor};
 pub(crate) use local::drive;
 pub use progress::{Progress, TaskEnd, TaskKey};
-pub use rest::LIVE_WAIT;
 pub use team::Team;
 pub(crate) use team::{Member, RunSettings};
 
 pub use crate::graph::{Graph, GraphError, Link, Part, Source, Task, TaskOutcome};
+pub use crate::steps::LIVE_WAIT;

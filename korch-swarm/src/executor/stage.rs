@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use korch_core::{Error, ErrorCode, PauseId, panic_message};
+use korch_core::{Error, ErrorCode, panic_message};
 use korch_journal::{Ending, Path, Transcript, Untrusted};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -34,8 +34,8 @@ pub(super) type Answer = Vec<(Arc<str>, Arc<Ending>)>;
 pub(super) enum Halt {
     Answered(Answer),
     Failed(Error),
-    /// Tasks wait for these pauses, or for the run to stop; another may have failed.
-    Waiting(Vec<PauseId>, Option<Error>),
+    /// Tasks wait for pauses, or for the run to stop; another may have failed.
+    Waiting(Option<Error>),
 }
 
 impl<'a> Stage<'a> {
@@ -176,7 +176,7 @@ impl<'a> Stage<'a> {
     }
 
     /// How things stand when nothing is ready or in flight.
-    pub fn halt(&self, progress: &Progress, pauses: impl FnOnce() -> Vec<PauseId>) -> Halt {
+    pub fn halt(&self, progress: &Progress) -> Halt {
         match progress.failure() {
             Some((error, is_grave)) if is_grave || !progress.has_parked() => {
                 Halt::Failed(error.clone())
@@ -184,7 +184,7 @@ impl<'a> Stage<'a> {
             None if !progress.has_parked() => {
                 self.answer(progress).map_or_else(Halt::Failed, Halt::Answered)
             }
-            failure => Halt::Waiting(pauses(), failure.map(|(error, _)| error.clone())),
+            failure => Halt::Waiting(failure.map(|(error, _)| error.clone())),
         }
     }
 

@@ -2,6 +2,7 @@
 //! pauses to end, as for a decision, so a parked task needs no timer of its own.
 
 use std::convert::Infallible;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use korch_core::Error;
@@ -9,6 +10,8 @@ use korch_journal::timer_now;
 
 use super::run::RunContext;
 
+/// A wait that ends within this time keeps its run live.
+pub const LIVE_WAIT: Duration = Duration::from_secs(60);
 /// The clock is read again after so long, since it may have been set.
 const MAX_SLEEP: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_millis(250);
@@ -27,12 +30,23 @@ impl RunContext {
         self.journal().ring_alarms().await
     }
 
-    /// Rings each alarm at its time. Any number may call it, and one at a time does the work.
+    /// A wait that ends by this time keeps the run live.
+    pub fn live_horizon(&self) -> u64 {
+        time_after(LIVE_WAIT).min(self.live_until.load(SeqCst))
+    }
+
+    /// Has the run rest, and not stay live for a wait that ends after this time.
+    pub fn rest_after(&self, time: u64) {
+        if self.live_until.fetch_min(time, SeqCst) > time {
+            self.journal().wake_waiters();
+        }
+    }
+
+    /// Rings each alarm at its time.
     pub async fn keep_time(&self) -> Infallible {
         if self.log.check_live().is_err() {
             return std::future::pending().await;
         }
-        let _turn = self.attendance().timekeeper.lock().await;
         loop {
             // What is left due, because a write has failed or the run is cancelled, is tried again.
             let due = self.journal().state().next_alarm();

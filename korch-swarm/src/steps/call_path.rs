@@ -13,6 +13,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, info_span};
 
 use super::call::{Call, Handling, Stopped, rejected};
+use super::present::AT_ONCE;
 use super::repeats;
 use super::request::mark_failed;
 use super::step::refusal;
@@ -60,6 +61,11 @@ impl Call<'_> {
                 }
             };
             match stage {
+                Ok(Some(cleared)) if self.step.holds_up_pauses() => {
+                    // A delegate can come to rest at once.
+                    let delay = self.delegate_agent().map_or(AT_ONCE, |_| Duration::ZERO);
+                    self.step.ahead_of_pauses(delay, self.run(cleared)).await?;
+                }
                 Ok(Some(cleared)) => self.run(cleared).await?,
                 Ok(None) => {}
                 Err(stopped) => self.stop(&state, stopped)?,
@@ -103,7 +109,8 @@ impl Call<'_> {
         let permission = self.permission(tool, state, &args)?;
 
         let is_first_try = state.tried.is_none();
-        let mut earlier = if is_first_try { self.earlier_calls(tool, &args) } else { Vec::new() };
+        let mut earlier =
+            if is_first_try { self.earlier_calls(tool, state, &args) } else { Vec::new() };
         if !earlier.is_empty()
             && Box::pin(self.reconcile_earlier(state, &args, &mut earlier)).await?
         {
@@ -135,14 +142,19 @@ impl Call<'_> {
     }
 
     /// The calls that this one may repeat: those of its tool that are in doubt, whatever its hints
-    /// say by now, and the same call by a fork's original.
-    fn earlier_calls(&self, tool: &Tool, args: &Value) -> Vec<EarlierCall> {
+    /// say by now, or were when it was chosen; and the same call where that is known to have been made.
+    fn earlier_calls(&self, tool: &Tool, step: &ToolStep, args: &Value) -> Vec<EarlierCall> {
         let (key, name) = (&self.step.key, &self.call.name);
-        let state = self.step.scope.journal().state();
-        let mut earlier = state.doubts_about(name, args, &key.0);
-        if tool.repeat() == Repeat::Unsafe {
-            earlier.extend(state.made_by_original(key, name, Some(args)).cloned());
+        if tool.repeat() != Repeat::Unsafe {
+            return self.step.scope.journal().state().doubts_about(name, args, &key.0);
         }
+        let mut earlier = self.unheard_of(step);
+        let state = self.step.scope.journal().state();
+        if let Some(same) = state.made_by_original(key, name, Some(args)) {
+            earlier.retain(|call| call != same);
+            earlier.insert(0, same.clone());
+        }
+        earlier.splice(..0, state.doubts_about(name, args, &key.0));
         earlier
     }
 
@@ -160,6 +172,11 @@ impl Call<'_> {
         let pause = state.approval.as_ref().ok_or_else(lacks)?;
         let resolution = self.step.end_of(pause).await?;
         self.step.check_live()?;
+        let is_answered = matches!(decision_in(resolution.clone()), Decision::Answer(_));
+        if state.tried.is_some() && !is_answered && self.late_result().is_some() {
+            self.raise_pending(state, Duration::MAX);
+            return Ok(None);
+        }
         if resolution == Resolution::Expired {
             return Err(rejected("nobody decided in time, so the call was not made").into());
         }
@@ -196,12 +213,19 @@ impl Call<'_> {
             || pause.fingerprint.is_some_and(|shown| shown != tool.fingerprint());
         let mut earlier = Vec::new();
         if state.tried.is_none() {
-            earlier = self.earlier_calls(tool, &args);
+            earlier = self.earlier_calls(tool, &state, &args);
         }
         // One decision answers for one call of a fork's original, however many were alike.
         let is_foreign = |call: &EarlierCall| call.run.is_some();
         if pause.earlier.iter().any(is_foreign) && pause.args.as_ref() == Some(&args) {
             earlier.retain(|call| self.step.scope.journal().state().is_in_doubt(call));
+        }
+        // The person did not know of a result that has come since the pause was raised.
+        let mut ended = self.with_late_results(&pause.earlier).await;
+        for calls in [&mut ended, &mut earlier] {
+            if !calls.is_empty() && self.reconcile_earlier(&state, &args, calls).await? {
+                return Ok(None);
+            }
         }
         if !has_changed && earlier.is_empty() {
             return Ok(Some(Cleared { args, are_new }));
@@ -212,6 +236,7 @@ impl Call<'_> {
         let mut again = self.doubt_pause(args, earlier);
         if pause.kind == PauseKind::InDoubt {
             again.kind = pause.kind;
+            again.signal.clone_from(&pause.signal);
         }
         let why = "the tool's schema, its description or its server has changed since this call was approved";
         again.can_allow = pause.can_allow && again.kind == PauseKind::Approval;
@@ -224,7 +249,9 @@ impl Call<'_> {
     async fn retry(&mut self, state: &ToolStep, history: &[Message]) -> Stage {
         if let Some(agent) = self.delegate_agent() {
             let args = self.arguments(state)?;
-            return recorded(self.run_built_in(state, &Action::Delegate(agent), args).await);
+            let action = Action::Delegate(agent);
+            let work = self.run_built_in(state, &action, args);
+            return recorded(self.step.ahead_of_pauses(Duration::ZERO, work).await);
         }
         self.step.check_live()?;
         let child = self.step.scope.path.child(self.step.number());
@@ -233,14 +260,17 @@ impl Call<'_> {
         if state.tried != Some(Repeat::ReadOnly) || has_delegated {
             self.require_tool()?;
         }
-        if self.has_late_result() {
+        if self.late_result().is_some() {
             self.raise_pending(state, Duration::MAX);
             return Ok(None);
         }
         if [state.tried, self.tool().map(Tool::repeat)].contains(&Some(Repeat::Unsafe)) {
             let args = self.arguments(state)?;
             if !self.reconcile_own(state, args.clone()).await {
-                self.step.raise(self.approval_pause(PauseKind::InDoubt, args));
+                let mut pause = self.approval_pause(PauseKind::InDoubt, args);
+                // It may have handed out its key, and then its result ends the doubt.
+                pause.signal = Some(self.step.idempotency_key());
+                self.step.raise(pause);
             }
             return Ok(None);
         }
@@ -274,7 +304,9 @@ impl Call<'_> {
         }
         self.step.unless_stopping().await;
         self.step.check_live()?;
+        let mut handling = self.handling(&self.state()?, &args);
         let started = ToolEntry::Started {
+            reveals: !handling.masks_credentials,
             repeat: tool.repeat(),
             args: are_new.then(|| args.clone().into()),
         };
@@ -284,7 +316,6 @@ impl Call<'_> {
                 .await;
         };
 
-        let mut handling = self.handling(&self.state()?, &args);
         let running = if tool.repeat() == Repeat::ReadOnly {
             self.record(started);
             None

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use futures::future::BoxFuture;
 use korch_core::{
     CallContext, CallHost, Context, Error, Notice, Progress, Question, Response, RunValues,
     StateChange, async_trait, mask_credentials,
 };
-use korch_journal::state::Resolution;
 use korch_journal::{Decision, Digest, EventKind, OutsideText, Pause, PauseKind, StepKey};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -81,14 +79,6 @@ impl Step {
             has_read_outside: false.into(),
             values: OnceLock::new(),
         }
-    }
-
-    /// Waits for a pause to end, by whatever ends it.
-    pub(super) fn end_of<'a>(
-        &'a self,
-        pause: &'a Pause,
-    ) -> BoxFuture<'a, Result<Resolution, Error>> {
-        self.resolution(pause, |step| self.context_at(step, None, None))
     }
 
     /// Waits for a pause's decision, from the run's handler or from anywhere else.

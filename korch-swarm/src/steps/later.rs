@@ -1,10 +1,11 @@
 //! Calls whose result comes from outside: an answer, a time, a signal, or a pending call's result.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use korch_core::{Error, ErrorCode, HumanDuration, Response, ToolError, Trust};
+use korch_core::{Error, ErrorCode, HumanDuration, Response, ToolError, ToolOutput, Trust};
 use korch_journal::state::{Resolution, ToolStep};
-use korch_journal::{Pause, PauseKind, Repeat};
+use korch_journal::{Pause, PauseKind, Repeat, Signal};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,6 +15,12 @@ use super::host::response;
 use super::step::refusal;
 use super::waiting::decision_in;
 use crate::definition::{Action, MAX_WAIT};
+
+pub(super) fn given_result(signal: &Signal) -> Result<ToolOutput, ToolError> {
+    signal.as_result().map(Into::into).map_err(|(why, is_in_doubt)| {
+        if is_in_doubt { ToolError::new(why).in_doubt() } else { ToolError::new(why) }
+    })
+}
 
 impl Call<'_> {
     /// The pause of `ask_human`, `sleep` or `wait_for`.
@@ -51,10 +58,10 @@ impl Call<'_> {
         self.step.raise(pause);
     }
 
-    /// Whether its result has come, although it was cut off before it could say that it is pending.
-    pub(super) fn has_late_result(&self) -> bool {
+    /// The result that has been given for it, even if it never said that it is pending.
+    pub(super) fn late_result(&self) -> Option<Arc<Signal>> {
         let key = self.step.idempotency_key();
-        self.step.scope.journal().state().signal(&key, 0).is_some()
+        self.step.scope.journal().state().signal(&key, 0).cloned()
     }
 
     /// Waits for the end of a pause, which gives the call its result.
@@ -77,11 +84,7 @@ impl Call<'_> {
                 }
                 Response::Declined(why) | Response::Unanswered(why) => Err(rejected(refusal(&why))),
             },
-            (PauseKind::Pending, Some(signal)) => {
-                signal.as_result().map(Into::into).map_err(|(why, is_in_doubt)| {
-                    if is_in_doubt { ToolError::new(why).in_doubt() } else { ToolError::new(why) }
-                })
-            }
+            (PauseKind::Pending, Some(signal)) => given_result(&signal),
             (PauseKind::Pending, None) => Err(ToolError::with_code(
                 ErrorCode::ToolTimeout,
                 "its result did not come in time; the call may have taken effect",

@@ -25,6 +25,7 @@ mod notice;
 mod output;
 mod outside;
 mod permission;
+mod present;
 mod reading;
 mod reconcile;
 mod repeats;
@@ -44,6 +45,7 @@ mod waiting;
 
 pub(crate) use activation::{Activation, Subtasks};
 pub(crate) use activity::Activity;
+pub use alarms::LIVE_WAIT;
 pub(crate) use alarms::time_after;
 pub use cx::{Branch, Cx};
 pub use input::Input;

@@ -1,7 +1,8 @@
 //! All that the steps of one run share.
 
+use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,9 +13,10 @@ use korch_core::{
     CallContext, Context, Error, ErrorCode, PauseId, RunValues, Secrets, ToolError, Usage,
     panic_message,
 };
-use korch_journal::{Handled, Journal, Pause, Record, RunEntry, Signed, Status, StepEntry};
+use korch_journal::{Handled, Journal, Path, Pause, Record, RunEntry, Signed, Status, StepEntry};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
+use tokio::time::Instant;
 
 use super::log::StepLog;
 use crate::definition::SwarmDefinition;
@@ -39,9 +41,12 @@ pub(super) struct Notifier {
 /// What only a run that waits needs.
 #[derive(Default)]
 pub(super) struct Attendance {
-    pub timekeeper: tokio::sync::Mutex<()>,
+    /// The pauses that this process has put before the handler and people.
+    pub presented: Mutex<HashSet<PauseId>>,
     /// The pauses that this process has tried to tell of.
     pub noticed: Mutex<HashSet<PauseId>>,
+    /// When each notice that has failed is tried again.
+    pub retries: Mutex<BTreeSet<(Instant, PauseId)>>,
 }
 
 pub(crate) fn pause_handler<F>(
@@ -72,6 +77,8 @@ pub(crate) struct RunContext {
     budget: Budget,
     /// No further step begins.
     is_stopping: AtomicBool,
+    /// A wait that ends after this time does not keep the run live.
+    pub(super) live_until: AtomicU64,
     /// How many steps a cancellation has to wait for.
     unfinished: AtomicUsize,
     finished: Notify,
@@ -93,12 +100,15 @@ impl RunContext {
             tell: tell.clone(),
             secrets: swarm.registered.secrets(),
         };
+        // A replay tells nobody of anything.
+        let notify = notify.filter(|_| log.check_live().is_ok());
         let context = log.journal().state().origin().context.clone();
         Self {
             log: Box::new(log),
             context,
             model_calls: Semaphore::new(swarm.limits.concurrency.min(Semaphore::MAX_PERMITS)),
             is_stopping: AtomicBool::new(false),
+            live_until: AtomicU64::new(u64::MAX),
             unfinished: AtomicUsize::new(0),
             finished: Notify::new(),
             notifier: notify.map(|tell| notifier(tell).into()),
@@ -132,6 +142,11 @@ impl RunContext {
 
     pub(super) fn attendance(&self) -> &Attendance {
         self.attendance.get_or_init(Box::default)
+    }
+
+    /// Whether any step has had an alarm, or a pause to tell of.
+    pub fn needs_attendant(&self) -> bool {
+        self.attendance.get().is_some()
     }
 
     /// Lets no further step begin.
@@ -265,6 +280,17 @@ impl RunContext {
         drop(state);
         for question in stale {
             self.withdraw(&question);
+        }
+    }
+
+    /// Closes the pauses that a conversation has ended without, as one does that drops a wait.
+    pub fn withdraw_within(&self, path: &Path) {
+        let state = self.journal().state();
+        let open = state.pauses_within(path).into_iter().filter(|it| it.resolution.is_none());
+        let open: Vec<_> = open.map(|it| it.pause.clone()).collect();
+        drop(state);
+        for pause in open {
+            self.withdraw(&pause);
         }
     }
 

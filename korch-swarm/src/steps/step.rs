@@ -213,6 +213,7 @@ impl Step {
         let pause = Arc::new(pause);
         self.record(StepEntry::Paused(pause.clone()));
         if pause.has_alarm() {
+            self.scope.run().attendance();
             self.scope.journal().wake_waiters();
         }
         pause

@@ -1,88 +1,83 @@
 //! How a step waits for its pause to end.
 
-use std::pin::pin;
+use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
-use korch_core::{CallContext, Error};
+use korch_core::Error;
 use korch_journal::state::Resolution;
 use korch_journal::{Decided, Decision, Pause, RunState, Status};
 
+use super::alarms::LIVE_WAIT;
 use super::step::Step;
 
-/// A handler that decides within this time has settled its pause at once, and nobody is told.
-const AT_ONCE: Duration = Duration::from_secs(1);
-
 impl Step {
-    /// Waits for a pause to end, and has the handler and people hear of it.
+    /// Waits for a pause to end, by whatever ends it, and has the handler and people hear of it.
     // Boxed, so that the futures of steps that never wait stay small (`fanout_10000`).
-    pub(super) fn resolution<'a>(
+    pub(super) fn end_of<'a>(
         &'a self,
         pause: &'a Pause,
-        context: impl Fn(u32) -> CallContext + Send + Sync + 'a,
     ) -> BoxFuture<'a, Result<Resolution, Error>> {
         Box::pin(async move {
-            let ended = self.wait_for_end(pause, context).await;
-            ended.map_err(|error| self.scope.activation.fail(error))
+            self.wait_for_end(pause).await.map_err(|error| self.scope.activation.fail(error))
         })
     }
 
-    async fn wait_for_end(
-        &self,
-        pause: &Pause,
-        context: impl Fn(u32) -> CallContext + Sync,
-    ) -> Result<Resolution, Error> {
+    async fn wait_for_end(&self, pause: &Pause) -> Result<Resolution, Error> {
         let (run, activity) = (self.scope.run(), &self.scope.activation.activity);
         let resolution = || resolution_of(pause, &run.journal().state());
-        if resolution().is_none() {
+        let is_open = || resolution().is_none();
+        if !pause.live && resolution() == Some(Resolution::Withdrawn) {
+            // Its agent ended without it, and has to in a replay too.
+            let _waiting = activity.wait(Arc::new([]));
+            return pending().await;
+        }
+        if is_open() {
             self.commit().await?;
         }
-        if resolution().is_none() && pause.has_alarm() {
+        if is_open() && pause.has_alarm() {
             let _working = activity.work();
+            run.attendance();
             run.ring_alarms().await?;
         }
-        // Nothing arrives after a failed write, and a running call would wait for ever.
-        let failure = || run.journal().failure().cloned().map(Err);
-        let ended = async || {
-            tokio::select! {
-                biased;
-                ended = run.journal().until(|it| resolution_of(pause, it).map(Ok).or_else(failure)) => ended,
-                never = run.keep_time(), if pause.has_alarm() => match never {},
-            }
-        };
-        let can_be_asked =
-            !pause.live || run.journal().runs().is_some() || run.journal().has_listener();
-        if resolution().is_none() && pause.needs_person() && !run.is_stopping() {
-            let _working = activity.work();
-            let mut handled = pin!(async {
-                tokio::select! {
-                    biased;
-                    _ = ended() => Ok(()),
-                    handled = run.ask_handler(self.scope.swarm(), context(self.number()), pause) => handled,
-                }
-            });
-            if run.notifier.is_none() || !can_be_asked {
-                handled.await?;
-            } else if let Ok(handled) = tokio::time::timeout(AT_ONCE, &mut handled).await {
-                handled?;
-                if resolution().is_none() {
-                    run.notify(&context, pause).await;
-                }
-            } else {
-                tokio::join!(handled, run.notify(&context, pause)).0?;
-            }
+        if is_open() && pause.needs_person() {
+            self.present(pause).await?;
+        } else if is_open() {
+            self.present_behind(is_open).await?;
+            self.linger(pause).await;
         }
-        if resolution().is_none() && !pause.needs_person() && run.notifier.is_some() {
-            // The calls behind this one may have asked already, and their time is running.
-            let _working = activity.work();
-            run.notify(&context, pause).await;
-        }
-        if !can_be_asked && resolution().is_none() {
+        if !self.can_be_asked(pause) && is_open() {
             return Ok(rejection(pause, "there is nobody to ask"));
         }
         let _waiting = activity.wait(Arc::new([pause.id.clone()]));
-        ended().await
+        self.ended(pause).await
+    }
+
+    pub(super) async fn ended(&self, pause: &Pause) -> Result<Resolution, Error> {
+        let journal = self.scope.journal();
+        // Nothing arrives after a failed write, and a running call would wait for ever.
+        let failure = || journal.failure().cloned().map(Err);
+        journal.until(|state| resolution_of(pause, state).map(Ok).or_else(failure)).await
+    }
+
+    /// Keeps the agent's future through a short wait, since a parked one goes over all its steps
+    /// again. An item is parked all the same, to make room for the next.
+    async fn linger(&self, pause: &Pause) {
+        let run = self.scope.run();
+        let Some(until) = pause.until else { return };
+        if pause.path.is_in_item() || run.log.check_live().is_err() {
+            return;
+        }
+        let _working = self.scope.activation.activity.work();
+        let must_park = run
+            .journal()
+            .until(|_| (until > run.live_horizon() || run.is_told_to_stop()).then_some(()));
+        tokio::select! {
+            biased;
+            _ = self.ended(pause) => {}
+            // The clock may be set back.
+            _ = tokio::time::timeout(2 * LIVE_WAIT, must_park) => {}
+        }
     }
 }
 

@@ -14,18 +14,28 @@ use super::earlier::Earlier;
 use super::open::{Caller, Opening, Source};
 use super::run::Run;
 use crate::executor::{ActiveRun, Team};
-use crate::steps::Live;
+use crate::steps::{Live, time_after};
 
 /// Stops a [`Queue`] from outside, whichever turn it is at.
 #[derive(Default)]
 pub(super) struct Brake {
     driving: Mutex<Option<ActiveRun>>,
+    /// For how long from now on, or from its opening, a turn may stay live for its waits.
+    live_limit: Mutex<Option<Duration>>,
     /// No further turn or step begins.
     stopping: CancellationToken,
     interrupted: CancellationToken,
 }
 
 impl Brake {
+    /// Has each turn rest, and not stay live for a wait that ends after so long.
+    pub fn limit_waits(&self, limit: Duration) {
+        *self.live_limit.lock() = Some(limit);
+        if let Some(run) = &*self.driving.lock() {
+            run.context.rest_after(time_after(limit));
+        }
+    }
+
     /// Lets no further step begin, and cuts off those in flight after so long.
     pub async fn apply(&self, grace: Duration) {
         self.stopping.cancel();
@@ -233,6 +243,9 @@ impl Queue {
         *self.brake.driving.lock() = Some(run.clone());
         if self.brake.stopping.is_cancelled() {
             run.stop();
+        }
+        if let Some(limit) = *self.brake.live_limit.lock() {
+            run.context.rest_after(time_after(limit));
         }
         let run =
             Run::drive(run, self.caller.executor.clone(), self.brake.interrupted.cancelled()).await;

@@ -3,7 +3,7 @@ use std::future::{IntoFuture, pending};
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use korch_core::{Error, ErrorCode, RunId};
@@ -16,7 +16,7 @@ use tracing::Instrument;
 use super::open::Caller;
 use super::queue::{Brake, Errand, Queue, RestHandler};
 use super::run::Run;
-use crate::executor::{Executor, Team};
+use crate::executor::{Executor, LIVE_WAIT, Team};
 
 const PAGE: usize = 256;
 /// A driver that dies tells nobody, and to find its runs takes a look at all that are running.
@@ -84,7 +84,8 @@ impl Supervisor {
         Self { on_rest: Some(Arc::new(report)), ..self }
     }
 
-    /// Sets how many runs it drives at once; 256 by default.
+    /// Sets how many runs it drives at once; 256 by default. When more can go on, those that only
+    /// wait come to rest.
     pub fn at_once(self, runs: usize) -> Self {
         Self { at_once: runs.max(1), ..self }
     }
@@ -95,7 +96,7 @@ impl Supervisor {
     }
 
     /// Takes each run that can go on now to its next rest, and returns; early if `stop` is ready, as
-    /// [`until`](Self::until) does.
+    /// [`until`](Self::until) does. A run stays live only for the waits that end in its first minute.
     ///
     /// # Errors
     /// As `until`; `STORE_FAILED`; and, once the others are at rest, the first reason why a run
@@ -105,7 +106,7 @@ impl Supervisor {
         stop: impl Future<Output = ()>,
         grace: Duration,
     ) -> Result<(), Error> {
-        let mut watch = Watch::new(self)?;
+        let mut watch = Watch { is_once: true, ..Watch::new(self)? };
         let pass = async {
             let looked = watch.look(true).await;
             while watch.reap().await {}
@@ -172,6 +173,9 @@ struct Watch {
     brakes: HashMap<RunId, Arc<Brake>>,
     passed_over: HashMap<RunId, Version>,
     first_error: Option<Error>,
+    is_once: bool,
+    /// The runs that have not been told yet to make room.
+    lingering: HashSet<RunId>,
 }
 
 impl Watch {
@@ -184,6 +188,8 @@ impl Watch {
             brakes: HashMap::default(),
             passed_over: HashMap::default(),
             first_error: None,
+            is_once: false,
+            lingering: HashSet::default(),
             settings,
         })
     }
@@ -244,15 +250,23 @@ impl Watch {
             return;
         }
         if self.tasks.len() >= *at_once {
+            // A run that polls never rests by itself. It is taken again when it is due.
+            for brake in self.lingering.drain().filter_map(|run| self.brakes.get(&run)) {
+                brake.limit_waits(Duration::ZERO);
+            }
             self.reap().await;
         }
         let brake = Arc::<Brake>::default();
+        if self.is_once {
+            brake.limit_waits(LIVE_WAIT);
+        }
         let Supervisor { team, caller, on_rest, .. } = &self.settings;
         let mut queue = Queue::new(team.clone(), caller.clone(), Errand::Turn, brake.clone());
         queue.on_rest.clone_from(on_rest);
         let id = run.run_id.clone();
         let task = self.tasks.spawn(wake(team.clone(), queue, run).in_current_span());
         self.driving.insert(task.id(), (id.clone(), version));
+        self.lingering.insert(id.clone());
         self.brakes.insert(id, brake);
     }
 
@@ -265,6 +279,7 @@ impl Watch {
         };
         let Some((run, version)) = self.driving.remove(&task) else { return true };
         self.brakes.remove(&run);
+        self.lingering.remove(&run);
         let is_hopeless = match woken {
             Ok(is_own) => !is_own,
             Err(error) => {

@@ -7,7 +7,7 @@ use korch_core::PauseId;
 use super::reducer::Reducer;
 use crate::decision::Decision;
 use crate::event::EventKind;
-use crate::path::StepKey;
+use crate::path::{Path, StepKey};
 use crate::pause::{Pause, PauseKind};
 use crate::state::run::{PauseState, Resolution};
 use crate::state::step::{EffectPhase, StepState, ToolPhase};
@@ -25,6 +25,7 @@ impl Reducer<'_> {
         let (position, _) = incidents.pauses.insert_full(pause.id.clone(), state);
         incidents.alarms.set(position, pause);
         incidents.pauses_of_step.entry(key.clone()).or_default().push(position);
+        incidents.pauses_of_path.entry(key.0.as_str().into()).or_default().push(position);
         self.emit(&key.0, key.1, || EventKind::Paused { pause: pause.clone() });
         // The question of a running call leaves that call running.
         if pause.live {
@@ -79,15 +80,19 @@ impl Reducer<'_> {
         }
     }
 
-    /// Closes a pause and returns it, unless it was closed before.
+    /// Closes a pause and returns it, unless it was closed before. A store takes nothing for a pause
+    /// that is withdrawn, so an end that comes after a withdrawal was stored ahead of it, and stands.
     pub(super) fn resolve(&mut self, id: &PauseId, resolution: Resolution) -> Option<Arc<Pause>> {
         let at = self.at;
         let incidents = self.incidents();
-        let (position, _, open) =
-            incidents.pauses.get_full_mut(id).filter(|(.., it)| it.resolution.is_none())?;
+        let (position, _, open) = incidents.pauses.get_full_mut(id)?;
+        match &open.resolution {
+            None => incidents.resolved.push(id.clone()),
+            Some((Resolution::Withdrawn, _)) if resolution != Resolution::Withdrawn => {}
+            Some(_) => return None,
+        }
         open.resolution = Some((resolution.clone(), at));
         let pause = open.pause.clone();
-        incidents.resolved.push(id.clone());
         incidents.alarms.clear(position, &pause);
         self.emit(&pause.path, pause.step, || {
             let decided = if let Resolution::Decided(it) = &resolution { Some(it) } else { None };
@@ -97,10 +102,15 @@ impl Reducer<'_> {
         Some(pause)
     }
 
-    /// In a run that has ended for good, a call whose result was to come has no known end.
-    pub(super) fn give_up_pending_calls(&mut self) {
-        let pending = self.state.pauses().filter(|it| it.pause.kind == PauseKind::Pending);
-        let mut keys: Vec<_> = pending.map(|it| it.pause.key()).collect();
+    /// In a run or a conversation that has ended for good, a call whose result was to come has no
+    /// known end.
+    pub(super) fn give_up_pending_calls(&mut self, within: Option<&Path>) {
+        let pending =
+            |it: &PauseState| (it.pause.kind == PauseKind::Pending).then(|| it.pause.key());
+        let mut keys: Vec<_> = match within {
+            Some(path) => self.state.pauses_within(path).into_iter().filter_map(pending).collect(),
+            None => self.state.pauses().filter_map(pending).collect(),
+        };
         keys.retain(|key| self.state.step(key).is_some_and(|step| !step.has_ended()));
         for key in keys {
             self.raise_doubt(&key);

@@ -89,13 +89,13 @@ impl Reducer<'_> {
                 self.emit_stop();
             }
             RunEntry::Cancelled => {
-                self.give_up_pending_calls();
+                self.give_up_pending_calls(None);
                 // A run that is being driven stops when its driver says so.
                 if self.state.stop.is_some() || self.state.summary.is_unstarted {
                     self.emit_stop();
                 }
             }
-            RunEntry::Followed => self.give_up_pending_calls(),
+            RunEntry::Followed => self.give_up_pending_calls(None),
             RunEntry::Labelled(_) => {}
         }
     }
@@ -157,6 +157,7 @@ impl Reducer<'_> {
             }
             AgentEntry::Ended(ending) => {
                 conversation.phase = AgentPhase::Ended(ending.clone());
+                self.give_up_pending_calls(Some(path));
                 self.emit(path, 0, || EventKind::AgentEnded { output: ending.output.clone() });
             }
             AgentEntry::Failed(error) => {

@@ -88,7 +88,7 @@ impl Reducer<'_> {
                 tool.is_screened = true;
                 tool.args = args.clone().or(tool.args.take());
             }
-            ToolEntry::Started { repeat, args } => {
+            ToolEntry::Started { repeat, args, .. } => {
                 tool.args = args.clone().or(tool.args.take());
                 let is_retry = tool.tried.replace(*repeat).is_some();
                 tool.lost_a_try = tool.took_effect;
@@ -113,6 +113,7 @@ impl Reducer<'_> {
                 self.settle_step(key);
             }
             ToolEntry::Settled(call) => self.incidents().doubts.settle(call),
+            ToolEntry::Found(call) => self.incidents().doubts.add_found(key, call),
             ToolEntry::Held { outcome, review } => {
                 self.end_try(key, outcome);
                 let outcome = outcome.clone();
