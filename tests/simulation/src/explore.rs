@@ -277,9 +277,11 @@ fn steps_of(ended: &Ended) -> Vec<(StepKey, StepKind)> {
     for (_, kind) in &mut steps {
         if let StepKind::Result(result) = kind
             && result.tool == "send"
+            && result.from_person
         {
-            // A person may have looked it up.
-            Arc::make_mut(result).from_person = false;
+            // A person has looked it up, so it is not marked as the tool's word.
+            let result = Arc::make_mut(result);
+            (result.from_person, result.trust) = (false, korch_core::Trust::Trusted);
         }
     }
     steps.sort_by(|(one, _), (other, _)| one.cmp(other));
