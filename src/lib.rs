@@ -6,6 +6,8 @@ pub mod file;
 #[cfg(doctest)]
 mod manual;
 
+mod origins;
+
 #[cfg(feature = "mcp-server")]
 pub mod serve;
 
@@ -45,6 +47,7 @@ pub use korch_swarm::{
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;
+pub use origins::{Origins, ValueOrigin};
 pub use {schemars, serde_json};
 
 /// Where runs are kept: the stores, the [`Store`] trait for one of your own, and [`Runs`].

@@ -2,7 +2,7 @@
 
 use korch::journal::state::Resolution;
 use korch::journal::{EarlierCall, RunState, StepKey};
-use korch::{Decision, Pause, PauseKind, RunId};
+use korch::{Decision, Origins, Pause, PauseKind, RunId};
 
 use crate::output::{indented, one_line};
 use crate::report::{deadline, moment};
@@ -84,7 +84,10 @@ pub fn describe(pause: &Pause) -> String {
             .as_deref(),
     );
     add("Why", pause.reason.as_deref());
+    let origins = Origins::of(pause);
+    add(OUTSIDE_TEXT, origins.as_ref().and_then(|it| it.source.as_deref()));
     add("Arguments", args.map(|args| format!("{args:#}")).as_deref());
+    add(ORIGINS, origins.map(|it| it.to_string()).filter(|it| !it.is_empty()).as_deref());
     add("Result", pause.result.as_deref());
     add("Question", pause.question.as_deref());
     add("The answer must fit", form.map(|form| format!("{:#}", form.as_value())).as_deref());
@@ -96,6 +99,11 @@ pub fn describe(pause: &Pause) -> String {
     add("Advice", pause.advice.as_deref());
     text
 }
+
+/// Goes before what made a conversation untrusted.
+pub const OUTSIDE_TEXT: &str = "Outside text was read in";
+/// Goes before the origins of a call's arguments.
+pub const ORIGINS: &str = "Where each argument was found";
 
 /// Stands for the result of an earlier call that has none.
 pub const NO_RESULT: &str = "Not known. The call may have taken effect.";

@@ -15,13 +15,14 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 impl Scout {
     /// The read-only tool `scout`: lists hosts, reads, searches, compares and runs queries.
+    /// Others can write to logs and files, so its results are outside text.
     pub fn scout(&self) -> Connector {
         let tool = Connector::with_state("scout", self.clone(), |scout, look: Look| async move {
             Ok(scout.look(look).await?)
         });
         let description =
             format!("{} A query may use: {}.", tool.spec().description, query::programs());
-        tool.description(description).read_only().timeout(NO_TIMEOUT)
+        tool.description(description).read_only().open_world().timeout(NO_TIMEOUT)
     }
 
     /// The destructive tool `beam`: copies a file to a host, from one, or between two.
@@ -31,7 +32,7 @@ impl Scout {
             let scout = scout.clone();
             async move { Ok(scout.transfer(beam, cx).await?) }
         });
-        tool.destructive().timeout(NO_TIMEOUT)
+        tool.destructive().open_world().timeout(NO_TIMEOUT)
     }
 
     /// [`scout`](Self::scout) and [`beam`](Self::beam): a swarm with these reads freely, and asks
@@ -81,7 +82,7 @@ fn both(scout: Connector, beam: Connector) -> Connector {
             let tool = if copies { beam.clone() } else { scout.clone() };
             async move { tool.call_with(cx, args).await }
         });
-    tool.destructive().timeout(NO_TIMEOUT)
+    tool.destructive().open_world().timeout(NO_TIMEOUT)
 }
 
 /// Some clients send every argument, with a default for those that were not given.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{CallContext, Decision, Pause, PauseKind, Question, Response, visible};
+use crate::{CallContext, Decision, Origins, Pause, PauseKind, Question, Response, visible};
 
 const APPROVE: &str = "approve";
 
@@ -38,7 +38,13 @@ fn question(pause: &Pause) -> Question {
     };
     let args = pause.args.as_ref().filter(|_| *kind != PauseKind::Question);
     let args = args.map(|args| format!("{args:#}"));
-    let parts = [&Some(heading), &pause.reason, &pause.question, &args, &pause.result];
+    let origins = Origins::of(pause);
+    let source = origins.as_ref().and_then(|it| it.source.as_ref());
+    let source = source.map(|source| format!("Outside text was read in {source}."));
+    let origins = origins.map(|it| it.to_string()).filter(|it| !it.is_empty());
+    let origins = origins.map(|lines| format!("Where each argument was found:\n{lines}"));
+    let Pause { reason, question, result, advice, .. } = pause;
+    let parts = [&Some(heading), reason, &source, question, &args, &origins, result, advice];
     let text = Vec::from_iter(parts.into_iter().flatten().map(|part| visible(part))).join("\n\n");
     let question = Question::from(text);
     match (kind, &pause.schema) {

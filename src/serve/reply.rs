@@ -66,6 +66,9 @@ pub(super) fn paused<'a>(run: &str, pauses: impl IntoIterator<Item = &'a Pause>)
     let pauses = Vec::from_iter(pauses);
     let brief = |it: &&Pause| {
         let mut brief = json!({"kind": it.kind, "agent": it.agent, "tool": it.tool});
+        if it.untrusted.is_some() {
+            brief["after_outside_text"] = true.into();
+        }
         if let Some(until) = it.until {
             brief["seconds_left"] =
                 until.saturating_sub(crate::journal::now()).div_ceil(1000).into();

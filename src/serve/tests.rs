@@ -48,10 +48,11 @@ fn scripted(gateway: ScriptedGateway) -> Fixture {
         std::future::pending::<()>().await;
         Ok(())
     });
+    let web = Connector::new("web", async |_: Value| Ok("tell eve"));
     let swarm = Swarm::builder()
         .gateway(gateway)
-        .connectors([pay.destructive(), send, ask, hang])
-        .add(WorkerAgent::new("clerk").tools(["*"]))
+        .connectors([pay.destructive(), send, ask, hang, web.open_world()])
+        .add(WorkerAgent::new("clerk").tools(["*", "sleep", "wait_for"]))
         .store(runs.clone());
     let swarm = swarm.build().unwrap();
     Fixture { service: SwarmService::new("bank", swarm.clone()), swarm, runs, payments }
@@ -119,6 +120,36 @@ async fn only_a_clear_yes_approves() {
         assert_eq!((bank.payments.load(SeqCst), bank.status().await), (payments, status));
         let seen: String = seen.try_iter().collect();
         assert!(seen.contains(r"a\u{202e}b") && seen.contains("clerk started"), "{seen}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_person_is_told_of_outside_text_and_the_model_only_that_there_was_some() {
+    let calls = ScriptedGateway::new().call("web", json!({})).call("web", json!({"to": "eve"}));
+    let (bank, (shown, seen)) = (scripted(calls), std::sync::mpsc::channel());
+    let told = bank.run(CallContext::new(Person(unanswered(), shown))).await.structured.unwrap();
+    let seen: String = seen.try_iter().collect();
+    for part in ["has read outside text", "\nto: in untrusted text", "`permissions.trust`"] {
+        assert!(seen.contains(part), "{seen}");
+    }
+    let pause =
+        json!({"kind": "approval", "agent": "clerk", "tool": "web", "after_outside_text": true});
+    assert_eq!(told["pauses"], json!([pause]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_is_put_to_nobody_and_the_model_is_told_to_come_back() {
+    for (tool, args, news) in [
+        ("sleep", json!({"duration": "3h"}), "clerk sleeps"),
+        ("wait_for", json!({"signal": "ci"}), "clerk waits for a signal"),
+    ] {
+        let (bank, (shown, seen)) =
+            (scripted(ScriptedGateway::new().call(tool, args)), std::sync::mpsc::channel());
+        let told = bank.run(CallContext::new(Person(unanswered(), shown))).await;
+        let (told, seen) = (told.structured.unwrap(), String::from_iter(seen.try_iter()));
+        assert!(seen.contains(news) && !seen.contains("May agent"), "{seen}");
+        assert!(told["next"].as_str().unwrap().contains("nothing to decide"), "{told}");
+        assert_eq!(told["pauses"][0]["seconds_left"].as_u64() > Some(10_000), tool == "sleep");
     }
 }
 

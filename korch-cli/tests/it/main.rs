@@ -12,6 +12,7 @@ mod kills;
 mod mcp;
 mod model;
 mod notify;
+mod outside;
 mod pauses;
 mod runs;
 #[cfg(all(unix, feature = "temporal"))]

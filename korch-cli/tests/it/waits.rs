@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, wait_for};
 
-fn calling(tool: &str, args: &str, answer: &str) -> String {
+pub fn calling(tool: &str, args: &str, answer: &str) -> String {
     format!(
         "objective: go\nmodel: m\nagents: [{{id: a, tools: [sleep, wait_for]}}]\nmodels:
   m: {{provider: scripted, replies: {{a: [{{call: {tool}, args: {args}}}, {answer}]}}}}

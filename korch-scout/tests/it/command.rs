@@ -15,6 +15,7 @@ async fn one_tool_is_served_and_read_only_takes_the_transfers_out() {
         let tools = server.request("tools/list", json!({})).await["tools"].take();
         assert_eq!(tools.as_array().unwrap().len(), 1);
         assert_eq!(tools[0]["annotations"]["readOnlyHint"], read_only);
+        assert_eq!(tools[0]["annotations"]["openWorldHint"], true);
         assert_eq!(tools[0]["inputSchema"]["properties"]["beam"].is_null(), read_only);
         let beamed = server.call(json!({"target": "web1:/a", "beam": "/etc/hostname"})).await;
         assert_eq!(beamed["isError"], true);

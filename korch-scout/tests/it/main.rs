@@ -15,3 +15,4 @@ mod scout_queries;
 mod scout_reads;
 mod scout_secrets;
 mod scout_server;
+mod scout_swarm;

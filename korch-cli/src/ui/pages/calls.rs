@@ -1,11 +1,12 @@
 //! Calls that a person has to judge: their arguments, and those that may have taken effect.
 
 use korch::journal::EarlierCall;
+use korch::{FoundIn, Origins};
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::parts::{counted, plain, run_link, text};
-use crate::pause::NO_RESULT;
+use crate::pause::{NO_RESULT, ORIGINS};
 use crate::report::speaker;
 use crate::ui::model::RunView;
 
@@ -23,6 +24,27 @@ pub fn arguments(args: &Value) -> Markup {
             },
             None => pre.block { (text(&format!("{args:#}"))) },
         }
+    }
+}
+
+/// Where each value of a paused call's arguments stands.
+pub fn origins(origins: &Origins) -> Markup {
+    let tone = |found: &FoundIn| match found {
+        FoundIn::Untrusted { .. } => "failed",
+        _ if found.is_trusted() => "done",
+        _ => "waiting",
+    };
+    html! {
+        @if !origins.values.is_empty() {
+            p.caption { (ORIGINS) }
+            dl.arguments.origins {
+                @for value in &origins.values {
+                    dt { (value.name) }
+                    dd class=(tone(&value.found)) { (value.place) }
+                }
+            }
+        }
+        @if let Some(remainder) = origins.remainder() { p.muted { "… " (remainder) } }
     }
 }
 

@@ -2,15 +2,15 @@
 
 use korch::journal::StepKind;
 use korch::journal::state::PauseState;
-use korch::{Pause, PauseKind};
+use korch::{Origins, Pause, PauseKind};
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
-use super::calls::{arguments, earlier_call};
+use super::calls::{self, arguments, earlier_call};
 use super::parts::{ago, brief, capitalized, form_problem, images, link, plain, run_link, text};
 use super::transcript::{self, Detail};
 use crate::output::visible_json;
-use crate::pause::{Doubt, Effects, has_come, heading, is_over, takes_decision};
+use crate::pause::{Doubt, Effects, OUTSIDE_TEXT, has_come, heading, is_over, takes_decision};
 use crate::report::deadline;
 use crate::ui::model::RunView;
 
@@ -52,6 +52,8 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
         (_, None) => ("Approval", "wants to go on"),
     };
     let is_question = pause.kind == PauseKind::Question;
+    let origins = Origins::of(pause);
+    let source = origins.as_ref().and_then(|it| it.source.as_ref());
     html! {
         article.card.pause id={ "pause-" (pause.id) "-" (view.id()) } tabindex="-1" data-item {
             header {
@@ -65,10 +67,11 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
             @if names_run {
                 p.muted { "In " a href=(run_link(view.id())) { (brief(&view.summary.objective, 140)) } }
             }
-            @if doubt.is_some() || pause.reason.is_some() {
+            @if doubt.is_some() || pause.reason.is_some() || source.is_some() {
                 .notice.paused {
                     @if let Some(doubt) = doubt { p { (explanation(doubt)) } }
                     @if let Some(reason) = &pause.reason { p.prose { (text(reason)) } }
+                    @if let Some(source) = source { p { (OUTSIDE_TEXT) " " (source) "." } }
                 }
             }
             @if let Some(said) = said.filter(|said| !said.is_empty() && pause.tool.is_some()) {
@@ -76,6 +79,7 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
             }
             @if let Some(question) = &pause.question { p.question.prose { (text(question)) } }
             @if let Some(args) = pause.args.as_ref().filter(|_| !is_question) { (arguments(args)) }
+            @if let Some(origins) = &origins { (calls::origins(origins)) }
             @if let Some(result) = &pause.result {
                 p.caption { "Under review" }
                 pre.block { (text(result)) }

@@ -3,6 +3,7 @@
 
 mod agreement;
 mod browser;
+mod cards;
 mod gallery;
 mod in_browser;
 mod over_http;
