@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url, redirect};
 use schemars::JsonSchema;
@@ -136,15 +137,42 @@ impl Notifier {
                 // Standard output may be an answer's, or a protocol's.
                 command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
                 let failed = |why: String| ToolError::new(format!("`{}` {why}", program.display()));
-                let child = command.args(args).current_dir(folder).kill_on_drop(true).spawn();
-                let mut child = child.map_err(|why| failed(format!("cannot be started: {why}")))?;
-                if let Some(mut input) = child.stdin.take() {
+                command.args(args).current_dir(folder);
+                let mut group = Group::start(command)
+                    .map_err(|why| failed(format!("cannot be started: {why}")))?;
+                if let Some(mut input) = group.leader.stdin().take() {
                     // A program need not read it. Its exit status says whether it has done its job.
                     input.write_all(format!("{notice}\n").as_bytes()).await.ok();
                 }
-                let status = child.wait().await?;
+                let status = group.leader.wait().await?;
+                group.has_ended = true;
                 status.success().then_some(()).ok_or_else(|| failed(format!("ended with {status}")))
             }
+        }
+    }
+}
+
+/// A program and all that it starts. Dropping this before the program has ended kills them.
+struct Group {
+    leader: Box<dyn ChildWrapper>,
+    has_ended: bool,
+}
+
+impl Group {
+    fn start(command: tokio::process::Command) -> std::io::Result<Self> {
+        let mut command = CommandWrap::from(command);
+        #[cfg(unix)]
+        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        Ok(Self { leader: command.spawn()?, has_ended: false })
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.leader.start_kill().ok();
         }
     }
 }

@@ -56,14 +56,18 @@ fn a_command_gets_the_pause_on_its_input_and_no_shell_reads_its_arguments() {
 fn a_command_is_ended_at_its_time_limit() {
     use rustix::process::{Pid, test_kill_process};
 
-    let script = "notify: {command: sh, args: [-c, 'echo $$ > pid; exec sleep 300']}";
+    let script = "notify: {command: sh, args: [-c, 'sleep 300 & echo $$ $! > pids; wait']}";
     let bench = booking("a table", script);
     bench.korch("run swarm.yaml").exits(3).says("took over 10s");
-    let pid = Pid::from_raw(bench.read("pid").trim().parse().unwrap()).unwrap();
-    let state = || std::fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero()));
-    crate::bench::wait_for(|| {
-        test_kill_process(pid).is_err() || state().is_ok_and(|it| it.contains(") Z"))
-    });
+    let pids = bench.read("pids");
+    let (program, child) = pids.trim().split_once(' ').unwrap();
+    for id in [program, child] {
+        let pid = Pid::from_raw(id.parse().unwrap()).unwrap();
+        let state = || std::fs::read_to_string(format!("/proc/{id}/stat"));
+        crate::bench::wait_for(|| {
+            test_kill_process(pid).is_err() || state().is_ok_and(|it| it.contains(") Z"))
+        });
+    }
 }
 
 #[test]
