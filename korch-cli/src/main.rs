@@ -17,6 +17,7 @@ mod progress;
 mod prompt;
 mod reader;
 mod report;
+mod rewind;
 mod store;
 mod swarm;
 mod telemetry;

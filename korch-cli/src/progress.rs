@@ -1,8 +1,10 @@
 //! A live run's events, on standard error.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::IsTerminal;
+use std::sync::Arc;
 
+use korch::journal::Path;
 use korch::{Event, EventKind, Notice};
 
 use crate::output::{self, brief};
@@ -17,6 +19,7 @@ const MAX_NAMED: usize = 4;
 pub struct Progress {
     quiet: bool,
     warned: HashSet<String>,
+    narrator: Narrator,
     /// At a terminal: the conversations at work, and how many bytes of a reply each has streamed.
     working: Option<BTreeMap<String, usize>>,
 }
@@ -24,7 +27,7 @@ pub struct Progress {
 impl Progress {
     pub fn new(quiet: bool) -> Self {
         let working = (!quiet && std::io::stderr().is_terminal()).then(BTreeMap::new);
-        Self { quiet, warned: HashSet::new(), working }
+        Self { quiet, warned: HashSet::new(), narrator: Narrator::default(), working }
     }
 
     /// Shows those of the warnings that are new.
@@ -37,7 +40,7 @@ impl Progress {
         match &event.kind {
             EventKind::Warning { message } => self.warn_of([message]),
             _ if self.quiet => {}
-            _ => describe(event).into_iter().for_each(output::note),
+            _ => self.narrator.describe(event).into_iter().for_each(output::note),
         }
         self.show_who_works(event);
     }
@@ -79,11 +82,31 @@ impl Drop for Progress {
     }
 }
 
-/// An event in one line, if it is worth one.
-pub fn describe(Event { agent, path, kind, .. }: &Event) -> Option<String> {
+/// Puts events into words.
+#[derive(Default)]
+pub struct Narrator {
+    /// Who last replied in each conversation. Its end names the agent that began it, even after a
+    /// handoff.
+    speakers: HashMap<Path, Arc<str>>,
+}
+
+impl Narrator {
+    /// An event in one line, if it is worth one.
+    pub fn describe(&mut self, Event { agent, path, kind, .. }: &Event) -> Option<String> {
+        if let EventKind::Replied { .. } = kind {
+            self.speakers.insert(path.clone(), agent.clone());
+        }
+        let is_end = matches!(kind, EventKind::AgentEnded { .. } | EventKind::AgentFailed { .. });
+        let last = is_end.then(|| self.speakers.remove(path)).flatten();
+        what_happened(kind)
+            .map(|what| format!("[{}] {what}", speaker(last.as_ref().unwrap_or(agent), path)))
+    }
+}
+
+fn what_happened(kind: &EventKind) -> Option<String> {
     // Masked first, or the cut could leave half a secret.
     let short = |text: &str| brief(&output::masked(text), WIDTH);
-    let what = match kind {
+    Some(match kind {
         EventKind::AgentStarted => "started".into(),
         EventKind::AgentEnded { output } => format!("done: {}", short(&text_of(output))),
         EventKind::AgentFailed { error } => format!("failed: {}", error.code),
@@ -102,6 +125,5 @@ pub fn describe(Event { agent, path, kind, .. }: &Event) -> Option<String> {
         }
         EventKind::Steered { content, .. } => format!("is told: {}", short(&content.text)),
         _ => return None,
-    };
-    Some(format!("[{}] {what}", speaker(agent, path)))
+    })
 }

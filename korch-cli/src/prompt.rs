@@ -11,6 +11,9 @@ use crate::interrupt;
 use crate::output::Dialogue;
 use crate::pause::{Effects, describe};
 
+const NO_CHOICE: &str = "That is none of the choices: nothing was decided, and the agent was not told. \
+    To say no and tell it why, choose n.\n";
+
 /// The lines that the person types. Whoever holds the lock has the person's attention.
 ///
 /// One thread reads them all, since a read cannot be called off when a pause is decided elsewhere.
@@ -33,8 +36,8 @@ pub fn is_possible() -> bool {
 
 /// Shows the pause whole and asks for a decision. `None` leaves it for later.
 pub async fn ask(pause: Pause) -> Option<Decision> {
-    let asking = async { ask_on(&pause, &mut *TYPED.lock().await).await };
-    interrupt::unless_stopped(asking).await.ok().flatten()
+    let mut typed = interrupt::unless_stopped(TYPED.lock()).await.ok()?;
+    ask_on(&pause, &mut typed).await
 }
 
 /// As [`ask`], with these lines for what the person types.
@@ -51,6 +54,9 @@ pub async fn ask_on(
     let mut prompt = Prompt { typed, dialogue, is_open: true };
     let decision = prompt.decide(pause).await;
     prompt.is_open = false;
+    if decision.is_none() {
+        prompt.dialogue.say("\n(left undecided)");
+    }
     decision
 }
 
@@ -63,16 +69,17 @@ struct Prompt<'a> {
 impl Drop for Prompt<'_> {
     fn drop(&mut self) {
         if self.is_open {
-            self.dialogue.say("\n(no longer asked: it was decided elsewhere, or the run stops)");
+            self.dialogue
+                .say("\n(no longer asked: it was decided elsewhere, or its time or run is over)");
         }
     }
 }
 
 impl Prompt<'_> {
-    /// `None` at the end of input.
+    /// `None` at the end of input, and at a signal.
     async fn read(&mut self, question: &str) -> Option<String> {
         self.dialogue.ask(question);
-        Some(self.typed.recv().await?.trim().to_owned())
+        Some(interrupt::unless_stopped(self.typed.recv()).await.ok()??.trim().to_owned())
     }
 
     /// The text that is typed; an empty line goes back to the choices.
@@ -112,7 +119,11 @@ impl Prompt<'_> {
                 "a" | "answer" => self.read_text("Answer").await?.map(Decision::Answer),
                 "e" | "edit" if edit.is_some() => self.read_arguments().await?,
                 "l" | "later" if later.is_some() => return None,
-                _ => None,
+                "" => None,
+                _ => {
+                    self.dialogue.say(NO_CHOICE);
+                    None
+                }
             };
             match decision.map(|decision| pause.check(decision)) {
                 Some(Ok(decision)) => return Some(decision),

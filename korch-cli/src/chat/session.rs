@@ -1,6 +1,6 @@
 //! Takes what the person enters and what the swarm does, in the order that they come.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
 use korch::journal::Digest;
@@ -11,6 +11,7 @@ use super::view::View;
 use crate::editor::{Editor, Input, Keyboard};
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::labels::Labels;
+use crate::rewind::{TakenBack, last_turn};
 use crate::store::StoreChoice;
 use crate::work::{self, Handle, Message, Work};
 use crate::{interrupt, output, prompt, report};
@@ -22,7 +23,7 @@ const HELP: &str = "\
 What you type while the agent works steers it.
   Ctrl-C   stop the turn; the thread keeps what was said and done
   Ctrl-D   leave (or /exit)
-  /retry   take the last turn back, and send its message again
+  /retry   take the last turn back, and send its messages again
   /undo    take the last turn back; what its tools did stays done
   /resume  go on with a paused or failed turn
   /usage   show the thread's tokens and dollars
@@ -44,11 +45,13 @@ pub struct Session<'a> {
     /// The work that is shown, and behind it the messages that were sent to steer it.
     under_way: VecDeque<Handle>,
     /// The turns that have been shown to their rest, whose events a steering message has too.
-    shown: HashSet<RunId>,
+    shown: HashMap<RunId, Status>,
     asker: mpsc::UnboundedSender<Question>,
     questions: mpsc::UnboundedReceiver<Question>,
     /// What was entered while a pause was asked, and is no answer to it.
     put_off: VecDeque<Input>,
+    /// The replies that a stopped turn still waits for, until it has heard of its end.
+    withheld: Vec<oneshot::Sender<Decision>>,
 }
 
 impl<'a> Session<'a> {
@@ -59,15 +62,30 @@ impl<'a> Session<'a> {
         store: &'a StoreChoice,
     ) -> Self {
         let (asker, questions) = mpsc::unbounded_channel();
-        let (under_way, shown, put_off) = Default::default();
+        let (under_way, shown, put_off, withheld) = Default::default();
         let view = View::new();
-        Self { swarm, labels, thread, store, view, under_way, shown, asker, questions, put_off }
+        Self {
+            swarm,
+            labels,
+            thread,
+            store,
+            view,
+            under_way,
+            shown,
+            asker,
+            questions,
+            put_off,
+            withheld,
+        }
     }
 
     pub async fn converse(mut self, editor: Editor) -> CommandResult {
         let turns = self.thread.turns(None, RECALLED_TURNS).await?;
         self.greet();
-        turns.iter().for_each(|turn| self.view.recall(turn));
+        for turn in &turns {
+            self.view.recall(turn);
+            self.shown.insert(turn.report.run_id.clone(), turn.report.status);
+        }
         let sent = turns.iter().filter_map(|turn| turn.messages.first());
         let mut keyboard = editor.open(sent.map(|it| korch::visible(it.text()).into_owned()))?;
         let exit = tokio::select! {
@@ -107,8 +125,7 @@ impl<'a> Session<'a> {
                         continue;
                     }
                     Some(question) = self.questions.recv() => {
-                        self.ask(question, keyboard).await;
-                        outcome = Ok(());
+                        outcome = self.ask(question, keyboard).await;
                         continue;
                     }
                 },
@@ -121,16 +138,21 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Starts what the person has asked for, in which a turn that was shown may go on.
     async fn start(&mut self, work: Work) -> Result<(), Failure> {
+        if self.under_way.is_empty() {
+            self.shown.retain(|_, status| matches!(status, Status::Completed | Status::Cancelled));
+        }
+        self.add(work).await
+    }
+
+    async fn add(&mut self, work: Work) -> Result<(), Failure> {
         let asker = self.asker.clone();
         let work = work.on_pause(move |pause| {
             let (reply, decision) = oneshot::channel();
             asker.send((pause, reply)).ok();
             async move { decision.await.ok() }
         });
-        if self.under_way.is_empty() {
-            self.shown.clear();
-        }
         self.under_way.push_back(work.start().await?);
         Ok(())
     }
@@ -141,7 +163,7 @@ impl<'a> Session<'a> {
         let waiting = waiting.filter(|it| it.status == Status::Paused && self.under_way.is_empty());
         self.start(Work::Message(self.thread.clone(), Message::new(content, Busy::Steer))).await?;
         if let Some(turn) = waiting.filter(|turn| !turn.is_due(korch::journal::now())) {
-            self.shown.insert(turn.run_id);
+            self.shown.insert(turn.run_id, turn.status);
             output::note("Your message is kept for the turn that waits: /resume asks again.");
         }
         Ok(())
@@ -160,7 +182,7 @@ impl<'a> Session<'a> {
 
     async fn observe(&mut self, event: Option<Event>) -> Result<(), Failure> {
         match event {
-            Some(event) if self.shown.contains(&event.run) => {}
+            Some(event) if self.shown.contains_key(&event.run) => {}
             Some(event) => self.view.show(&event),
             None => {
                 if let Some(handle) = self.under_way.pop_front() {
@@ -172,41 +194,56 @@ impl<'a> Session<'a> {
     }
 
     async fn close(&mut self, turn: Run) -> Result<(), Failure> {
-        if self.shown.insert(turn.report().run_id.clone()) {
-            self.view.close(turn.report(), self.store);
+        let report = turn.report();
+        if self.shown.insert(report.run_id.clone(), report.status).is_none() {
+            self.view.close(report, self.store);
         }
         if self.under_way.is_empty() && !work::left_behind(&turn, self.thread).await?.is_empty() {
-            self.start(Work::Queue(self.thread.clone())).await?;
+            self.add(Work::Queue(self.thread.clone())).await?;
         }
         Ok(())
     }
 
-    async fn ask(&mut self, (pause, mut reply): Question, keyboard: &mut Keyboard) {
+    async fn ask(
+        &mut self,
+        (pause, mut reply): Question,
+        keyboard: &mut Keyboard,
+    ) -> Result<(), Failure> {
         if reply.is_closed() {
-            return;
+            return Ok(());
         }
         let (answers, mut typed) = mpsc::unbounded_channel();
         let asked = Instant::now();
         let mut asking = std::pin::pin!(prompt::ask_on(&pause, &mut typed));
-        let decision = loop {
+        let ending = loop {
             tokio::select! {
                 biased;
-                decision = &mut asking => break decision,
-                () = reply.closed() => break None,
+                decision = &mut asking => {
+                    if let Some(decision) = decision {
+                        reply.send(decision).ok();
+                    }
+                    return Ok(());
+                }
+                () = reply.closed() => return Ok(()),
                 input = keyboard.next() => match input {
                     Input::Line { text, begun } if begun > asked => _ = answers.send(text),
                     // It was begun before the pause could be seen, so it decides nothing.
                     Input::Line { .. } => self.put_off.push_back(input),
-                    Input::Stop | Input::Leave => {
-                        self.put_off.push_back(input);
-                        break None;
-                    }
+                    Input::Stop | Input::Leave => break input,
                 },
             }
         };
-        if let Some(decision) = decision {
-            reply.send(decision).ok();
+        drop(answers);
+        asking.await;
+        if let Input::Leave = ending {
+            self.put_off.push_back(ending);
+            return Ok(());
         }
+        // With no reply to wait for, the turn would first say that it waits for the person.
+        self.stop().await?;
+        self.withheld.retain(|reply| !reply.is_closed());
+        self.withheld.push(reply);
+        Ok(())
     }
 
     async fn stop(&mut self) -> Result<(), Failure> {
@@ -218,7 +255,7 @@ impl<'a> Session<'a> {
             });
         }
         // Only the turn itself has an end to tell of.
-        self.shown.extend(cancelled.into_iter().skip(1));
+        self.shown.extend(cancelled.into_iter().skip(1).map(|run| (run, Status::Cancelled)));
         Ok(())
     }
 
@@ -244,13 +281,11 @@ impl<'a> Session<'a> {
                 return Err(Failure::refused("a turn is under way: Ctrl-C stops it"));
             }
             "retry" => {
-                let message = self.rewind().await?;
-                self.send(message).await?;
+                let taken = self.rewind().await?;
+                taken.tell("Sent again");
+                self.send(taken.into_message()).await?;
             }
-            "undo" => {
-                let message = self.rewind().await?;
-                output::note(format_args!("Taken back: {}", output::brief(&message.text, 100)));
-            }
+            "undo" => self.rewind().await?.tell("Taken back"),
             "resume" => self.resume().await?,
             "new" => {
                 *self.thread = self.labels.thread(self.swarm, &new_thread_id());
@@ -270,11 +305,8 @@ impl<'a> Session<'a> {
         self.start(self.swarm.resume(&*failed.run_id).into()).await
     }
 
-    /// Takes the last turn back, and gives its message.
-    async fn rewind(&mut self) -> Result<Content, Failure> {
-        let last = self.thread.turns(None, 1).await?.pop();
-        let last = last.ok_or_else(|| Failure::refused("there is no turn to take back"))?;
-        Ok(self.thread.rewind(&last.report.run_id).await?)
+    async fn rewind(&mut self) -> Result<TakenBack, Failure> {
+        TakenBack::from(self.thread, &last_turn(self.thread).await?).await
     }
 }
 

@@ -8,7 +8,7 @@ use korch::{Event, EventKind, Message, Report, Status, Turn, visible};
 
 use super::rows::Rows;
 use crate::editor::{self, PROMPT};
-use crate::progress::{self, Progress};
+use crate::progress::{Narrator, Progress};
 use crate::store::StoreChoice;
 use crate::{output, report};
 
@@ -17,6 +17,7 @@ const MIN_WIDTH: usize = 10;
 
 pub struct View {
     warnings: Progress,
+    narrator: Narrator,
     /// The text so far of each reply that is coming.
     drafts: HashMap<Path, String>,
     /// The one of them that is shown as it comes. The others wait until they are whole.
@@ -27,13 +28,14 @@ pub struct View {
 
 impl View {
     pub fn new() -> Self {
-        let (drafts, streamed, rows, last_reply) = Default::default();
-        Self { warnings: Progress::new(true), drafts, streamed, rows, last_reply }
+        let (narrator, drafts, streamed, rows, last_reply) = Default::default();
+        Self { warnings: Progress::new(true), narrator, drafts, streamed, rows, last_reply }
     }
 
     pub fn show(&mut self, event: &Event) {
         let Event { path, agent, kind, .. } = event;
         let is_streamed = self.streamed.as_ref() == Some(path);
+        let line = self.narrator.describe(event);
         match kind {
             EventKind::TextDelta { text } => {
                 let draft = self.drafts.entry(path.clone()).or_default();
@@ -67,7 +69,7 @@ impl View {
             EventKind::AgentStarted
             | EventKind::AgentEnded { .. }
             | EventKind::PauseEnded { .. } => {}
-            _ => progress::describe(event).into_iter().for_each(output::note),
+            _ => line.into_iter().for_each(output::note),
         }
     }
 

@@ -15,6 +15,7 @@ mod plan;
 mod prune;
 mod replay;
 mod resume;
+mod rewind;
 mod run;
 mod runs;
 mod schema;
@@ -40,6 +41,7 @@ pub enum Command {
     Signal(signal::Signal),
     Result(signal::GiveResult),
     Cancel(cancel::Cancel),
+    Rewind(rewind::Rewind),
     Runs(runs::Runs),
     Show(show::Show),
     Watch(watch::Watch),
@@ -73,6 +75,7 @@ impl Command {
             Self::Signal(command) => command.execute(store).await,
             Self::Result(command) => command.execute(store).await,
             Self::Cancel(command) => command.execute(store).await,
+            Self::Rewind(command) => command.execute(store).await,
             Self::Runs(command) => command.execute(store).await,
             Self::Show(command) => command.execute(store).await,
             Self::Chat(command) => command.execute(store).await,

@@ -129,7 +129,8 @@ impl Resume {
     ) -> Result<Rest, Failure> {
         let ReportOptions { json, quiet } = self.follow.report;
         if !quiet {
-            let (id, count) = (thread.id(), turns.len());
+            let count = turns.iter().filter(|turn| turn.status == Status::Queued).count();
+            let id = thread.id();
             output::note(format_args!("\nthread {id}: going on with its queue of {count}"));
         }
         let last = self.follow.drive(Work::Queue(thread.clone())).await?;
@@ -137,7 +138,20 @@ impl Resume {
             let report = thread.runs().report(&turn.run_id).await?;
             let is_followed = thread.summary(&turn.run_id).await?.is_followed;
             let hints = Some(store).filter(|_| !is_followed);
-            if report.taken_by.is_some() {
+            if report
+                .taken_by
+                .as_ref()
+                .is_some_and(|it| turns.iter().any(|turn| turn.run_id == *it))
+            {
+                continue;
+            }
+            // To resume it again would only come back to the turn that holds it up.
+            if report.status == Status::Queued && last.run.status() == Status::Paused {
+                output::note(format_args!(
+                    "\nrun {}: queued behind run {}. It is kept, and goes on when that does.",
+                    turn.run_id,
+                    last.run.id()
+                ));
                 continue;
             }
             if !json {

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::NonEmptyStringValueParser;
 use korch::file::SwarmFile;
-use korch::{Busy, Content, Image, Launch};
+use korch::{Busy, Content, Image, Launch, Runs};
 
 use crate::exit::{CommandResult, Failure};
 use crate::follow::Follow;
@@ -21,7 +21,7 @@ const MAX_IMAGE_BYTES: u64 = 32 << 20;
 pub struct Run {
     /// The swarm file
     file: PathBuf,
-    /// What the swarm is to do [default: the file's `objective`]
+    /// What the swarm is to do [default: the file's `objective`, unless the thread has turns]
     objective: Option<String>,
     /// Name the run; an id in use is refused, but for the same message to the same thread [default: a random one]
     #[arg(long, value_name = "ID")]
@@ -81,6 +81,7 @@ impl Run {
         let runs = store.open().await?;
         // A message may be sent again with its id.
         check_unused(&runs, self.run_id.as_deref().filter(|_| self.thread.is_none())).await?;
+        self.check_message(&runs, store).await?;
         if let Some(earlier) = &self.after {
             runs.summary(earlier).await?;
         }
@@ -99,6 +100,28 @@ impl Run {
             self.follow.follow(place.launch(launch), Some(store)).await
         })
         .await
+    }
+
+    /// The file's objective opens a thread. Sent again by a slip, it would have its work done twice.
+    async fn check_message(&self, runs: &Runs, store: &StoreChoice) -> Result<(), Failure> {
+        let (None, Some(id)) = (&self.objective, &self.thread) else { return Ok(()) };
+        let thread = runs.thread(id);
+        let is_retry = match &self.run_id {
+            Some(run) => thread.summary(run).await.is_ok(),
+            None => false,
+        };
+        if is_retry || thread.turns(None, 1).await?.is_empty() {
+            return Ok(());
+        }
+        let mut why = format!(
+            "thread {id} has turns, so the file's objective is not sent again: give a message after \
+             the file's name"
+        );
+        if let Some(turn) = thread.unfinished().await?.first().filter(|turn| !turn.is_held) {
+            let resume = store.command("resume", &[&turn.run_id]);
+            why += &format!(", or go on with its {} turn:\n  {resume}", turn.status);
+        }
+        Err(Failure::refused(why))
     }
 
     fn objective(&self, file: &SwarmFile) -> Result<Content, Failure> {

@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use crate::bench::{Bench, wait_for};
+use crate::outside::{EXPLAINED, STEERED};
 use crate::pauses::booking;
+use crate::waits::calling;
 
 /// `korch run` in a tmux server of its own.
 struct Terminal(Bench);
@@ -75,7 +77,11 @@ fn a_pause_can_be_left_for_later_in_three_ways() {
         let terminal = Terminal::run(booking("a table", ""), "");
         terminal.shows("[l] decide later");
         terminal.tmux(&[&["send-keys"], keys].concat());
-        assert!(terminal.shows(exit).contains("korch approve"));
+        let screen = terminal.shows(exit);
+        assert!(
+            screen.contains("korch approve") && screen.contains("(left undecided)"),
+            "{screen}"
+        );
         assert_eq!(terminal.0.read("bookings.txt"), "");
     }
 }
@@ -101,6 +107,32 @@ fn a_fork_reuses_the_earlier_result_with_one_key() {
     terminal.reply("[y] run it again", "r");
     assert!(terminal.shows("exit 0").contains("gave: booked: a table"));
     assert_eq!(terminal.0.read("bookings.txt"), "a table\n");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn free_text_decides_nothing_and_always_lets_the_later_calls_run() {
+    let bench = booking("a table", "");
+    let again = "{call: demo__book, args: {what: a chair}}, done]";
+    bench.write("swarm.yaml", bench.read("swarm.yaml").replace("done]", again));
+    let terminal = Terminal::run(bench, "");
+    terminal.reply("[always] always allow", "yes but upstairs");
+    terminal.shows("nothing was decided");
+    assert_eq!(terminal.0.read("bookings.txt"), "");
+    terminal.reply("", "always");
+    terminal.shows("exit 0");
+    assert_eq!(terminal.0.read("bookings.txt"), "a table\na chair\n");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_prompt_says_where_each_argument_stands() {
+    let run = Terminal::run(Bench::with(STEERED), "");
+    let chat = Terminal::start(Bench::with(STEERED), "", CHAT);
+    chat.enter("/help", "go");
+    for screen in [run, chat].map(|terminal| terminal.shows("[y] run it")) {
+        assert!(EXPLAINED.iter().all(|part| screen.contains(part)), "{screen}");
+    }
 }
 
 const CHAT: &str = "chat swarm.yaml --thread t";
@@ -152,6 +184,45 @@ fn a_chat_asks_the_pause_that_it_was_left_at_and_what_is_typed_steers() {
     terminal.enter("", "y");
     assert!(terminal.shows("    done").contains("is told: by the window"));
     assert_eq!(terminal.0.read("bookings.txt").lines().count(), 1);
+
+    // It is refused for as long as anything of the turn is under way.
+    wait_for(|| {
+        let refusals = || terminal.shows("").matches("error").count();
+        let before = refusals();
+        terminal.enter("", "/resume");
+        wait_for(|| refusals() > before);
+        terminal.shows("").contains("no turn is paused")
+    });
+    assert_eq!(terminal.shows("").matches("    done").count(), 1);
+    terminal.enter("", "/retry");
+    assert!(terminal.shows("already made this call").contains("Sent again: by the window"));
+    let sent = terminal.0.korch("runs --status running --json").json()[0]["run_id"].take();
+    terminal.0.korch(&format!("show {sent}")).prints("book\n    \n    by the window");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn ctrl_c_at_a_pause_in_a_chat_stops_the_turn_and_says_only_that() {
+    let terminal = Terminal::start(booking("a table", ""), "", CHAT);
+    terminal.enter("/help", "book");
+    terminal.shows("[y] run it");
+    terminal.tmux(&["send-keys", "C-c"]);
+    let screen = terminal.shows("Stopped.");
+    assert!(!screen.contains("elsewhere") && !screen.contains("waits for you"), "{screen}");
+    assert_eq!(terminal.0.read("bookings.txt"), "");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_chat_says_what_its_turn_waits_for_and_asks_nothing() {
+    let terminal =
+        Terminal::start(Bench::with(&calling("wait_for", "{signal: ci}", "green")), "", CHAT);
+    terminal.enter("/help", "build");
+    let screen = terminal.shows("The turn rests");
+    assert!(screen.contains("waits for the signal `ci`") && !screen.contains("[n]"), "{screen}");
+    terminal.0.korch("signal --thread t ci").exits(0);
+    terminal.enter("", "/resume");
+    terminal.shows("    green");
 }
 
 #[test]

@@ -32,7 +32,8 @@ fn with_message_left_queued() -> Bench {
     assert_eq!(behind.says("Your message is kept as run r2").json()["run_id"], "r1");
     bench.korch("run swarm.yaml no --thread t --if-busy reject").exits(2).says("RUN_BUSY");
     bench.korch("show r2").prints("in thread t").prints("run r2: queued").prints("resume r2");
-    bench.korch("resume r2").exits(3).says("demo__book");
+    let held = bench.korch("resume r2").exits(3).says("demo__book").says("its queue of 1");
+    assert!(!held.says("run r2: queued behind run r1").stderr.contains("resume r2"));
     bench.korch(&format!("approve r1 {}", paused["pauses"][0]["id"])).exits(0);
     bench
 }
@@ -47,6 +48,70 @@ fn a_resume_takes_the_queue_and_reports_the_run_that_was_named() {
         assert_eq!(bench.read("bookings.txt"), "a table\n");
     }
     assert_eq!(with_message_left_queued().korch("resume r1").exits(0).stdout, "done\ndone\n");
+}
+
+#[test]
+fn cancelling_a_turn_tells_of_the_messages_behind_it() {
+    let bench = with_message_left_queued();
+    let told =
+        bench.korch("cancel r1").exits(0).says("Still queued in thread t:\n  run r2: thanks");
+    told.says("resume r2").says("cancel '--thread=t'");
+    assert!(!bench.korch("cancel --thread=t").exits(0).stderr.contains("Still queued"));
+}
+
+#[test]
+fn the_files_objective_only_opens_a_thread() {
+    let bench = booking("a table", "");
+    for _ in 0..2 {
+        bench.korch("run swarm.yaml --thread t --run-id r").exits(3);
+    }
+    bench.korch("run swarm.yaml --thread t").exits(2).says("give a message").says("resume r");
+    assert_eq!(runs(&bench, "").len(), 1);
+}
+
+#[test]
+fn a_rewind_takes_back_a_turn_and_all_after_it() {
+    let (model, bench) = echo();
+    for word in ["apple", "birch", "cedar", "daisy"] {
+        bench.korch(&format!("run swarm.yaml {word} --thread t --run-id {word}")).exits(0);
+    }
+    assert_eq!(bench.korch("rewind --thread t").exits(0).stdout, "daisy\n");
+    assert_eq!(bench.korch("rewind birch").exits(0).stdout, "birch\n");
+    bench.korch("run swarm.yaml elder --thread t").exits(0);
+    let last = model.requests()[4].to_string();
+    let kept = ["apple", "birch", "cedar", "daisy"].map(|word| last.contains(word));
+    assert_eq!(kept, [true, false, false, false]);
+
+    bench.korch("run swarm.yaml --run-id alone").exits(0);
+    bench.korch("rewind alone").exits(2).says("no turn of a thread");
+    bench.korch("rewind nothing").exits(2).says("RUN_NOT_FOUND");
+    bench.korch("rewind --thread u").exits(2).says("no turn to take back");
+}
+
+#[test]
+fn a_rewind_names_what_it_cancels_and_gives_back_what_steered_the_turn() {
+    let bench = with_message_left_queued();
+    bench.korch("rewind r1").exits(0).says("Cancelled run r2, which was queued: thanks");
+    assert_eq!(bench.read("bookings.txt"), "");
+
+    let bench = booking("a table", "");
+    bench.korch("run swarm.yaml book --thread t --run-id r1").exits(3);
+    bench.korch("run swarm.yaml upstairs --thread t --if-busy steer --run-id r2").exits(3);
+    bench.korch("approve r1 --all").exits(0);
+    assert_eq!(bench.korch("resume r2").exits(0).stdout, "done\n");
+    bench.korch("rewind r2").exits(2).says("part of turn r1");
+    assert_eq!(bench.korch("rewind --thread t").exits(0).stdout, "book\n\nupstairs\n");
+    bench.korch("run swarm.yaml book --thread t").exits(3).says("has already made this call");
+}
+
+#[test]
+fn after_a_handoff_the_answer_has_the_name_of_the_agent_that_gave_it() {
+    let bench = Bench::with(
+        "objective: go\nmodel: m\nagents: [{id: a, handoffs: [b]}, {id: b}]
+models: {m: {provider: scripted, replies: {a: [{call: transfer_to_b}], b: [mended]}}}",
+    );
+    bench.korch("run swarm.yaml --run-id r").exits(0).says("[a as b] done: mended");
+    bench.korch("watch r").prints("[a as b] done: mended");
 }
 
 #[test]
@@ -110,7 +175,11 @@ fn a_sender_that_is_stopped_leaves_its_message_and_a_thread_can_be_cancelled() {
     assert!(bench.read("said").contains("is kept in its thread's queue"));
     assert_eq!(runs(&bench, "--status queued").len(), 1);
 
-    bench.korch("cancel --thread t").exits(0).says("r1: cancelled").says("r2: cancelled");
+    bench
+        .korch("cancel --thread t")
+        .exits(0)
+        .says("r1: cancelled")
+        .says("r2: cancelled\n  It was a queued message: next");
     Outcome::from(first.wait_with_output().unwrap()).exits(1);
     bench.korch("cancel --thread t").exits(0).says("nothing is under way");
     bench.korch("cancel --thread u").exits(2).says("there is no thread u");

@@ -1,0 +1,59 @@
+//! Takes a thread back, for `korch rewind` and for a chat's `/undo` and `/retry`.
+
+use korch::store::RunSummary;
+use korch::{Content, RunId, StoredThread};
+
+use crate::exit::Failure;
+use crate::output::{self, brief};
+
+const WIDTH: usize = 100;
+
+/// What a rewind has taken out of a thread's conversation.
+pub struct TakenBack {
+    /// The turn's message, and then those that steered it.
+    messages: Vec<Content>,
+    /// The thread's other runs that had not ended.
+    cancelled: Vec<RunSummary>,
+}
+
+pub async fn last_turn(thread: &StoredThread) -> Result<RunId, Failure> {
+    let last = thread.turns(None, 1).await?.pop();
+    Ok(last.ok_or_else(|| Failure::refused("there is no turn to take back"))?.report.run_id)
+}
+
+impl TakenBack {
+    /// Rewinds the thread to before this turn.
+    pub async fn from(thread: &StoredThread, turn: &str) -> Result<Self, Failure> {
+        let mut cancelled = thread.unfinished().await?;
+        let mut messages = vec![thread.rewind(turn).await?];
+        let state = thread.runs().state(turn).await.map_err(Failure::failed)?;
+        let steers = state.taken_steers().filter_map(|id| state.steer(id));
+        messages.extend(steers.map(|steer| Content::clone(&steer.content)));
+        cancelled
+            .retain(|it| *it.run_id != *turn && !state.taken_steers().any(|id| *id == it.run_id));
+        Ok(Self { messages, cancelled })
+    }
+
+    /// Names each message after these words, and each run that was cancelled on the way.
+    pub fn tell(&self, lead: &str) {
+        let short = |text: &str| brief(&output::masked(text), WIDTH);
+        for run in &self.cancelled {
+            let RunSummary { run_id, status, objective, .. } = run;
+            let objective = short(objective);
+            output::note(format_args!("Cancelled run {run_id}, which was {status}: {objective}"));
+        }
+        for message in &self.messages {
+            output::note(format_args!("{lead}: {}", short(&message.text)));
+        }
+    }
+
+    /// All the messages as one, so that an agent has them all before it acts again.
+    pub fn into_message(self) -> Content {
+        let joined = self.messages.into_iter().reduce(|mut all, next| {
+            all.push_text("\n\n");
+            all.append(&next);
+            all
+        });
+        joined.unwrap_or_default()
+    }
+}
