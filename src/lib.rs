@@ -14,13 +14,13 @@ pub mod serve;
 pub use korch_core::{
     Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Context,
     Delta, DeltaSink, DuplicateTool, EmbeddingGateway, Error, ErrorCode, FakeCall, FieldFilter,
-    Finish, Hints, HumanDuration, Image, InvalidDuration, Json, JsonError, LongPromptPrice, MASK,
-    Match, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest, Notice,
-    PauseId, Price, Progress, ProviderToolUse, Question, Reasoning, Reconciled, Registry, Reply,
-    ReplyPart, Response, RunId, RunValues, Schema, SchemaError, ScriptedGateway, Secret, Secrets,
-    SeenRequest, StateChange, TextRole, ToolCall, ToolError, ToolList, ToolOutput, ToolProvider,
-    ToolResult, ToolSpec, Toolset, Trust, Usage, UsageSink, async_trait, mask_credentials,
-    mask_settings, parse_json, places, visible,
+    File, FileKind, Finish, Hints, HumanDuration, Image, InvalidDuration, Json, JsonError,
+    LongPromptPrice, MASK, Match, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo,
+    ModelRequest, Notice, PauseId, Price, Progress, ProviderToolUse, Question, Reasoning,
+    Reconciled, Registry, Reply, ReplyPart, Response, RunId, RunValues, Schema, SchemaError,
+    ScriptedGateway, Secret, Secrets, SeenRequest, StateChange, TextRole, ToolCall, ToolError,
+    ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Trust, UnsupportedFile,
+    Usage, UsageSink, async_trait, mask_credentials, mask_settings, parse_json, places, visible,
 };
 pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};

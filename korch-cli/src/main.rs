@@ -1,5 +1,6 @@
 //! The `korch` command: a thin user of the `korch` library, with one module a command.
 
+mod attach;
 mod chat;
 mod commands;
 mod due;

@@ -49,8 +49,8 @@ pub use gateway::{
 pub use ids::{PauseId, RunId};
 pub use json::{JsonError, parse_json};
 pub use message::{
-    Citation, Content, ContentPart, Finish, Image, Message, ProviderToolUse, Reasoning, Reply,
-    ReplyPart, ToolCall, ToolResult, Trust, Usage,
+    Citation, Content, ContentPart, File, FileKind, Finish, Image, Message, ProviderToolUse,
+    Reasoning, Reply, ReplyPart, ToolCall, ToolResult, Trust, UnsupportedFile, Usage,
 };
 pub use output::{Json, ToolError, ToolOutput};
 pub use pacer::Pacer;

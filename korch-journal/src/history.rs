@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use korch_core::Message;
 use serde_json::Value;
 
 use crate::record::{Entry, Inheritance, Record, RunEntry};
@@ -58,7 +57,7 @@ impl History {
         let is_due = |size: usize| {
             self.dropped.saturating_mul(4) > size || self.overhead > size.max(MIN_OVERHEAD_BYTES)
         };
-        if is_due(self.bytes()) && is_due(self.bytes() + self.image_bytes()) {
+        if is_due(self.bytes()) && is_due(self.bytes() + self.file_bytes()) {
             self.overhead = 0;
             self.dropped = 0;
             return Record::of_run(RunEntry::Checkpoint(self.inheritance.clone()));
@@ -71,7 +70,7 @@ impl History {
         inherited(self.inheritance.clone())
     }
 
-    /// About how large it is, but for its images.
+    /// About how large it is, but for its binary files.
     pub(crate) fn bytes(&self) -> usize {
         let size = |it: &Transcript| it.bytes() + it.messages().len() * MESSAGE_BYTES;
         let state: usize = self.inheritance.state.values().map(|it| size_of_json(&it.value)).sum();
@@ -82,15 +81,10 @@ impl History {
             + state
     }
 
-    pub(crate) fn image_bytes(&self) -> usize {
-        let with_images = self.inheritance.transcripts().filter(|it| it.has_images());
-        let images =
-            with_images.flat_map(|it| it.messages().iter()).flat_map(|message| match message {
-                Message::User(content) => &content.images[..],
-                Message::Tool(result) => &result.content.images,
-                Message::Assistant(_) => &[],
-            });
-        images.map(|image| image.base64().len()).sum()
+    pub(crate) fn file_bytes(&self) -> usize {
+        let with_files = self.inheritance.transcripts().filter(|it| it.has_files());
+        let files = with_files.flat_map(|it| it.messages().iter()).flat_map(|it| it.files());
+        files.filter(|file| file.text().is_none()).map(|file| file.data().len()).sum()
     }
 }
 

@@ -12,8 +12,8 @@ use crate::digest::Digest;
 
 /// A result no heavier than this is not worth replacing with a note.
 const MIN_PRUNED_BYTES: usize = 300;
-/// What an image counts as: providers charge it about as much as this many bytes of text.
-const IMAGE_BYTES: usize = 4000;
+/// What a binary file counts as until its provider has counted it: about what an image or a page costs.
+const FILE_BYTES: usize = 4000;
 
 /// Text takes about 4 bytes a token. A count that makes it more than this is not of the whole
 /// prompt: some servers leave out what they had cached, or dropped.
@@ -48,7 +48,7 @@ pub struct Transcript {
     bytes: usize,
     /// The bytes that edits have removed.
     dropped: usize,
-    has_images: bool,
+    has_files: bool,
     has_cut_results: bool,
     /// The provider's count of tokens at the latest reply, and `bytes` then.
     counted: Option<(u64, usize)>,
@@ -102,9 +102,10 @@ impl Transcript {
 
     /// Roughly how much of a context window a message takes, in bytes of text.
     pub fn weight(message: &Message) -> usize {
-        let more = match message {
-            Message::User(content) => content.images.len() * IMAGE_BYTES,
-            Message::Tool(result) => result.content.images.len() * IMAGE_BYTES,
+        let more: usize = match message {
+            Message::User(_) | Message::Tool(_) => {
+                message.files().iter().map(|file| file.text().map_or(FILE_BYTES, str::len)).sum()
+            }
             Message::Assistant(reply) => {
                 reply.calls.iter().map(|call| call.name.len() + call.arguments.as_str().len()).sum()
             }
@@ -156,9 +157,9 @@ impl Transcript {
         self.dropped
     }
 
-    /// Whether it has an image, or has had one.
-    pub(crate) fn has_images(&self) -> bool {
-        self.has_images
+    /// Whether it has a file, or has had one.
+    pub(crate) fn has_files(&self) -> bool {
+        self.has_files
     }
 
     /// The [weight](Self::weight) of all messages.
@@ -206,13 +207,13 @@ impl Transcript {
         self.has_cut_results |= names_a_result(&message);
         match &message {
             Message::Tool(result) => {
-                self.has_images |= !result.content.images.is_empty();
+                self.has_files |= !result.content.files.is_empty();
                 if self.open_reply().is_some_and(|(reply, given)| given + 1 >= reply.calls.len()) {
                     self.open = None;
                 }
             }
             Message::User(content) => {
-                self.has_images |= !content.images.is_empty();
+                self.has_files |= !content.files.is_empty();
                 self.close();
             }
             Message::Assistant(reply) if reply.is_blank() => return,

@@ -56,7 +56,7 @@ impl McpConnection {
         self.ask(|live| async move { live.session.list_resources().await }).await
     }
 
-    /// Reads a resource: its text and images, and a short note for anything else.
+    /// Reads a resource: its text and files, and a short note for anything else.
     ///
     /// # Errors
     /// As [`resources`](Self::resources).

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use korch_core::Usage;
 use korch_journal::Record;
-use korch_journal::store::{Appended, IndexChange, Refusal, Topic};
+use korch_journal::store::{Appended, IndexChange, PackedFiles, Refusal, Topic, pack};
 use tokio_postgres::Row;
 
 use crate::column::{self, count, escape};
@@ -29,6 +29,7 @@ pub(crate) struct Batch<'a> {
     fence: Option<Fence<'a>>,
     topics: Vec<String>,
     bodies: Vec<String>,
+    files: PackedFiles,
     are_delivered: Vec<bool>,
     are_skippable: Vec<bool>,
     bytes: usize,
@@ -63,7 +64,10 @@ impl<'a> Batch<'a> {
     /// Adds a record, which comes through the inbox if it `is_delivered`.
     pub fn push(&mut self, record: &Record, is_delivered: bool) -> Result<(), Fault> {
         let topic = Topic::of(record);
-        let body = serde_json::to_string(record)?;
+        let mut files = PackedFiles::new();
+        let body = pack(record, &mut files)?;
+        self.bytes += files.values().map(String::len).sum::<usize>();
+        self.files.extend(files);
         let is_of_part = self.fence.is_some_and(|fence| fence.part != WHOLE_RUN);
         self.bytes += body.len();
         self.topics.push(escape(topic.as_str()));
@@ -90,8 +94,9 @@ impl<'a> Batch<'a> {
 
     /// Writes the records, the pauses and the usage, but nothing else of the summary.
     pub async fn write(&self, connection: &mut Connection, run: &str) -> Result<Written, Fault> {
-        let sql = "select * from korch_write($1, $2, $3, $4, $5, $6, $7, $8, $9::text[]::numeric[], $10, $11, $12, $13)";
+        let sql = "select * from korch_write($1, $2, $3, $4, $5, $6, $7, $8, $9::text[]::numeric[], $10, $11, $12, $13, $14, $15)";
         let closed_ids: Vec<_> = self.closed_ids.iter().collect();
+        let (file_digests, file_data): (Vec<_>, Vec<_>) = self.files.iter().unzip();
         let params: Params<'_> = &[
             &escape(run),
             &self.fence.map(|fence| escape(fence.part)),
@@ -106,6 +111,8 @@ impl<'a> Batch<'a> {
             &self.pause_bodies,
             &self.need_people,
             &closed_ids,
+            &file_digests,
+            &file_data,
         ];
         let rows = connection.upload(sql, params, self.bytes).await?;
         let (row, is_new) = result_of(run, &rows)?;

@@ -9,6 +9,7 @@ use korch_journal::store::Refusal;
 use crate::column::{escape, unescape};
 use crate::connection::Connection;
 use crate::fault::Fault;
+use crate::files::Released;
 
 const RUNS_PER_STATEMENT: usize = 1000;
 const RECORDS_PER_STATEMENT: i64 = 1000;
@@ -27,16 +28,19 @@ pub(crate) async fn runs(transaction: &mut Connection, runs: &[RunId]) -> Result
 
     let mut portion = Vec::new();
     let mut records = 0;
+    let mut files = Released::default();
     // Newest first, so that a run goes no later than the one that it follows.
     for (&id, row) in locked.iter().rev() {
         records += trim(transaction, id, row.records).await?;
         portion.push(id);
         if records >= RECORDS_PER_STATEMENT || portion.len() == RUNS_PER_STATEMENT {
-            remove(transaction, &std::mem::take(&mut portion)).await?;
+            remove(transaction, &std::mem::take(&mut portion), &mut files).await?;
             records = 0;
         }
     }
-    remove(transaction, &portion).await
+    remove(transaction, &portion, &mut files).await?;
+    // Last, since other runs wait for the rows of these files until the commit.
+    files.delete_unused(transaction).await
 }
 
 /// Locks the runs' rows, if all are there and none is driven.
@@ -88,7 +92,12 @@ async fn trim(transaction: &mut Connection, id: i64, mut records: i64) -> Result
     Ok(records)
 }
 
-async fn remove(transaction: &mut Connection, ids: &[i64]) -> Result<(), Fault> {
+async fn remove(
+    transaction: &mut Connection,
+    ids: &[i64],
+    files: &mut Released,
+) -> Result<(), Fault> {
+    files.add(transaction, ids).await?;
     let sql = "with gone as (delete from korch_runs where id = any ($1) returning id, keys)
         select korch_change_keys(id, keys, '{}') from gone";
     transaction.query(sql, &[&ids]).await.map(drop)

@@ -41,7 +41,8 @@ pub(crate) async fn alter_tables(transaction: &mut Connection) -> Result<(), Fau
     let steps = [
         include_str!("sql/from_format_1.sql"),
         include_str!("sql/keys.sql"),
-        include_str!("sql/keys_access.sql"),
+        include_str!("sql/files.sql"),
+        include_str!("sql/access.sql"),
     ];
     for sql in steps {
         transaction.execute(sql).await.map_err(unmigrated)?;

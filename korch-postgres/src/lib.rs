@@ -11,6 +11,7 @@ mod connection;
 mod database;
 mod delete;
 mod fault;
+mod files;
 mod format1;
 mod lease;
 mod listener;

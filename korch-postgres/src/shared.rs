@@ -8,10 +8,11 @@ use korch_journal::{Path, Record, RunEntry, Status};
 
 use crate::batch::{Batch, result_of};
 use crate::claims::Claims;
-use crate::column::{bigint, count, escape, json};
+use crate::column::{bigint, count, escape};
 use crate::connection::Params;
 use crate::database::{Database, Retry};
 use crate::fault::Fault;
+use crate::files;
 use crate::lease::PostgresLease;
 use crate::run::LockedRun;
 
@@ -152,7 +153,7 @@ impl SharedStore for Shared {
         let read = async {
             let params: Params<'_> = &[&topics, &bigint(skip)];
             let rows = self.database().bodies(Retry::Briefly, run, sql, params).await?;
-            rows.into_iter().map(|row| json(&row, "body")).collect()
+            files::records(self.database(), Retry::Briefly, &rows).await
         };
         self.database().run(read).await
     }

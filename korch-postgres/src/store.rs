@@ -22,7 +22,7 @@ use crate::lease::PostgresLease;
 use crate::listener::{self, Listener};
 use crate::run::LockedRun;
 use crate::shared::Shared;
-use crate::{delete, pooler, schema, vacuum};
+use crate::{delete, files, pooler, schema, vacuum};
 
 /// A store in a PostgreSQL database, for processes on any number of machines. Clones share one
 /// pool of connections.
@@ -241,7 +241,7 @@ impl Store for PostgresStore {
         let read = async {
             let params: Params<'_> = &[&bigint(skip), &bigint(limit)];
             let rows = self.database.bodies(Retry::Briefly, run, sql, params).await?;
-            rows.into_iter().map(|row| json(&row, "body")).collect()
+            files::records(&self.database, Retry::Briefly, &rows).await
         };
         self.database.run(read).await
     }
@@ -255,13 +255,14 @@ impl Store for PostgresStore {
                 select inbox, position, body from korch_records where run = id and inbox >= $2
                 order by inbox offset 0
             ) as delivered on true where name = $1 order by inbox";
-        let delivered = |row: &Row| {
-            Ok(Delivered { position: count(row, "position")?, record: json(row, "body")? })
-        };
         let read = async {
             let rows =
                 self.database.bodies(Retry::ThroughOutage, run, sql, &[&bigint(skip)]).await?;
-            rows.iter().map(delivered).collect()
+            let records = files::records(&self.database, Retry::ThroughOutage, &rows).await?;
+            let delivered = rows.iter().zip(records);
+            delivered
+                .map(|(row, record)| Ok(Delivered { position: count(row, "position")?, record }))
+                .collect()
         };
         self.database.run(read).await
     }

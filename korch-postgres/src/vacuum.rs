@@ -6,7 +6,7 @@ use crate::connection::Connection;
 use crate::database::{Database, Retry};
 use crate::fault::Fault;
 
-const TABLES: &str = "korch_runs, korch_records, korch_pauses, korch_leases, korch_keys";
+const TABLES: &str = "korch_runs, korch_records, korch_pauses, korch_leases, korch_keys, korch_files, korch_run_files";
 
 /// A rewrite locks its table, so it is done only if no more than this has to be copied.
 const MAX_REWRITTEN_BYTES: i64 = 256 << 20;
@@ -36,8 +36,10 @@ async fn vacuum(session: &mut Connection) -> Result<(), Fault> {
     session.execute(&format!("vacuum (skip_locked) {TABLES}")).await?;
 
     let sql = "select from (
-            select coalesce(sum(pg_column_size(body) + $1::bigint), 0) as bytes from korch_records
-        ) as live where bytes <= $2::bigint and bytes * 2 < pg_total_relation_size('korch_records')";
+            select coalesce(sum(pg_column_size(body) + $1::bigint), 0)
+                + (select coalesce(sum(pg_column_size(data)), 0) from korch_files) as bytes from korch_records
+        ) as live where bytes <= $2::bigint
+            and bytes * 2 < pg_total_relation_size('korch_records') + pg_table_size('korch_files')";
     if session.query(sql, &[&ROW_BYTES, &MAX_REWRITTEN_BYTES]).await?.is_empty() {
         return Ok(());
     }

@@ -5,29 +5,34 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use korch_core::{Error, ErrorCode, RunId};
 use korch_journal::Record;
-use korch_journal::store::{Appended, Durability, IndexChange, IndexKey, Refusal, RunSummary};
+use korch_journal::store::{
+    Appended, Durability, IndexChange, IndexKey, PackedFiles, Refusal, RunSummary, pack,
+};
 use rusqlite::Connection;
 
 use crate::claims::{Claim, Claims};
 use crate::connection::Sql;
 use crate::error::Result;
 use crate::index::{self, RunsWith};
+use crate::record_files;
 use crate::row::{RunRow, integer, position, record_keys, status_column};
 
 /// Records with their text, which is made before any lock is taken.
 pub struct Batch {
     records: Vec<Record>,
     json: Vec<String>,
+    files: PackedFiles,
 }
 
 impl Batch {
     pub fn new(records: Vec<Record>) -> Result<Self, Error> {
-        let json = records.iter().map(serde_json::to_string).collect::<Result<_, _>>();
+        let mut files = PackedFiles::new();
+        let json = records.iter().map(|record| pack(record, &mut files)).collect::<Result<_, _>>();
         let json = json.map_err(|why| {
             Error::new(ErrorCode::StoreFailed, format!("a record cannot be stored: {why}"))
                 .with_source(why)
         })?;
-        Ok(Self { records, json })
+        Ok(Self { records, json, files })
     }
 
     fn applied_to(&self, mut summary: RunSummary) -> RunSummary {
@@ -61,9 +66,10 @@ impl Change {
         self.batch().map_or(Durability::Process, |batch| Durability::of(&batch.records))
     }
 
-    /// The length of its records' text.
+    /// The length of its records' text and files.
     pub fn bytes(&self) -> u64 {
-        self.batch().map_or(0, |batch| batch.json.iter().map(|json| json.len() as u64).sum())
+        let texts = self.batch().into_iter().flat_map(|it| it.json.iter().chain(it.files.values()));
+        texts.map(|text| text.len() as u64).sum()
     }
 
     /// Makes the change. If it is an append, it returns where that left the run.
@@ -210,6 +216,7 @@ impl RunTables<'_> {
 
     /// Adds records and indexes their pauses. Returns the position of the first.
     fn insert(&self, row: &RunRow, batch: &Batch, has_ended: bool) -> Result<usize> {
+        record_files::add(self.connection, row.number, &batch.files)?;
         let keys = record_keys(row.number, 0);
         let sql = "SELECT key + 1 FROM record WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1";
         let first = self.connection.first(sql, keys)?.unwrap_or(keys[0]);
@@ -233,8 +240,8 @@ impl RunTables<'_> {
     }
 }
 
-/// Takes runs out of the store, in a transaction that a refusal ends. Their records, inboxes and
-/// pauses are left to be erased.
+/// Takes runs out of the store, in a transaction that a refusal ends. Their records, files,
+/// inboxes and pauses are left to be erased.
 pub fn delete(connection: &Connection, claims: &Claims, runs: &[RunId]) -> Result<()> {
     let mut seen = HashSet::default();
     for id in runs.iter().filter(|id| seen.insert(*id)) {

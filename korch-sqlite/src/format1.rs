@@ -8,7 +8,7 @@ use crate::claims::Claims;
 use crate::connection::Sql;
 use crate::error::{Result, StoreError};
 use crate::query::unbroken;
-use crate::row::{RunRow, record_keys};
+use crate::row::{RunRow, decode, record_keys};
 
 /// Moves every run to the tables of the present format, which the file has already, and drops the
 /// old ones. The caller has it all in one transaction.
@@ -73,7 +73,8 @@ fn copy_runs(old: &Connection, new: &Connection, copied: impl Fn(i64) -> Result<
 
 fn copy_run(old: &Connection, number: i64, new: &RunTables<'_>) -> Result<()> {
     let sql = "SELECT key, json FROM records WHERE key BETWEEN ? AND ? ORDER BY key";
-    let upgraded = upgrade(unbroken(old, sql, new.id, record_keys(number, 0), usize::MAX)?);
+    let keys = record_keys(number, 0);
+    let upgraded = upgrade(unbroken(old, sql, new.id, keys, usize::MAX, |row| decode(row, 1))?);
     let (records, is_delivered): (Vec<_>, Vec<_>) =
         upgraded.into_iter().map(|it| (it.record, it.is_delivered)).unzip();
     let mut row = new.create(&Batch::new(records)?)?;

@@ -14,6 +14,7 @@ mod lock_wait;
 mod open;
 mod query;
 mod queue;
+mod record_files;
 mod reserve;
 mod row;
 mod session;

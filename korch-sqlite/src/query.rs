@@ -4,11 +4,11 @@ use korch_core::RunId;
 use korch_journal::store::{Delivered, IndexChange, IndexKey, Refusal, RunQuery, RunSummary};
 use korch_journal::{Pause, Record};
 use rusqlite::{Connection, OptionalExtension, Row};
-use serde::de::DeserializeOwned;
 
 use crate::claims::{Claim, Claims};
 use crate::error::{Result, StoreError};
 use crate::index::{self, RunsWith};
+use crate::record_files::record;
 use crate::row::{self, RunRow, decode, integer, position, record_keys, status_column};
 
 pub fn records(
@@ -19,17 +19,18 @@ pub fn records(
 ) -> Result<Vec<Record>> {
     let keys = record_keys(RunRow::get(connection, run)?.number, skip);
     let sql = "SELECT key, json FROM record WHERE key BETWEEN ? AND ? ORDER BY key";
-    unbroken(connection, sql, run, keys, limit)
+    unbroken(connection, sql, run, keys, limit, |row| record(connection, row, 1))
 }
 
 /// Up to `limit` of the rows that a statement selects, as key and JSON, from a range of keys.
 /// A gap is an error: going on without a record could repeat a side effect.
-pub fn unbroken<T: DeserializeOwned>(
+pub fn unbroken<T>(
     connection: &Connection,
     sql: &str,
     run: &str,
     keys: [i64; 2],
     limit: usize,
+    read: impl Fn(&Row<'_>) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut select = connection.prepare_cached(sql)?;
     let mut rows = select.query(keys)?;
@@ -39,7 +40,7 @@ pub fn unbroken<T: DeserializeOwned>(
         if row.get::<_, i64>(0)? != expected {
             return Err(StoreError::MissingRecord(run.into()));
         }
-        values.push(decode(row, 1)?);
+        values.push(read(row)?);
     }
     Ok(values)
 }
@@ -50,8 +51,9 @@ pub fn inbox(connection: &Connection, run: &str, skip: usize) -> Result<Vec<Deli
         "SELECT key, json FROM inbox JOIN record ON key = record
          WHERE run = ? AND ordinal >= ? ORDER BY ordinal",
     )?;
-    let read =
-        |row: &Row<'_>| Ok(Delivered { position: position(row.get(0)?), record: decode(row, 1)? });
+    let read = |row: &Row<'_>| {
+        Ok(Delivered { position: position(row.get(0)?), record: record(connection, row, 1)? })
+    };
     let inbox =
         select.query_and_then((row.number, integer(skip)), read)?.collect::<Result<Vec<_>>>()?;
     if inbox.len() != (row.inbox_len as usize).saturating_sub(skip) {
@@ -127,8 +129,8 @@ fn list_by_indexes(
 }
 
 /// The pause that the record in a row's first column opens.
-fn decode_pause(row: &Row<'_>, run: &str) -> Result<Pause> {
-    let record = decode(row, 0)?;
+fn decode_pause(connection: &Connection, row: &Row<'_>, run: &str) -> Result<Pause> {
+    let record = record(connection, row, 0)?;
     let pause = IndexChange::of(&record).opens.map(|pause| Pause::clone(pause));
     pause.ok_or_else(|| StoreError::MissingRecord(run.into()))
 }
@@ -136,7 +138,9 @@ fn decode_pause(row: &Row<'_>, run: &str) -> Result<Pause> {
 pub fn pause(connection: &Connection, run: &str, pause: &str) -> Result<Pause> {
     let sql = "SELECT json FROM pause LEFT JOIN record ON key = record WHERE run = ? AND id = ?";
     let wanted = (RunRow::get(connection, run)?.number, pause);
-    let found = connection.prepare_cached(sql)?.query_row(wanted, |row| Ok(decode_pause(row, run)));
+    let found = connection
+        .prepare_cached(sql)?
+        .query_row(wanted, |row| Ok(decode_pause(connection, row, run)));
     found.optional()?.ok_or_else(|| Refusal::NoSuchPause(pause).of(run))?
 }
 
@@ -157,7 +161,7 @@ pub fn open_pauses(
     ))?;
     let read = |row: &Row<'_>| {
         let run: String = row.get(1)?;
-        Ok((run.as_str().into(), decode_pause(row, &run)?))
+        Ok((run.as_str().into(), decode_pause(connection, row, &run)?))
     };
     select.query_and_then([number], read)?.take(limit).collect()
 }

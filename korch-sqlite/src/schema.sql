@@ -28,6 +28,11 @@ CREATE TABLE run_key (key BLOB, run INTEGER, PRIMARY KEY (key, run)) WITHOUT ROW
 -- side with no index, and an append changes one page.
 CREATE TABLE record (key INTEGER PRIMARY KEY, json TEXT NOT NULL);
 
+-- The files that records name by digest, and the runs that have each.
+CREATE TABLE file (digest TEXT NOT NULL UNIQUE, data TEXT NOT NULL);
+CREATE TABLE run_file (run INTEGER, digest TEXT, PRIMARY KEY (run, digest)) WITHOUT ROWID;
+CREATE INDEX run_file_by_digest ON run_file (digest);
+
 -- `sequence` only grows, so a watcher asks for what is above the last that it saw.
 CREATE TABLE inbox (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,

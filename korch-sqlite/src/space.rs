@@ -7,8 +7,8 @@ use rusqlite::Connection;
 
 use crate::connection::Sql;
 use crate::error::Result;
-use crate::reserve;
 use crate::row::record_keys;
+use crate::{record_files, reserve};
 
 /// The rows or pages of one step, where there is room for that.
 const MAX_STEP: u32 = 2048;
@@ -61,6 +61,10 @@ impl Space<'_> {
     /// Erases up to so many rows of a deleted run in each table, and returns how many in all.
     fn erase_rows_of(&self, run: i64, rows: u32) -> Result<u32> {
         let connection = self.connection;
+        // A file is large, so it is a step by itself.
+        if record_files::remove_one(connection, run)? {
+            return Ok(rows);
+        }
         let [first, last] = record_keys(run, 0);
         // The `+` keeps SQLite from planning a statement again whenever its limit is bound.
         let pauses = "DELETE FROM pause WHERE raised IN

@@ -116,6 +116,14 @@ async fn an_objective_and_an_id_have_limits() {
         (swarm.run("x".repeat(16 * MIB + 1)), "16 MiB"),
         (swarm.run("x".repeat(256 * MIB)), "16 MiB"),
         (swarm.run(images), "128 MiB"),
+        (
+            swarm.run(Content::from("x").file(korch::File::from_text("x".repeat(16 * MIB)))),
+            "16 MiB",
+        ),
+        (
+            swarm.run(vec![image(8); 1001].into_iter().fold(Content::from("x"), Content::image)),
+            "1000",
+        ),
         (swarm.run("x").id("x".repeat(201)), "200 bytes"),
     ] {
         let error = launch.await.unwrap_err();
@@ -185,7 +193,20 @@ async fn a_result_keeps_20_images_of_up_to_5_mib() {
         Ok(images.fold(Content::from("album"), Content::image))
     });
     let run = run(lone(&ScriptedGateway::new().call("album", json!({})).say("ok"), [album])).await;
-    assert!(results(&run, "a")[0].contains("9980 of 10000 images are not shown"));
+    assert!(results(&run, "a")[0].contains("9980 of 10000 files are not shown"));
+}
+
+#[tokio::test]
+async fn a_result_keeps_32_mib_of_other_files() {
+    let shelf = Connector::new("shelf", |_: Value| async {
+        let mut bytes = vec![0; 12 * MIB];
+        bytes[..5].copy_from_slice(b"%PDF-");
+        Ok(vec![korch::File::from_bytes(&bytes)?; 3]
+            .into_iter()
+            .fold(Content::default(), Content::file))
+    });
+    let run = run(lone(&ScriptedGateway::new().call("shelf", json!({})).say("ok"), [shelf])).await;
+    assert!(results(&run, "a")[0].contains("1 of 3 files are not shown"));
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod decisions;
 mod documents;
 mod doubts;
 mod examples;
+mod files;
 mod format_1;
 mod history;
 mod hooks;

@@ -388,7 +388,7 @@ async fn a_follow_up_goes_on_with_the_conversation_and_stores_only_what_is_new()
 #[tokio::test]
 async fn an_objective_carries_its_images_to_every_agent() {
     let gateway = brain(|request| match &request.messages[0] {
-        korch::Message::User(content) => Ok(Reply::say(content.images[0].media_type())),
+        korch::Message::User(content) => Ok(Reply::say(content.files[0].media_type())),
         other => panic!("{other:?}"),
     });
     let objective =

@@ -1,10 +1,11 @@
 //! Takes what the person enters and what the swarm does, in the order that they come.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::time::Instant;
 
 use korch::journal::Digest;
-use korch::{Busy, Content, Decision, Event, Pause, Run, RunId, Status, Swarm, Thread};
+use korch::{Busy, Content, Decision, Event, File, Pause, Run, RunId, Status, Swarm, Thread};
 use tokio::sync::{mpsc, oneshot};
 
 use super::view::View;
@@ -14,7 +15,7 @@ use crate::labels::Labels;
 use crate::rewind::{TakenBack, last_turn};
 use crate::store::StoreChoice;
 use crate::work::{self, Handle, Message, Work};
-use crate::{interrupt, output, prompt, report};
+use crate::{attach, interrupt, output, prompt, report};
 
 /// How many turns of a thread are shown when it is taken up again.
 const RECALLED_TURNS: usize = 5;
@@ -23,6 +24,7 @@ const HELP: &str = "\
 What you type while the agent works steers it.
   Ctrl-C   stop the turn; the thread keeps what was said and done
   Ctrl-D   leave (or /exit)
+  /attach FILE  send a file with the next message
   /retry   take the last turn back, and send its messages again
   /undo    take the last turn back; what its tools did stays done
   /resume  go on with a paused or failed turn
@@ -52,6 +54,8 @@ pub struct Session<'a> {
     put_off: VecDeque<Input>,
     /// The replies that a stopped turn still waits for, until it has heard of its end.
     withheld: Vec<oneshot::Sender<Decision>>,
+    /// What goes with the next message.
+    files: Vec<File>,
 }
 
 impl<'a> Session<'a> {
@@ -60,6 +64,7 @@ impl<'a> Session<'a> {
         labels: &'a Labels,
         thread: &'a mut Thread,
         store: &'a StoreChoice,
+        files: Vec<File>,
     ) -> Self {
         let (asker, questions) = mpsc::unbounded_channel();
         let (under_way, shown, put_off, withheld) = Default::default();
@@ -76,6 +81,7 @@ impl<'a> Session<'a> {
             questions,
             put_off,
             withheld,
+            files,
         }
     }
 
@@ -262,11 +268,35 @@ impl<'a> Session<'a> {
     async fn enter(&mut self, line: &str) -> Result<(), Failure> {
         let is_command = |word: &str| word.chars().all(|c| c.is_ascii_alphabetic());
         match line.trim().strip_prefix('/') {
-            Some(text) if text.starts_with('/') => self.send(text.into()).await,
+            Some(text) if text.split_whitespace().next() == Some("attach") => {
+                self.attach(text.trim_start()["attach".len()..].trim())
+            }
+            Some(text) if text.starts_with('/') => self.say(text).await,
             Some(word) if is_command(word) => self.command(word).await,
             _ if line.trim().is_empty() => Ok(()),
-            _ => self.send(line.into()).await,
+            _ => self.say(line).await,
         }
+    }
+
+    fn attach(&mut self, typed: &str) -> Result<(), Failure> {
+        // A terminal quotes the name of a file that is dropped on it.
+        let path = match shlex::split(typed).as_deref() {
+            Some([]) => return Err(Failure::refused("give the file's path: /attach FILE")),
+            Some([word]) if !Path::new(typed).exists() => word.clone(),
+            _ => typed.into(),
+        };
+        let file = attach::read(Path::new(&path))?;
+        output::note(format_args!(
+            "Goes with your next message: {}",
+            output::one_line(&file.to_string())
+        ));
+        self.files.push(file);
+        Ok(())
+    }
+
+    async fn say(&mut self, text: &str) -> Result<(), Failure> {
+        let content = self.files.drain(..).fold(Content::from(text), Content::file);
+        self.send(content).await
     }
 
     async fn command(&mut self, word: &str) -> Result<(), Failure> {

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use korch::journal::Purpose;
-use korch::{Busy, Thread};
+use korch::{Busy, Content, File, Thread};
 
+use crate::attach::Attachments;
 use crate::chat::{self, Session};
 use crate::editor::Editor;
 use crate::exit::{CommandResult, Exit, Failure};
@@ -31,12 +32,15 @@ pub struct Chat {
     model: Option<String>,
     #[command(flatten)]
     labelling: Labelling,
+    #[command(flatten)]
+    attachments: Attachments,
 }
 
 impl Chat {
     pub async fn execute(self, store: &StoreChoice) -> CommandResult {
         let file = swarm::load(&self.file, self.model.as_deref())?;
         let labels = self.labelling.with_own(&file, self.model.as_deref(), false)?;
+        let files = self.attachments.read()?;
         let id = self.thread.clone().unwrap_or_else(chat::new_thread_id);
         let runs = store.open().await?;
         // A bad id is refused now, and not at the first message.
@@ -47,9 +51,9 @@ impl Chat {
             let has_person = prompt::is_possible() && io::stdout().is_terminal();
             let outcome = match has_person.then(Editor::new).and_then(Result::ok) {
                 Some(editor) => {
-                    Session::new(swarm, &labels, &mut thread, store).converse(editor).await
+                    Session::new(swarm, &labels, &mut thread, store, files).converse(editor).await
                 }
-                None => send_lines(&thread, store).await,
+                None => send_lines(&thread, store, files).await,
             };
             if thread.latest().await.is_ok_and(|turn| turn.is_some()) {
                 output::note(format_args!("To come back:\n  {}", self.again(thread.id(), store)));
@@ -70,8 +74,8 @@ impl Chat {
     }
 }
 
-/// Sends each line of standard input as `korch run --thread` would.
-async fn send_lines(thread: &Thread, store: &StoreChoice) -> CommandResult {
+/// Sends each line of standard input as `korch run --thread` would, the first with the files.
+async fn send_lines(thread: &Thread, store: &StoreChoice, mut files: Vec<File>) -> CommandResult {
     let follow = Follow { report: ReportOptions { json: false, quiet: false }, no_prompt: true };
     for number in 1_u64.. {
         let read = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose());
@@ -83,7 +87,8 @@ async fn send_lines(thread: &Thread, store: &StoreChoice) -> CommandResult {
         if text.trim().is_empty() {
             continue;
         }
-        let exit = follow.send(thread, Message::new(text, Busy::Queue), store).await?;
+        let content = files.drain(..).fold(Content::from(text), Content::file);
+        let exit = follow.send(thread, Message::new(content, Busy::Queue), store).await?;
         if exit != Exit::Done {
             output::note(format_args!("\nNothing after line {number} was sent."));
             return Ok(exit);

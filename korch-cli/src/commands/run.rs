@@ -1,10 +1,10 @@
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use korch::file::SwarmFile;
-use korch::{Busy, Content, Image, Launch, Runs};
+use korch::{Busy, Content, Launch, Runs};
 
+use crate::attach::Attachments;
 use crate::exit::{CommandResult, Failure};
 use crate::follow::Follow;
 use crate::labels::Labelling;
@@ -12,9 +12,6 @@ use crate::store::{StoreChoice, check_unused};
 use crate::swarm;
 use crate::temporal::TemporalChoice;
 use crate::work::Message;
-
-/// No provider takes a larger image.
-const MAX_IMAGE_BYTES: u64 = 32 << 20;
 
 /// Run a swarm file
 #[derive(clap::Args)]
@@ -37,9 +34,8 @@ pub struct Run {
     if_busy: Option<IfBusy>,
     #[command(flatten)]
     labelling: Labelling,
-    /// Add a PNG, JPEG, GIF or WebP image to the objective; may be repeated
-    #[arg(long = "image", value_name = "FILE")]
-    images: Vec<PathBuf>,
+    #[command(flatten)]
+    attachments: Attachments,
     /// Use this in place of the file's `model`: a key of `models`, or provider/name
     #[arg(long)]
     model: Option<String>,
@@ -130,17 +126,6 @@ impl Run {
                 "there is no objective: give one after the file's name, or in the file",
             )
         })?;
-        self.images.iter().try_fold(Content::from(text), |all, path| Ok(all.image(image(path)?)))
+        Ok(self.attachments.read()?.into_iter().fold(Content::from(text), Content::file))
     }
-}
-
-fn image(path: &Path) -> Result<Image, Failure> {
-    let refused = |why: &str| Failure::refused(format_args!("{}: {why}", path.display()));
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_IMAGE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| refused(&error.to_string()))? as u64 > MAX_IMAGE_BYTES {
-        return Err(refused(&format!("it is over {} MiB", MAX_IMAGE_BYTES >> 20)));
-    }
-    Image::from_bytes(&bytes).ok_or_else(|| refused("it is not a PNG, JPEG, GIF or WebP image"))
 }

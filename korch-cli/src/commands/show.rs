@@ -187,7 +187,9 @@ fn hook_instructions<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
 fn pieces_of(content: &Content) -> Pieces<'_> {
     let pieces = content.parts().filter_map(|part| match part {
         ContentPart::Text(text) => Some(text.into()),
-        ContentPart::Image(image) => Some(format!("\n({})", image.media_type()).into()),
+        ContentPart::File(file) => {
+            Some(format!("\n({})", output::one_line(&file.to_string())).into())
+        }
         _ => None,
     });
     pieces.collect()

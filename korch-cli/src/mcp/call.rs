@@ -35,8 +35,11 @@ impl Call {
                     _ => Failure::failed(mask_credentials(&error.to_string())),
                 })?;
                 let content = result.into_content();
-                for image in &content.images {
-                    output::note(format_args!("note: an {} is not shown", image.media_type()));
+                for file in &content.files {
+                    output::note(format_args!(
+                        "note: a file ({}) is not shown",
+                        output::one_line(&file.to_string())
+                    ));
                 }
                 output::product(&mask_credentials(&output::masked(content.text)))?;
                 Ok(Exit::Done)

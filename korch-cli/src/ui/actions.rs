@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::drives::{LiveSwarm, source_of};
-use super::model::images_of;
+use super::model::files_of;
 use super::pages::{FIELD, capitalized, fields_of, run_link};
 use super::reply::{Done, Problem};
 use super::{Console, Shared};
@@ -190,10 +190,10 @@ pub async fn image(
 ) -> Result<impl IntoResponse, Problem> {
     let view = console.views.get(&at.id).await?;
     let image = match view.open_pause(&at.pause) {
-        Some(open) => view.images_of(&open.pause).get(at.image),
-        None => view.step(at.step).and_then(|step| images_of(step).get(at.image).copied()),
+        Some(open) => view.files_of(&open.pause).get(at.image),
+        None => view.step(at.step).and_then(|step| files_of(step).get(at.image).copied()),
     };
-    let bytes = image.and_then(|image| BASE64_STANDARD.decode(image.base64()).ok());
+    let bytes = image.and_then(|image| BASE64_STANDARD.decode(image.data()).ok());
     // The type comes from the bytes, so nothing but a plain picture is ever sent.
     let image = bytes.and_then(|bytes| Some((korch::Image::from_bytes(&bytes)?, bytes)));
     let (image, bytes) = image.ok_or_else(|| Problem::missing("there is no such image"))?;

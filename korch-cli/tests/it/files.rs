@@ -13,12 +13,13 @@ fn the_starter_runs_in_an_empty_folder_and_is_never_overwritten() {
 }
 
 #[test]
-fn a_huge_image_meets_a_limit() {
+fn a_huge_attachment_meets_a_limit() {
     let bench = Bench::new();
     bench.korch("init").exits(0);
     for bytes in [(32 << 20) + 1, 64 << 30] {
         std::fs::File::create(bench.path("huge.png")).unwrap().set_len(bytes).unwrap();
         bench.korch("run swarm.yaml --image huge.png").exits(2).says("over 32 MiB");
+        bench.korch("run swarm.yaml --attach huge.png").exits(2).says("over 32 MiB");
     }
 }
 

@@ -11,6 +11,32 @@ fn one_agent(model: &Model, more: &str) -> Bench {
 }
 
 #[test]
+fn attached_files_reach_the_model_and_are_named_by_show() {
+    let model = Model::new(|_| say("ok"));
+    let bench = one_agent(&model, "");
+    let utf16: Vec<_> = "\u{feff}café".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    bench.write("notes.txt", utf16);
+    bench.write("bill.pdf", "%PDF-1");
+    bench.write("a.zip", b"PK\x03\x04\0");
+    bench.korch("run swarm.yaml --attach a.zip").exits(2).says("a.zip: the file is not a PDF");
+    bench.korch("run swarm.yaml --attach gone.pdf").exits(2).says("gone.pdf: ");
+    bench
+        .korch("run swarm.yaml --run-id r --thread t --attach bill.pdf --attach notes.txt")
+        .exits(0);
+    bench.korch("show r").prints("(bill.pdf, application/pdf)").prints("(notes.txt, text/plain)");
+
+    let chat =
+        bench.command("chat swarm.yaml --thread t --attach bill.pdf").stdin(Stdio::piped()).spawn();
+    let mut chat = chat.unwrap();
+    chat.stdin.take().unwrap().write_all(b"one\ntwo\n").unwrap();
+    Outcome::from(chat.wait_with_output().unwrap()).exits(0);
+    let requests: Vec<_> = model.requests().iter().map(ToString::to_string).collect();
+    assert!(requests[0].contains(r#"notes.txt\">\ncafé\n</file>"#), "{}", requests[0]);
+    let pdfs = requests.iter().map(|it| it.matches("data:application/pdf;base64,JVBERi0x").count());
+    assert_eq!(pdfs.collect::<Vec<_>>(), [1, 2, 2]);
+}
+
+#[test]
 fn a_follow_up_goes_on_with_the_conversation_and_can_carry_an_image() {
     let model = Model::new(|_| say("SUNNY"));
     let bench = one_agent(&model, "");

@@ -1,8 +1,9 @@
+use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::{CallHost, Question, Response, async_trait};
+use crate::{CallHost, MASK, Question, Response, async_trait};
 
 #[derive(Deserialize, JsonSchema)]
 struct Nap {

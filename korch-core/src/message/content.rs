@@ -1,20 +1,19 @@
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::file::{File, Image};
 use crate::secrets::Secrets;
 
-/// Text, and the images that go with it.
+/// Text, and the files that go with it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Content {
     /// All of the text.
     pub text: String,
-    /// The images, in order. [`parts`](Self::parts) says where in the text each stands.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub images: Vec<Image>,
+    /// The files, in order. [`parts`](Self::parts) says where in the text each stands.
+    #[serde(default, alias = "images", skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
 }
 
 /// One part of a [`Content`].
@@ -23,30 +22,37 @@ pub struct Content {
 pub enum ContentPart<'a> {
     /// Text, which is never empty.
     Text(&'a str),
-    /// An image.
-    Image(&'a Image),
+    /// A file.
+    File(&'a File),
 }
 
 impl Content {
-    /// Adds an image after all that is there.
+    /// Adds a file after all that is there.
     #[must_use]
-    pub fn image(mut self, image: Image) -> Self {
-        self.push_image(image);
+    pub fn file(mut self, file: File) -> Self {
+        self.push_file(file);
         self
     }
 
     /// Adds an image after all that is there.
-    pub fn push_image(&mut self, image: Image) {
-        self.images.push(Image { at: None, ..image });
+    #[must_use]
+    pub fn image(self, image: Image) -> Self {
+        self.file(image.into())
     }
 
-    /// Adds text after all that is there, images included.
+    /// Adds a file after all that is there.
+    pub fn push_file(&mut self, mut file: File) {
+        file.at = None;
+        self.files.push(file);
+    }
+
+    /// Adds text after all that is there, files included.
     pub fn push_text(&mut self, text: &str) {
         if text.is_empty() {
             return;
         }
-        for image in self.images.iter_mut().rev().take_while(|image| image.at.is_none()) {
-            image.at = Some(self.text.len());
+        for file in self.files.iter_mut().rev().take_while(|file| file.at.is_none()) {
+            file.at = Some(self.text.len());
         }
         self.text.push_str(text);
     }
@@ -56,21 +62,21 @@ impl Content {
         for part in more.parts() {
             match part {
                 ContentPart::Text(text) => self.push_text(text),
-                ContentPart::Image(image) => self.push_image(image.clone()),
+                ContentPart::File(file) => self.push_file(file.clone()),
             }
         }
     }
 
-    /// The text and the images in their order. If `text` was rewritten, each image stays as near
+    /// The text and the files in their order. If `text` was rewritten, each file stays as near
     /// to its place as it can.
     pub fn parts(&self) -> impl Iterator<Item = ContentPart<'_>> {
-        let mut images = self.images.iter().peekable();
+        let mut files = self.files.iter().peekable();
         let mut from = 0;
         std::iter::from_fn(move || {
-            let at = images.peek().and_then(|image| image.at).unwrap_or(usize::MAX);
+            let at = files.peek().and_then(|file| file.at).unwrap_or(usize::MAX);
             let to = self.text.floor_char_boundary(at);
             if to <= from {
-                return images.next().map(ContentPart::Image);
+                return files.next().map(ContentPart::File);
             }
             let text = &self.text[from..to];
             from = to;
@@ -78,24 +84,45 @@ impl Content {
         })
     }
 
-    /// Masks the text. The images keep their places.
+    /// Makes each text file a part of the text, as a model [reads](File::tagged_text) it.
+    pub fn inline_text_files(&mut self) {
+        if self.files.iter().all(|file| file.text().is_none()) {
+            return;
+        }
+        let mut inlined = Self::default();
+        for part in self.parts() {
+            match part {
+                ContentPart::Text(text) => inlined.push_text(text),
+                ContentPart::File(file) => match file.tagged_text() {
+                    Some(text) => inlined.push_text(&text),
+                    None => inlined.push_file(file.clone()),
+                },
+            }
+        }
+        *self = inlined;
+    }
+
+    /// Masks the text, the text files and the files' names. The files keep their places.
     pub fn mask(&mut self, secrets: &Secrets) {
+        for file in &mut self.files {
+            file.mask(secrets);
+        }
         let Cow::Owned(text) = secrets.mask(&self.text) else { return };
         let mut masked = Self::default();
         for part in self.parts() {
             match part {
                 ContentPart::Text(text) => masked.push_text(&secrets.mask(text)),
-                ContentPart::Image(image) => masked.push_image(image.clone()),
+                ContentPart::File(file) => masked.push_file(file.clone()),
             }
         }
         // The parts give only the places, since a secret may lie across two of them.
-        *self = Self { text, images: masked.images };
+        *self = Self { text, files: masked.files };
     }
 }
 
 impl From<String> for Content {
     fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
+        Self { text, files: Vec::new() }
     }
 }
 
@@ -108,47 +135,6 @@ impl From<&str> for Content {
 impl From<&String> for Content {
     fn from(text: &String) -> Self {
         text.clone().into()
-    }
-}
-
-/// A PNG, JPEG, GIF or WebP image: the kinds that models take.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Image {
-    media_type: String,
-    base64: Arc<str>,
-    /// How many bytes of its content's text come before it; `None` for all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    at: Option<usize>,
-}
-
-impl Image {
-    /// An image from a file's bytes; `None` unless they are of one of the four kinds.
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        // Providers refuse an image whose declared type is not its real one, so the bytes decide.
-        let media_type = match bytes {
-            [0x89, b'P', b'N', b'G', ..] => "image/png",
-            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "image/gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
-            _ => return None,
-        };
-        let base64 = BASE64_STANDARD.encode(bytes).into();
-        Some(Self { media_type: media_type.into(), base64, at: None })
-    }
-
-    /// An image from standard Base64; `None` unless that decodes to one of the four kinds.
-    pub fn from_base64(data: &str) -> Option<Self> {
-        Self::from_bytes(&BASE64_STANDARD.decode(data).ok()?)
-    }
-
-    /// The media type, such as `image/png`.
-    pub fn media_type(&self) -> &str {
-        &self.media_type
-    }
-
-    /// The file, in standard Base64.
-    pub fn base64(&self) -> &str {
-        &self.base64
     }
 }
 
@@ -172,16 +158,9 @@ mod tests {
     fn outline(content: &Content) -> Vec<&str> {
         let parts = content.parts().map(|part| match part {
             ContentPart::Text(text) => text,
-            ContentPart::Image(_) => "<image>",
+            ContentPart::File(_) => "<image>",
         });
         parts.collect()
-    }
-
-    #[test]
-    fn an_image_is_known_by_its_bytes() {
-        assert_eq!(gif().media_type(), "image/gif");
-        assert_eq!(Image::from_bytes(b"<svg/>"), None);
-        assert_eq!(Image::from_base64("not base64"), None);
     }
 
     #[test]
@@ -190,8 +169,24 @@ mod tests {
         let stored: Content = serde_json::from_value(json!(content)).unwrap();
         assert_eq!(outline(&stored), ["Before:", "<image>", "After:", "<image>"]);
         assert_eq!(outline(&around_an_image("", "What is it?")), ["<image>", "What is it?"]);
-        let image = json!({"media_type": "image/gif", "base64": "R0lGODlh"});
-        assert_eq!(json!(Content::from("a").image(gif())), json!({"text": "a", "images": [image]}));
+        let image = json!({"media_type": "image/gif", "file_data": "R0lGODlh"});
+        assert_eq!(json!(Content::from("a").image(gif())), json!({"text": "a", "files": [image]}));
+    }
+
+    #[test]
+    fn an_image_of_format_1_is_a_file() {
+        let old =
+            json!({"text": "a", "images": [{"media_type": "image/gif", "base64": "R0lGODlh"}]});
+        assert_eq!(Content::deserialize(old).unwrap(), Content::from("a").image(gif()));
+    }
+
+    #[test]
+    fn a_text_file_and_its_name_are_masked() {
+        let secrets: Secrets = [Secret::from("sesame-1234")].into_iter().collect();
+        let file = |secret| File::from_text(format!("KEY={secret}")).named(secret);
+        let mut content = Content::from("a").file(file("sesame-1234"));
+        content.mask(&secrets);
+        assert_eq!(content.files, [file(MASK)]);
     }
 
     #[test]
@@ -211,6 +206,6 @@ mod tests {
         assert_eq!(outline(&content), [MASK, "<image>", "then"]);
         let mut content = around_an_image("sesame", "-1234");
         content.mask(&secrets);
-        assert_eq!((&*content.text, content.images.len()), (MASK, 1));
+        assert_eq!((&*content.text, content.files.len()), (MASK, 1));
     }
 }

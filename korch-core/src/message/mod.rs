@@ -1,11 +1,13 @@
 //! The messages of a conversation.
 //!
-//! A message keeps its text in one `String`, and its calls or images in one list, so that code can
+//! A message keeps its text in one `String`, and its calls or files in one list, so that code can
 //! read and rewrite them plainly. Their order is kept beside them, and only where it is not the
 //! usual one. `parts` puts the two together.
 
 mod call;
 mod content;
+mod file;
+mod interned;
 mod order;
 mod parts;
 mod reply;
@@ -16,7 +18,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::call::{ToolCall, ToolResult, Trust};
-pub use self::content::{Content, ContentPart, Image};
+pub use self::content::{Content, ContentPart};
+pub use self::file::{File, FileKind, Image, UnsupportedFile};
 pub use self::parts::{Citation, ProviderToolUse, ReplyPart};
 pub use self::reply::{Finish, Reasoning, Reply};
 pub use self::usage::Usage;
@@ -40,7 +43,16 @@ impl Message {
         Self::User(Arc::new(content.into()))
     }
 
-    /// The message's text, without its images, calls or reasoning.
+    /// The message's files. A reply has none.
+    pub fn files(&self) -> &[File] {
+        match self {
+            Self::User(content) => &content.files,
+            Self::Tool(result) => &result.content.files,
+            Self::Assistant(_) => &[],
+        }
+    }
+
+    /// The message's text, without its files, calls or reasoning.
     pub fn text(&self) -> &str {
         match self {
             Self::User(content) => &content.text,

@@ -7,10 +7,10 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use crate::message::{Content, ContentPart, Image};
+use crate::message::{Content, ContentPart, File};
 
-/// What stands in the text for an image that goes as an image.
-pub(super) const ATTACHED: &str = "(the attached image)";
+/// What stands in the text for a file that goes as a file.
+pub(super) const ATTACHED: &str = "(the attached file)";
 
 /// Anything shorter may be a cursor or a signature, which the model has to pass on.
 const MIN_FILE_CHARS: usize = 4096;
@@ -18,20 +18,20 @@ const MIN_FILE_CHARS: usize = 4096;
 /// The widths at which encoders wrap their lines.
 const LINE_WIDTHS: [usize; 3] = [60, 64, 76];
 
-/// Attaches each image, decodes each text, and leaves a note for any other file.
+/// Decodes each text, attaches each other file that a model may take, and leaves a note for the rest.
 pub(super) fn unpack(content: Content) -> Content {
     if !may_hold_a_file(&content.text) {
         return content;
     }
     let mut attached: HashSet<String> =
-        content.images.iter().map(|image| image.base64().into()).collect();
+        content.files.iter().map(|file| file.data().into()).collect();
     let mut found = Vec::new();
     let mut unpacked = Content::default();
     for part in content.parts() {
         let text = match part {
             ContentPart::Text(text) => text,
-            ContentPart::Image(image) => {
-                unpacked.push_image(image.clone());
+            ContentPart::File(file) => {
+                unpacked.push_file(file.clone());
                 continue;
             }
         };
@@ -39,16 +39,16 @@ pub(super) fn unpack(content: Content) -> Content {
         for (span, bytes) in files(text) {
             unpacked.push_text(&text[from..span.start]);
             from = span.end;
-            if let Some(image) = Image::from_bytes(&bytes) {
+            if let Some(file) = File::from_bytes(&bytes).ok().filter(|it| it.text().is_none()) {
                 unpacked.push_text(ATTACHED);
-                found.extend(attached.insert(image.base64().into()).then_some(image));
+                found.extend(attached.insert(file.data().into()).then_some(file));
             } else {
                 unpacked.push_text(&note(&bytes));
             }
         }
         unpacked.push_text(&text[from..]);
     }
-    found.into_iter().fold(unpacked, Content::image)
+    found.into_iter().fold(unpacked, Content::file)
 }
 
 /// Looks at a few bytes of every thousand, so that a long result costs next to nothing.
@@ -109,9 +109,7 @@ fn read_lines(bytes: &[u8], encoded: &mut Vec<u8>) -> usize {
 }
 
 fn note(file: &[u8]) -> String {
-    let is_text = |text: &&str| {
-        !text.starts_with("%PDF") && !text.contains(|c: char| c.is_control() && !c.is_whitespace())
-    };
+    let is_text = |text: &&str| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
     match str::from_utf8(file).ok().filter(is_text) {
         Some(text) => {
             // Escaped, since it usually stands in a string of JSON.

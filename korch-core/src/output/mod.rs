@@ -10,13 +10,13 @@ use serde_json::Value;
 
 use self::repeats::Given;
 use crate::code::ErrorCode;
-use crate::message::{Content, Image};
+use crate::message::{Content, File, Image};
 
-/// What a tool returns. Made from a string, a JSON value, [`Json`], an [`Image`] or `()`.
+/// What a tool returns. Made from a string, a JSON value, [`Json`], a [`File`], an [`Image`] or `()`.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ToolOutput {
-    /// Text and images.
+    /// Text and files.
     pub content: Content,
     /// Data, which the model reads as JSON unless the text already carries it.
     pub structured: Option<Value>,
@@ -51,29 +51,37 @@ impl ToolOutput {
         self
     }
 
-    /// Adds an image.
+    /// Adds a file.
     #[must_use]
-    pub fn image(mut self, image: Image) -> Self {
-        self.content.images.push(image);
+    pub fn file(mut self, file: File) -> Self {
+        self.content.push_file(file);
         self
     }
 
+    /// Adds an image.
+    #[must_use]
+    pub fn image(self, image: Image) -> Self {
+        self.file(image.into())
+    }
+
     /// The output as a model reads it: never empty, never with the same data twice, and with no
-    /// file as Base64 in its text.
+    /// file as Base64 in its text. Text files become part of the text, so that they are cut,
+    /// masked and reviewed with it.
     pub fn into_content(self) -> Content {
         let Self { mut content, structured, .. } = self;
         if let Some(mut data) = structured {
             let given = Given::by(&content);
             if !given.covers(&data) {
-                given.remove_images(&mut data);
+                given.remove_files(&mut data);
                 drop(given);
                 let gap = if content.text.is_empty() { "" } else { "\n" };
                 content.text = format!("{}{gap}{data}", content.text);
             }
         }
+        content.inline_text_files();
         let mut content = files::unpack(content);
         if content.text.trim().is_empty() {
-            let note = if content.images.is_empty() { "empty" } else { "an image" };
+            let note = if content.files.is_empty() { "empty" } else { "a file" };
             content.text = format!("(the result is {note})");
         }
         content
@@ -95,6 +103,12 @@ impl From<String> for ToolOutput {
 impl From<&str> for ToolOutput {
     fn from(text: &str) -> Self {
         Content::from(text).into()
+    }
+}
+
+impl From<File> for ToolOutput {
+    fn from(file: File) -> Self {
+        Self::default().file(file)
     }
 }
 
@@ -263,24 +277,24 @@ mod tests {
             let image = Image::from_base64(&data).unwrap();
             let read = |data| ToolOutput::from(image.clone()).structured(data).into_content();
             let block = json!({"type": "image", "mimeType": "image/gif", "data": data});
-            assert_eq!(read(json!({"content": [block]})).text, "(the result is an image)");
+            assert_eq!(read(json!({"content": [block]})).text, "(the result is a file)");
             let content = read(json!({"url": format!("data:image/gif;base64,{data}"), "width": 9}));
-            assert_eq!(content.text, r#"{"url":"(the attached image)","width":9}"#);
-            assert_eq!(content.images.len(), 1);
+            assert_eq!(content.text, r#"{"url":"(the attached file)","width":9}"#);
+            assert_eq!(content.files.len(), 1);
         }
         let content = ToolOutput::from(json!({"shot": file(b"GIF89a", 5000)})).into_content();
-        assert_eq!(
-            (&*content.text, content.images.len()),
-            (r#"{"shot":"(the attached image)"}"#, 1)
-        );
+        assert_eq!((&*content.text, content.files.len()), (r#"{"shot":"(the attached file)"}"#, 1));
     }
 
     #[test]
     fn no_long_file_goes_as_base64() {
         let read = |data: &str| ToolOutput::from(json!({"data": data})).into_content().text;
-        let pdf = file(b"%PDF", 5000);
-        let lines: Vec<_> = pdf.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
-        for data in [&pdf, &lines.join("\n")] {
+        let pdf = ToolOutput::from(json!({"data": file(b"%PDF-", 5000)})).into_content();
+        assert_eq!(pdf.text, r#"{"data":"(the attached file)"}"#);
+        assert_eq!(pdf.files[0].media_type(), "application/pdf");
+        let archive = file(b"PK", 5000);
+        let lines: Vec<_> = archive.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
+        for data in [&archive, &lines.join("\n")] {
             assert_eq!(read(data), r#"{"data":"(a file of 5000 bytes in Base64, left out)"}"#);
         }
         let text = "A \"line\" of text.\n".repeat(300);

@@ -1,27 +1,25 @@
-//! Finds the structured data that a result's text and images already give.
+//! Finds the structured data that a result's text and files already give.
 
 use foldhash::HashSet;
 use serde_json::Value;
 
 use super::files::ATTACHED;
-use crate::message::Content;
+use crate::message::{Content, File};
 
 pub(super) struct Given<'a> {
     text: &'a str,
-    images: HashSet<&'a str>,
+    files: HashSet<&'a str>,
 }
 
 impl<'a> Given<'a> {
     pub(super) fn by(content: &'a Content) -> Self {
-        Self {
-            text: &content.text,
-            images: content.images.iter().map(|image| image.base64()).collect(),
-        }
+        let binary = content.files.iter().filter(|file| file.text().is_none());
+        Self { text: &content.text, files: binary.map(File::data).collect() }
     }
 
     /// Whether the data says nothing more. MCP wraps what is no object in one of a single field.
     pub(super) fn covers(&self, data: &Value) -> bool {
-        if self.text.trim().is_empty() && self.images.is_empty() {
+        if self.text.trim().is_empty() && self.files.is_empty() {
             return false;
         }
         let only_field = data.as_object().filter(|fields| fields.len() == 1);
@@ -37,7 +35,7 @@ impl<'a> Given<'a> {
     /// What is left of a text that starts by giving the data.
     fn after(&self, text: &'a str, data: &Value) -> Option<&'a str> {
         let as_block = || match data {
-            Value::String(said) if self.is_image(said) => Some(text),
+            Value::String(said) if self.is_file(said) => Some(text),
             Value::String(said) => text.trim_start().strip_prefix(said.trim()),
             // Python's SDK sends a list as one block of text for each item.
             Value::Array(items) if !items.is_empty() => {
@@ -49,8 +47,8 @@ impl<'a> Given<'a> {
                 });
                 match data["type"].as_str().filter(|_| is_bare)? {
                     "text" if data["data"].is_null() => self.after(text, &data["text"]),
-                    "image" if data["text"].is_null() => {
-                        self.is_image(data["data"].as_str()?).then_some(text)
+                    "image" | "audio" if data["text"].is_null() => {
+                        self.is_file(data["data"].as_str()?).then_some(text)
                     }
                     _ => None,
                 }
@@ -60,20 +58,18 @@ impl<'a> Given<'a> {
         after_json(text, data).or_else(as_block)
     }
 
-    fn is_image(&self, text: &str) -> bool {
+    fn is_file(&self, text: &str) -> bool {
         let in_data_url = text.strip_prefix("data:").and_then(|rest| rest.split_once(','));
-        !self.images.is_empty() && self.images.contains(in_data_url.map_or(text, |(_, data)| data))
+        !self.files.is_empty() && self.files.contains(in_data_url.map_or(text, |(_, data)| data))
     }
 
-    /// Puts a note in place of each image that the data repeats.
-    pub(super) fn remove_images(&self, data: &mut Value) {
+    /// Puts a note in place of each file that the data repeats.
+    pub(super) fn remove_files(&self, data: &mut Value) {
         match data {
-            _ if self.images.is_empty() => {}
-            Value::String(text) if self.is_image(text) => *text = ATTACHED.into(),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.remove_images(item)),
-            Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.remove_images(field))
-            }
+            _ if self.files.is_empty() => {}
+            Value::String(text) if self.is_file(text) => *text = ATTACHED.into(),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.remove_files(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.remove_files(field)),
             _ => {}
         }
     }

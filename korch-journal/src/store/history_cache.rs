@@ -47,7 +47,7 @@ impl HistoryCache {
     }
 
     pub fn insert(&self, run: &RunId, nonce: Digest, history: History) {
-        let bytes = ENTRY_BYTES + history.bytes() + history.image_bytes();
+        let bytes = ENTRY_BYTES + history.bytes() + history.file_bytes();
         let entries = &mut *self.0.lock();
         entries.remove(run);
         entries.clock += 1;

@@ -1,6 +1,7 @@
 //! A server's tools and results in korch's terms. One odd field never costs the rest.
 
-use korch_core::{Content, Image, Schema, ToolOutput, ToolSpec, check_depth};
+use korch_core::{Content, File, Schema, ToolOutput, ToolSpec, check_depth};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::{McpError, McpErrorKind, meta};
@@ -119,9 +120,8 @@ pub(super) fn content(blocks: Value) -> Content {
                 block = json!({"type": "resource_link", "uri": block["uri"]});
             }
         }
-        let data = block["data"].as_str().or(block["blob"].as_str());
-        if let Some(image) = data.and_then(image) {
-            content.images.push(image);
+        if let Some(file) = file(&block) {
+            content.push_file(file);
             continue;
         }
         let text = match (take(&mut block, "text"), block) {
@@ -138,10 +138,18 @@ pub(super) fn content(blocks: Value) -> Content {
     content
 }
 
-fn image(data: &str) -> Option<Image> {
+fn file(block: &Value) -> Option<File> {
+    let data = block["data"].as_str().or(block["blob"].as_str())?;
     // Some servers send a data URL, or Base64 in lines.
     let data = data.rsplit_once(',').map_or(data, |(_, data)| data);
-    Image::from_base64(&data.split_ascii_whitespace().collect::<String>())
+    let file = File::from_base64(&data.split_ascii_whitespace().collect::<String>())?;
+    if file.text().is_some() && !block["blob"].is_string() {
+        return None;
+    }
+    // The query may hold a token.
+    let path = block["uri"].as_str().and_then(|uri| uri.split(['?', '#']).next());
+    let name = path.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    Some(file.named(percent_decode_str(name).decode_utf8_lossy()))
 }
 
 fn note(block: &Value) -> String {
@@ -157,6 +165,19 @@ fn note(block: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_blob_becomes_a_named_file_or_else_a_note() {
+        let blob = |uri, blob| json!({"type": "resource", "resource": {"uri": uri, "blob": blob}});
+        let read = content(json!([
+            blob("https://example.com/a/May%20bill.pdf?token=t", "JVBERi0x"),
+            blob("file:///rates.csv", "YSxi"),
+            blob("file:///a.zip", "UEsDBAAA"),
+        ]));
+        let pdf = File::from_bytes(b"%PDF-1").unwrap().named("May bill.pdf");
+        assert_eq!(read.files, [pdf, File::from_text("a,b").named("rates.csv")]);
+        assert_eq!(read.text, "(binary content that cannot be shown: file:///a.zip)");
+    }
 
     #[test]
     fn a_resource_for_people_alone_becomes_a_note() {

@@ -1,11 +1,13 @@
 //! The requests that the server answers.
 
-use korch_core::{Connector, Hints, Secrets, ToolError, ToolOutput};
+use korch_core::{Connector, File, FileKind, Hints, Secrets, ToolError, ToolOutput};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{
     Annotations, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
     EmbeddedResource, Implementation, ListResourceTemplatesResult, ListResourcesResult,
     ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
-    ReadResourceResult, Role, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    ReadResourceResult, ResourceContents, Role, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -151,7 +153,7 @@ fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallTool
             return result;
         }
     };
-    secrets.mask_string(&mut content.text);
+    content.mask(secrets);
     let mut texts = Vec::from_iter(Some(content.text).filter(|text| !text.is_empty()));
     if let Some(data) = &mut structured {
         secrets.mask_value(data);
@@ -160,10 +162,24 @@ fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallTool
             texts.push(data.to_string());
         }
     }
-    let images = content.images.iter();
-    let images = images.map(|image| ContentBlock::image(image.base64(), image.media_type()));
-    let blocks = texts.into_iter().map(ContentBlock::text).chain(images).collect();
+    let files = content.files.iter().map(file_block);
+    let blocks = texts.into_iter().map(ContentBlock::text).chain(files).collect();
     let mut result = CallToolResult::success(blocks);
     result.structured_content = structured.filter(Value::is_object);
     result
+}
+
+fn file_block(file: &File) -> ContentBlock {
+    let uri = || {
+        let escaped = const { &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_') };
+        format!("attachment:///{}", utf8_percent_encode(file.name().unwrap_or("file"), escaped))
+    };
+    match file.kind() {
+        FileKind::Image => ContentBlock::image(file.data(), file.media_type()),
+        FileKind::Audio => ContentBlock::audio(file.data(), file.media_type()),
+        FileKind::Text => ContentBlock::embedded_text(uri(), file.data()),
+        _ => ContentBlock::resource(
+            ResourceContents::blob(file.data(), uri()).with_mime_type(file.media_type()),
+        ),
+    }
 }

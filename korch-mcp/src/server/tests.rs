@@ -1,6 +1,6 @@
 //! The server as a client sees it, line by line on the wire.
 
-use korch_core::{CallContext, Image, Question, Response, ToolError, ToolOutput};
+use korch_core::{CallContext, File, Image, Question, Response, ToolError, ToolOutput};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
@@ -56,6 +56,24 @@ fn asking(question: Question) -> Connector {
             }
         }
     })
+}
+
+#[tokio::test]
+async fn each_kind_of_file_goes_out_in_its_own_block() {
+    let tool = Connector::new("tool", |_: Value| async move {
+        Ok(ToolOutput::from(File::from_bytes(b"%PDF-1")?.named("May bill.pdf"))
+            .file(File::from_bytes(b"ID3\x04")?)
+            .file(File::from_text("KEY=hunter2-hunter2").named(".env")))
+    });
+    let mut client = Client::initialized(tool.secret("hunter2-hunter2"), json!({})).await;
+    let pdf = json!({"uri": "attachment:///May%20bill.pdf", "mimeType": "application/pdf", "blob": "JVBERi0x"});
+    let text = json!({"uri": "attachment:///.env", "mimeType": "text/plain", "text": "KEY=[korch:masked]"});
+    let blocks = json!([
+        {"type": "resource", "resource": pdf},
+        {"type": "audio", "data": "SUQzBA==", "mimeType": "audio/mpeg"},
+        {"type": "resource", "resource": text},
+    ]);
+    assert_eq!(client.call(json!({})).await["result"]["content"], blocks);
 }
 
 #[tokio::test]

@@ -100,9 +100,9 @@ async fn every_kind_of_result_is_read() {
             {"type": "hologram"},
         ]});
         let content = raw(&blocks.to_string()).await;
-        assert_eq!(content.images[0].media_type(), "image/png");
+        let types: Vec<_> = content.files.iter().map(|file| file.media_type()).collect();
+        assert_eq!(types, ["image/png", "audio/wav"]);
         let lines = [
-            "(audio content that cannot be shown: audio/wav)",
             "words",
             "(a link to a resource: m, file:///m)",
             "(hologram content that cannot be shown)",

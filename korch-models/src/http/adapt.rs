@@ -36,6 +36,7 @@ const SYSTEM_ROLE: [&str; 5] = [
 const REASONING: [&str; 4] = ["signature", "encrypted", "reasoning", "thinking"];
 const FORMAT: [&str; 5] = ["schema", "grammar", "response_format", "output_config", "outputconfig"];
 const IMAGES: [&str; 4] = ["image", "multimodal", "multi-modal", " vision"];
+const DOCUMENTS: [&str; 4] = ["audio", "pdf", "document", "file"];
 const TOO_MANY: [&str; 10] = [
     "too many",
     "at most",
@@ -124,13 +125,14 @@ pub(super) fn adapt<W: Wire>(turn: &mut Turn<'_>, fault: &Fault) -> bool {
         }
         return true;
     }
-    // Providers word their refusals of formats and images freely, so any bad request may be one.
-    let names_images = refusal.says(&IMAGES) && turn.images_sent() > 0;
-    if turn.format().is_some() && (refusal.says(&FORMAT) || (is_bad_request && !names_images)) {
+    // Providers word their refusals of formats and files freely, so any bad request may be one.
+    let names_files = (refusal.says(&IMAGES) && turn.images_sent() > 0)
+        || (refusal.says(&DOCUMENTS) && turn.optional_files_sent() > turn.images_sent());
+    if turn.format().is_some() && (refusal.says(&FORMAT) || (is_bad_request && !names_files)) {
         turn.drop_format();
         return true;
     }
-    (names_images || is_bad_request) && send_fewer_images(turn, &refusal)
+    (names_files || is_bad_request) && send_fewer_files(turn, &refusal)
 }
 
 /// Only a limit that korch chose. The user's own is reported.
@@ -172,10 +174,16 @@ fn reshape_roles(turn: &mut Turn<'_>, refusal: &Refusal) -> bool {
     false
 }
 
-fn send_fewer_images(turn: &mut Turn<'_>, refusal: &Refusal) -> bool {
-    let sent = turn.images_sent();
-    if sent == 0 {
+fn send_fewer_files(turn: &mut Turn<'_>, refusal: &Refusal) -> bool {
+    if turn.optional_files_sent() == 0 {
         return false;
+    }
+    let sent = turn.images_sent();
+    // A refusal of a PDF may list what the model does take.
+    let is_about_documents = turn.optional_files_sent() > sent && refusal.says(&DOCUMENTS);
+    if sent == 0 || is_about_documents {
+        turn.drop_files();
+        return true;
     }
     let is_about_all = refusal.says(&IMAGES) && !refusal.says(&ONE_BAD_IMAGE);
     let names_a_limit =
@@ -187,7 +195,7 @@ fn send_fewer_images(turn: &mut Turn<'_>, refusal: &Refusal) -> bool {
     } else if (is_about_all && refusal.says(&TEXT_ONLY)) || refusal.says(&["must be a string"]) {
         turn.quirks.max_images = Some(0);
     } else {
-        turn.drop_images();
+        turn.drop_files();
     }
     true
 }

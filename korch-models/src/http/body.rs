@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use korch_core::Reply;
 use serde_json::{Map, Value};
 
-use crate::wire::{Continuation, Json, Quirks, Said, Step, Turn, Wire, images_of, joined, steps};
+use crate::wire::{Continuation, Json, Quirks, Said, Step, Turn, Wire, joined, steps};
 use crate::{ConfigError, ModelConfig};
 
 /// Members that providers refuse in a request with no tools.
@@ -63,8 +63,8 @@ impl Settings {
             steps.push(Step::Assistant(Said::new(reply, reply.reasoning.as_deref())));
         }
         let messages = request.messages.iter().map(|message| {
-            let images: usize = images_of(message).iter().map(|image| image.base64().len()).sum();
-            message.text().len() + images + MESSAGE_OVERHEAD
+            let files: usize = message.files().iter().map(|file| file.data().len()).sum();
+            message.text().len() + files + MESSAGE_OVERHEAD
         });
         let size = settings.len() + tools.len() + request.instructions.len();
         let mut json = Json::with_capacity(size + messages.sum::<usize>());

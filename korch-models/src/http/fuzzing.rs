@@ -37,7 +37,7 @@ fn on_wire<W: Wire>(
     chunks: &[&[u8]],
 ) -> Option<Exchange> {
     let tools = request.tools.prepared(Tools::<W>::new);
-    let mut turn = Turn::new(request, config, "origin", &tools.names, Quirks::known(config));
+    let mut turn = Turn::new::<W>(request, config, "origin", &tools.names, Quirks::known(config));
     if let Some(format) = request.output.and_then(|schema| W::output_format(schema.as_value())) {
         turn.set_format(format);
     }

@@ -18,8 +18,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use korch_core::{
-    Delta, Finish, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo, ModelRequest,
-    Reply, Usage, async_trait,
+    Delta, File, Finish, Message, ModelError, ModelErrorKind, ModelGateway, ModelInfo,
+    ModelRequest, Reply, Usage, async_trait,
 };
 use parking_lot::Mutex;
 
@@ -91,7 +91,13 @@ impl<W: Wire> HttpModel<W> {
         }
         let tools = request.tools.prepared(Tools::<W>::new);
         let quirks = self.quirks.lock().clone();
-        let mut turn = Turn::new(request, &self.config, &self.origin, &tools.names, quirks);
+        let mut turn = Turn::new::<W>(request, &self.config, &self.origin, &tools.names, quirks);
+        if let Some(file) = turn.required_files().find(|file| !W::takes(file)) {
+            return Err(Fault::lasting(format!(
+                "its API has no form for the attached file ({file}): convert the file, or use a \
+                 model of another provider"
+            )));
+        }
         // With a format to keep to, some servers never call a tool.
         let output = request.output.filter(|_| !turn.has_tools());
         if let Some(format) = output.and_then(|schema| W::output_format(schema.as_value())) {
@@ -211,10 +217,17 @@ fn warnings(turn: &Turn<'_>) -> impl Iterator<Item = String> {
         }
         _ => format!("model `{name}` refused images, so notes were sent in their place"),
     });
+    let mut left_out: Vec<_> = turn.documents_left_out().map(File::media_type).collect();
+    left_out.sort_unstable();
+    left_out.dedup();
+    let documents = (!left_out.is_empty()).then(|| {
+        let types = left_out.join(", ");
+        format!("model `{name}` did not take files of {types}, so notes were sent in their place")
+    });
     let lacks_temperature = turn.quirks.temperature(turn.config) != turn.config.temperature;
     let temperature = lacks_temperature
         .then(|| format!("model `{name}` refuses the `temperature`, so none was sent"));
-    images.into_iter().chain(temperature)
+    images.into_iter().chain(documents).chain(temperature)
 }
 
 #[async_trait]

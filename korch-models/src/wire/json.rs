@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
-use korch_core::Image;
+use korch_core::File;
 use serde::de::{Deserialize, Deserializer, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -64,8 +64,8 @@ impl Json {
         self
     }
 
-    pub fn data_url(&mut self, image: &Image) -> &mut Self {
-        self.joined("data:", &[image.media_type(), ";base64,", image.base64()])
+    pub fn data_url(&mut self, file: &File) -> &mut Self {
+        self.joined("data:", &[file.media_type(), ";base64,", file.data()])
     }
 
     pub fn value(&mut self, value: &Value) -> &mut Self {

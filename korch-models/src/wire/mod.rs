@@ -20,7 +20,7 @@ mod think_tag;
 mod tools;
 mod turn;
 
-use korch_core::ToolSpec;
+use korch_core::{File, FileKind, ToolSpec};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -38,7 +38,7 @@ pub(crate) use self::quirks::Quirks;
 pub(crate) use self::responses::Responses;
 pub(crate) use self::steps::{Said, Step, steps};
 pub(crate) use self::tools::{Tools, fingerprint, joined};
-pub(crate) use self::turn::{Turn, images_of};
+pub(crate) use self::turn::Turn;
 use crate::ModelConfig;
 use crate::fault::Fault;
 
@@ -70,7 +70,13 @@ pub(crate) trait Wire: 'static {
         config.context_window
     }
 
-    fn takes_images_in_results(_: &ModelConfig) -> bool {
+    /// Whether it has a form for this binary file. A text file goes as text.
+    fn takes(file: &File) -> bool {
+        matches!(file.kind(), FileKind::Image | FileKind::Pdf)
+    }
+
+    /// Whether a file that it takes may stand in a tool's result.
+    fn takes_in_results(_: &File, _: &ModelConfig) -> bool {
         false
     }
 

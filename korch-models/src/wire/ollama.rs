@@ -1,6 +1,6 @@
 //! Ollama's own chat API. Its copy of Chat Completions cannot set the size of the window.
 
-use korch_core::{Finish, ToolSpec};
+use korch_core::{File, FileKind, Finish, ToolSpec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -35,6 +35,10 @@ impl Wire for Ollama {
     const CONVERSATION_KEYS: &[&str] = &["messages"];
     const FRAMING: Framing = Framing::Lines;
     const SIGNS_REASONING: bool = false;
+
+    fn takes(file: &File) -> bool {
+        file.kind() == FileKind::Image
+    }
 
     /// Ollama's own default can be as small as 4,096 tokens.
     fn context_window(config: &ModelConfig) -> Option<u64> {
@@ -94,10 +98,10 @@ fn message(role: &str, text: &str, json: &mut Json) {
 fn user(shown: &Shown<'_>, json: &mut Json) {
     json.object(|json| {
         message("user", &shown.text_with_marks(), json);
-        if !shown.images.is_empty() {
+        if !shown.files.is_empty() {
             json.key("images").array(|json| {
-                for (_, image) in &shown.images {
-                    json.text(image.base64());
+                for (_, image) in &shown.files {
+                    json.text(image.data());
                 }
             });
         }

@@ -1,10 +1,10 @@
 //! What OpenAI's two formats share.
 
-use korch_core::Citation;
+use korch_core::{Citation, File};
 use serde_json::Value;
 use url::Url;
 
-use super::{Draft, end_path_with, text_of};
+use super::{Draft, Json, end_path_with, text_of};
 use crate::{ModelConfig, Provider};
 
 const XAI_TICKS_A_DOLLAR: f64 = 1e10;
@@ -51,4 +51,10 @@ pub(super) fn read_annotations(annotations: &[Value], start: usize, draft: &mut 
             draft.cite(start..end.unwrap_or(draft.text.len()), source, None);
         }
     }
+}
+
+/// Writes the members of a PDF. One without a name is refused.
+pub(super) fn pdf(file: &File, json: &mut Json) {
+    json.key("filename").text(file.name().unwrap_or("document.pdf"));
+    json.key("file_data").data_url(file);
 }

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use korch_core::{Content, ContentPart, Image, Message, Reasoning, Reply, ToolResult};
+use korch_core::{Content, ContentPart, File, FileKind, Message, Reasoning, Reply, ToolResult};
 use serde_json::Value;
 
 use super::{Turn, Wire};
@@ -44,41 +44,48 @@ impl<'a> Said<'a> {
 /// Content as it is sent. Its text is never blank.
 pub(crate) struct Shown<'a> {
     pub text: Cow<'a, str>,
-    /// Each with the length of the text before it.
-    pub images: Vec<(usize, &'a Image)>,
+    /// The binary files, each with the length of the text before it.
+    pub files: Vec<(usize, &'a File)>,
 }
 
 pub(super) enum Piece<'a> {
     Text(&'a str),
-    Image(&'a Image),
+    File(&'a File),
 }
 
 impl<'a> Shown<'a> {
     fn text(text: impl Into<Cow<'a, str>>) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self { text: text.into(), files: Vec::new() }
     }
 
-    /// The content without its first so many images.
-    fn new(content: &'a Content, left_out: usize) -> Self {
+    /// The content with its text files as text, and a note for the others that are not sent.
+    fn new(content: &'a Content, mut is_sent: impl FnMut(&File) -> bool) -> Self {
         let mut shown = Self::text(content.text.as_str());
-        let (mut at, mut to_skip) = (0, left_out);
+        let mut at = 0;
+        let mut left_out = Vec::new();
         for part in content.parts() {
             match part {
                 ContentPart::Text(text) => at += text.len(),
-                ContentPart::Image(_) if to_skip > 0 => to_skip -= 1,
-                ContentPart::Image(image) => shown.images.push((at, image)),
+                ContentPart::File(file) => match file.tagged_text() {
+                    Some(text) => {
+                        shown.text.to_mut().insert_str(at, &text);
+                        at += text.len();
+                    }
+                    None if is_sent(file) => shown.files.push((at, file)),
+                    None => left_out.push(file.to_string()),
+                },
                 _ => {}
             }
         }
-        if left_out > 0 {
+        if !left_out.is_empty() {
             let gap = if shown.text.is_empty() { "" } else { "\n" };
             let note =
-                format!("{gap}[{left_out} image(s) left out: the model could not take them]");
+                format!("{gap}[left out, as the model could not take it: {}]", left_out.join("; "));
             shown.text.to_mut().push_str(&note);
         }
         if shown.text.trim_start().is_empty() {
-            shown.text = if shown.images.is_empty() { "[empty]" } else { "[see the image]" }.into();
-            shown.images.iter_mut().for_each(|(at, _)| *at = shown.text.len());
+            shown.text = if shown.files.is_empty() { "[empty]" } else { "[see the file]" }.into();
+            shown.files.iter_mut().for_each(|(at, _)| *at = shown.text.len());
         }
         shown
     }
@@ -86,43 +93,44 @@ impl<'a> Shown<'a> {
     fn append(&mut self, more: Self) {
         let text = self.text.to_mut();
         text.push_str("\n\n");
-        self.images.extend(more.images.into_iter().map(|(at, image)| (text.len() + at, image)));
+        self.files.extend(more.files.into_iter().map(|(at, file)| (text.len() + at, file)));
         text.push_str(&more.text);
     }
 
-    /// The text and the images in their order. Blank text between images is left out.
+    /// The text and the files in their order. Blank text between files is left out.
     pub(super) fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
-        let images = self.images.iter().map(|(at, image)| (*at, Some(*image)));
+        let files = self.files.iter().map(|(at, file)| (*at, Some(*file)));
         let mut from = 0;
-        images.chain([(self.text.len(), None)]).flat_map(move |(to, image)| {
+        files.chain([(self.text.len(), None)]).flat_map(move |(to, file)| {
             let text = &self.text[std::mem::replace(&mut from, to)..to];
             let text = (!text.trim_start().is_empty()).then_some(Piece::Text(text));
-            text.into_iter().chain(image.map(Piece::Image))
+            text.into_iter().chain(file.map(Piece::File))
         })
     }
 
-    /// For a provider that takes text and images apart: the text, with a number where each image
+    /// For a provider that takes text and files apart: the text, with a number where each file
     /// stands if they do not all come last.
     pub(super) fn text_with_marks(&self) -> Cow<'_, str> {
-        if self.images.first().is_none_or(|(at, _)| *at == self.text.len()) {
+        if self.files.first().is_none_or(|(at, _)| *at == self.text.len()) {
             return Cow::Borrowed(&self.text);
         }
         let mut number = 0;
         let marked = self.pieces().map(|piece| match piece {
             Piece::Text(text) => text.into(),
-            Piece::Image(_) => {
+            Piece::File(file) => {
                 number += 1;
-                format!("[image {number}]")
+                let noun = if file.kind() == FileKind::Image { "image" } else { "file" };
+                format!("[{noun} {number}]")
             }
         });
         marked.collect::<String>().into()
     }
 
-    /// Takes the images out, and gives them under a caption.
-    fn take_images(&mut self, caption: String) -> Self {
+    /// Takes the files out, and gives them under a caption.
+    fn take_files(&mut self, caption: String) -> Self {
         self.text = self.text_with_marks().into_owned().into();
-        let images = self.images.drain(..).map(|(_, image)| (caption.len(), image)).collect();
-        Self { text: caption.into(), images }
+        let files = self.files.drain(..).map(|(_, file)| (caption.len(), file)).collect();
+        Self { text: caption.into(), files }
     }
 }
 
@@ -134,28 +142,33 @@ pub(crate) fn steps<'a, W: Wire>(turn: &Turn<'a>) -> Vec<Step<'a>> {
     if turn.quirks.refuses_instructions && !turn.request.instructions.trim_start().is_empty() {
         steps.user(Shown::text(turn.request.instructions));
     }
-    let mut to_leave_out = turn.images_left_out();
-    let mut show = |content: &'a Content| {
-        let left_out = to_leave_out.min(content.images.len());
-        to_leave_out -= left_out;
-        Shown::new(content, left_out)
+    let mut images_to_skip = turn.images_left_out();
+    let mut show = |at: usize, content: &'a Content| {
+        Shown::new(content, |file| match file.kind() {
+            FileKind::Image if images_to_skip > 0 => {
+                images_to_skip -= 1;
+                false
+            }
+            FileKind::Image => true,
+            _ => turn.sends_document(at, file),
+        })
     };
-    let mut moved_images = Vec::new();
+    let mut moved_files = Vec::new();
     for (at, message) in messages.iter().enumerate() {
         match message {
-            Message::User(content) => steps.user(show(content)),
+            Message::User(content) => steps.user(show(at, content)),
             Message::Assistant(reply) if reply.is_blank() => {}
             Message::Assistant(reply) => steps.assistant(Said::new(reply, turn.reasoning_at(at))),
             Message::Tool(result) => {
-                let mut shown = show(&result.content);
-                if !W::takes_images_in_results(turn.config) && !shown.images.is_empty() {
+                let mut shown = show(at, &result.content);
+                if shown.files.iter().any(|(_, file)| !W::takes_in_results(file, turn.config)) {
                     let tool = turn.names.on_wire(&result.tool);
                     let caption = format!("From the result of the tool {tool}:");
-                    moved_images.push(shown.take_images(caption));
+                    moved_files.push(shown.take_files(caption));
                 }
                 steps.list.push(Step::Result(result, shown));
                 if !matches!(messages.get(at + 1), Some(Message::Tool(_))) {
-                    moved_images.drain(..).for_each(|images| steps.user(images));
+                    moved_files.drain(..).for_each(|files| steps.user(files));
                 }
             }
         }

@@ -1,17 +1,17 @@
-use korch_core::{Image, Message, ModelRequest, Reasoning};
+use korch_core::{File, FileKind, Message, ModelRequest, Reasoning};
 use serde_json::Value;
 
-use super::Quirks;
 use super::tools::{Names, fingerprint};
+use super::{Quirks, Wire};
 use crate::ModelConfig;
 
 // What was refused in one conversation is noted after the origin of the reply, so that later
 // turns, also in another process, need not be refused again.
 /// The reply was made without the reasoning before it.
 const AFRESH: &str = "+afresh";
-/// The reply was made without the images before it.
+/// The reply was made without the files before it.
 const BLIND: &str = "+blind";
-/// The reply was made with only the newest of the images before it.
+/// The reply was made with only the newest of the files before it.
 const THINNED: &str = "+thinned";
 /// After so many refusals in a row, a conversation stops trying.
 const MAX_REFUSALS: u32 = 2;
@@ -29,36 +29,39 @@ pub(crate) struct Turn<'a> {
     origin: &'a str,
     /// The first message whose reasoning goes back.
     reasoning_from: usize,
-    /// The first message whose images are sent.
-    images_from: usize,
-    /// Whether older images have given way in this turn.
+    /// The first message whose binary files are sent.
+    files_from: usize,
+    /// Whether older files have given way in this turn.
     is_thinned: bool,
+    /// Whether the wire has a form for a file.
+    takes: fn(&File) -> bool,
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(
+    pub fn new<W: Wire>(
         request: ModelRequest<'a>,
         config: &'a ModelConfig,
         origin: &'a str,
         names: &'a Names,
         quirks: Quirks,
     ) -> Self {
-        let (mut reasoning_from, mut images_from) = (0, 0);
-        let (mut reasoning_refusals, mut image_refusals) = (0, 0);
-        let mut has_new_images = false;
+        let (mut reasoning_from, mut files_from) = (0, 0);
+        let (mut reasoning_refusals, mut file_refusals) = (0, 0);
+        let mut has_new_files = false;
         for (at, message) in request.messages.iter().enumerate() {
             let Message::Assistant(reply) = message else {
-                has_new_images |= !images_of(message).is_empty();
+                has_new_files |=
+                    message.files().iter().any(|it| it.text().is_none() && W::takes(it));
                 continue;
             };
             let reasoning = reply.reasoning.as_deref();
             let marks = reasoning.and_then(|it| it.origin.strip_prefix(origin)).unwrap_or_default();
             let (afresh, blind) = (marks.contains(AFRESH), marks.contains(BLIND));
             reasoning_from = if afresh { at } else { reasoning_from };
-            images_from = if blind || marks.contains(THINNED) { at } else { images_from };
+            files_from = if blind || marks.contains(THINNED) { at } else { files_from };
             reasoning_refusals = if afresh { reasoning_refusals + 1 } else { 0 };
-            if std::mem::take(&mut has_new_images) {
-                image_refusals = if blind { image_refusals + 1 } else { 0 };
+            if std::mem::take(&mut has_new_files) {
+                file_refusals = if blind { file_refusals + 1 } else { 0 };
             }
         }
         let end = request.messages.len();
@@ -69,10 +72,11 @@ impl<'a> Turn<'a> {
             format: None,
             correction: None,
             is_thinned: false,
+            takes: W::takes,
             names,
             origin,
             reasoning_from: if reasoning_refusals < MAX_REFUSALS { reasoning_from } else { end },
-            images_from: if image_refusals < MAX_REFUSALS { images_from } else { end },
+            files_from: if file_refusals < MAX_REFUSALS { files_from } else { end },
         }
     }
 
@@ -121,7 +125,11 @@ impl<'a> Turn<'a> {
 
     /// How many images are sent. They are the newest.
     pub fn images_sent(&self) -> usize {
-        let wanted = count_images(&self.request.messages[self.images_from..]);
+        self.images_sent_from(self.files_from)
+    }
+
+    fn images_sent_from(&self, from: usize) -> usize {
+        let wanted = count_images(&self.request.messages[from..]);
         self.quirks.max_images.map_or(wanted, |max| wanted.min(max))
     }
 
@@ -129,21 +137,58 @@ impl<'a> Turn<'a> {
         count_images(self.request.messages) - self.images_sent()
     }
 
-    /// Sends only the newest images, or none if those were all. Later turns send only what is new.
-    pub fn drop_images(&mut self) {
+    /// The PDFs and the audio, each with the place of its message.
+    fn documents(&self) -> impl Iterator<Item = (usize, &'a File)> + use<'a> {
+        let messages = self.request.messages.iter().enumerate();
+        let files = messages.flat_map(|(at, it)| it.files().iter().map(move |file| (at, file)));
+        files.filter(|(_, file)| !matches!(file.kind(), FileKind::Image | FileKind::Text))
+    }
+
+    /// Whether this is a message of the user's that is to be answered now.
+    fn is_question(&self, at: usize) -> bool {
+        matches!(self.request.messages.get(at..), Some([Message::User(_)]))
+    }
+
+    /// The documents that the user asks about. An answer without them would be a guess, so they
+    /// never give way to notes. Those of tools and earlier turns do, so that a conversation goes on.
+    pub fn required_files(&self) -> impl Iterator<Item = &'a File> {
+        self.documents().filter(|(at, _)| self.is_question(*at)).map(|(_, file)| file)
+    }
+
+    /// Whether a document of the message at this place is sent.
+    pub(super) fn sends_document(&self, at: usize, file: &File) -> bool {
+        (self.takes)(file) && (at >= self.files_from || self.is_question(at))
+    }
+
+    pub fn documents_left_out(&self) -> impl Iterator<Item = &'a File> {
+        self.documents().filter(|(at, file)| !self.sends_document(*at, file)).map(|(_, file)| file)
+    }
+
+    /// How many of the files that are sent could give way to notes.
+    pub fn optional_files_sent(&self) -> usize {
+        self.optional_files_from(self.files_from)
+    }
+
+    fn optional_files_from(&self, from: usize) -> usize {
+        let optional = self.documents().filter(|(at, _)| *at >= from && !self.is_question(*at));
+        self.images_sent_from(from) + optional.filter(|(_, file)| (self.takes)(file)).count()
+    }
+
+    /// Sends only the newest files, or none if those were all. Later turns send only what is new.
+    pub fn drop_files(&mut self) {
         let messages = self.request.messages;
-        let last_image = messages.iter().rposition(|message| !images_of(message).is_empty());
-        let before = &messages[..last_image.unwrap_or_default()];
+        let has_binary = |message: &Message| message.files().iter().any(|it| it.text().is_none());
+        let before = &messages[..messages.iter().rposition(has_binary).unwrap_or_default()];
         let newest = before.iter().rposition(|it| matches!(it, Message::Assistant(_))).unwrap_or(0);
-        self.is_thinned = count_images(&messages[newest..]) < self.images_sent();
-        self.images_from = if self.is_thinned { newest } else { messages.len() };
+        self.is_thinned = self.optional_files_from(newest) < self.optional_files_sent();
+        self.files_from = if self.is_thinned { newest } else { messages.len() };
     }
 
     /// The origin of this turn's reply, and whether it holds a note for later turns.
     pub(super) fn origin(&self) -> (String, bool) {
         let end = self.request.messages.len();
         let afresh = if end > 0 && self.reasoning_from == end { AFRESH } else { "" };
-        let blind = if end > 0 && self.images_from == end { BLIND } else { "" };
+        let blind = if end > 0 && self.files_from == end { BLIND } else { "" };
         let marks = [afresh, blind, if self.is_thinned { THINNED } else { "" }].concat();
         ([self.origin, &marks].concat(), !marks.is_empty())
     }
@@ -156,13 +201,5 @@ impl<'a> Turn<'a> {
 }
 
 fn count_images(messages: &[Message]) -> usize {
-    messages.iter().map(|message| images_of(message).len()).sum()
-}
-
-pub(crate) fn images_of(message: &Message) -> &[Image] {
-    match message {
-        Message::User(content) => &content.images,
-        Message::Tool(result) => &result.content.images,
-        Message::Assistant(_) => &[],
-    }
+    messages.iter().flat_map(Message::files).filter(|file| file.kind() == FileKind::Image).count()
 }

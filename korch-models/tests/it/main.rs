@@ -8,6 +8,7 @@ mod credentials;
 mod embeddings;
 mod every_wire;
 mod faults;
+mod files;
 mod limits;
 mod live;
 mod markup;

@@ -10,6 +10,7 @@ use korch_core::{
 use korch_models::Provider::{self, Anthropic, Bedrock, Gemini, OpenAiChat, OpenAiResponses};
 use serde_json::{Value, json};
 
+use crate::files::{mp3, pdf};
 use crate::provider_tools::searching;
 use crate::server::{Canned, Seen, Server};
 use crate::wires::{End, call, calling, end, stream, sunny};
@@ -35,7 +36,7 @@ fn judge(provider: Provider, requests: &[Seen]) -> Vec<Option<String>> {
     verdicts
 }
 
-/// A first turn, tool results with reasoning sent back, images, a failed call by another model,
+/// A first turn, tool results with reasoning sent back, files, a failed call by another model,
 /// structured output, and a search that goes back.
 async fn requests(provider: Provider, name: &str) -> Vec<Seen> {
     let (first, plain): (Canned, _) = match provider {
@@ -67,8 +68,9 @@ async fn requests(provider: Provider, name: &str) -> Vec<Seen> {
         let reply = model.complete(request).await.unwrap();
         answer(&mut messages, reply, result);
     }
-    messages.push(Message::user(picture("And here?")));
-    answer(&mut messages, Reply::calling([ToolCall::new("3d.map", "")]), picture("A map"));
+    let with_files = |text| picture(text).file(pdf()).file(mp3());
+    messages.push(Message::user(with_files("And here?")));
+    answer(&mut messages, Reply::calling([ToolCall::new("3d.map", "")]), with_files("A map"));
     let foreign = ToolCall::new("gone", "{cut").with_id("an id|too odd");
     let failure = ToolResult::failed(&foreign, ErrorCode::ToolTimeout, "late");
     messages.extend([
@@ -126,6 +128,7 @@ async fn sdk_types_of_openai_take_responses() {
         ("max_output_tokens", "max_tokens"),
         ("\"output\":\"31", "\"content\":\"31"),
         ("encrypted_content\":", "encrypted\":"),
+        ("input_file", "file"),
         ("input_image", "image_url"),
         ("json_schema", "schema"),
         ("url_citation", "citation"),
@@ -138,6 +141,8 @@ async fn sdk_types_of_openai_take_responses() {
 async fn sdk_types_of_openai_take_chat_completions() {
     let mistakes = [
         ("\"system\"", "\"instructions\""),
+        ("file_data", "data"),
+        ("\"mp3\"", "\"mpeg\""),
         ("tool_call_id", "call_id"),
         ("\"url\"", "\"data\""),
         ("\"name\":\"output\",", ""),
@@ -153,6 +158,7 @@ async fn sdk_types_of_anthropic_take_messages() {
         ("tool_use_id", "id"),
         (",\"signature\":\"SIGNED\"", ""),
         ("image/gif", "image/bmp"),
+        ("\"title\":\"May", "\"name\":\"May"),
         ("output_config", "output_format"),
         ("encrypted_index", "index"),
     ];
@@ -182,6 +188,8 @@ async fn sdk_types_of_aws_take_converse() {
         ("\"c1\"", "\"c 1\""),
         ("reasoningText", "thinking"),
         ("\"gif\"", "\"image/gif\""),
+        ("\"pdf\"", "\"application/pdf\""),
+        ("\"mp3\"", "\"audio/mpeg\""),
         ("textFormat", "format"),
     ];
     check(Bedrock, bedrock::CLAUDE, &mistakes).await;

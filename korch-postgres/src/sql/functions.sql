@@ -7,6 +7,7 @@ create function korch_write(
     run_name text, lease_part text, lease_epoch bigint, write bigint,
     topics text[], bodies text[], are_delivered boolean[], are_skippable boolean[], cost numeric[],
     pause_ids text[], pause_bodies text[], need_people boolean[], closed_ids text[],
+    file_digests text[], file_data text[],
     out result text, out first_position bigint, out delivered bigint
 ) language plpgsql as $$
 declare
@@ -44,6 +45,16 @@ begin
         usage = array[usage[1] + cost[1], usage[2] + cost[2], usage[3] + cost[3], usage[4] + cost[4], usage[5] + cost[5]]
         where id = r.id;
 
+    if cardinality(file_digests) > 0 then
+        with linked as (
+            insert into korch_run_files select r.id, unnest(file_digests) on conflict do nothing returning digest
+        )
+        insert into korch_files as known
+            select linked.digest, 1, given.data
+            from linked join unnest(file_digests, file_data) as given (digest, data) on given.digest = linked.digest
+            order by linked.digest
+            on conflict (digest) do update set runs = known.runs + 1;
+    end if;
     if cardinality(pause_ids) > 0 then
         insert into korch_pauses (run, id, open, body, needs_person)
             select r.id, p.id, not r.is_final, p.body, p.needs_person from (

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use korch_journal::Status;
+use korch_core::{Content, File};
 use korch_journal::store::{Refusal, Runs, Store, suite};
+use korch_journal::{Origin, Record, RunEntry, Status};
 use korch_postgres::PostgresStore;
 
 use crate::support::{
@@ -99,4 +100,24 @@ async fn postgres_gives_the_room_of_pruned_runs_back() {
     assert!(size().await < 500_000, "{}", size().await);
     live.append(step()).await.unwrap();
     assert_eq!(store.read("live", 0, ALL).await.unwrap().len(), 4);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_keeps_a_file_once_and_deletes_it_with_the_last_run_that_has_it() {
+    let database = Database::new().await;
+    let store = database.store().await;
+    let file = File::from_text("PRIVATE ".repeat(1000));
+    let origin = Origin { objective: Content::from("Read").file(file).into(), ..Origin::default() };
+    let record = Record::of_run(RunEntry::Created(origin.into()));
+    for run in ["a", "b", "c"] {
+        store.create(run, vec![record.clone()]).await.unwrap().release().await;
+    }
+    let copies = "select (select count(*) from korch_files)
+        + (select count(*) from korch_records where body like '%PRIVATE%')";
+    store.delete(&["a".into()]).await.unwrap();
+    assert_eq!(database.number(copies).await, 1);
+    store.delete(&["b".into(), "c".into()]).await.unwrap();
+    assert_eq!(database.number(copies).await, 0);
+    assert_eq!(database.number("select count(*) from korch_run_files").await, 0);
 }

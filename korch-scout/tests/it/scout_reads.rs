@@ -32,7 +32,7 @@ async fn files_of_every_kind_are_read() {
     assert_eq!(read("empty").await.unwrap(), "(empty file)");
     assert_has(read("program").await.unwrap(), "binary");
     let picture = fleet.scout.scout().call(json!({"target": fleet.at("picture")})).await.unwrap();
-    assert_eq!(picture.content.images[0].media_type(), "image/png");
+    assert_eq!(picture.content.files[0].media_type(), "image/png");
     assert_fails(read("pipe").await, "not a regular file");
     assert_fails(read("missing").await, "Path not found");
     assert_fails(read("a/../empty").await, "`..`");

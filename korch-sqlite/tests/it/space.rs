@@ -208,3 +208,23 @@ async fn pruning_works_on_a_full_disk() {
         complete(&store, "afterwards", 10, &"x".repeat(100_000)).await;
     }
 }
+
+#[tokio::test]
+async fn a_file_is_kept_once_and_erased_with_the_last_run_that_has_it() {
+    let (_folder, path) = place();
+    let store = SqliteStore::open(&path).unwrap();
+    let file = korch_core::File::from_text("PRIVATE ".repeat(1000));
+    let origin = Origin { objective: Content::from("Read").file(file).into(), ..Origin::default() };
+    for run in ["a", "b", "c"] {
+        store.create(run, vec![created(origin.clone())]).await.unwrap().release().await;
+    }
+    let words = || {
+        let bytes = [&path, &beside(&path, "-wal")].map(|it| fs::read(it).unwrap()).concat();
+        String::from_utf8_lossy(&bytes).matches("PRIVATE").count()
+    };
+    store.delete(&["a".into()]).await.unwrap();
+    // Some lie across two pages.
+    assert!((900..=1000).contains(&words()), "{}", words());
+    store.delete(&["b".into(), "c".into()]).await.unwrap();
+    assert_eq!(words(), 0);
+}

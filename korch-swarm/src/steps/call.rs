@@ -20,7 +20,7 @@ use super::step::Step;
 use super::truncate::{cut_result, keep_ends};
 use crate::definition::{Action, Tool};
 
-const MAX_IMAGES: usize = 20;
+const MAX_FILES: usize = 20;
 /// How much of a result is kept for `read_result`.
 const MAX_WHOLE_BYTES: usize = 16 << 20;
 /// However low the limit, a failure keeps its code, and its warning that the call may have run.
@@ -214,7 +214,7 @@ impl<'a> Call<'a> {
             if is_page { usize::MAX } else { scope.swarm().limits.max_result_bytes.max(least) };
         let whole = (result.content.text.len() > room).then(|| result.content.text.as_str().into());
         result.id = None;
-        cut_result(&mut result, room, MAX_IMAGES);
+        cut_result(&mut result, room, MAX_FILES);
         let effects =
             whole.map(|whole| CallEffects { whole: Some(whole), ..Default::default() }.into());
         ToolOutcome { result: result.into(), ms: 0, effects }

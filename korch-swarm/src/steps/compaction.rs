@@ -94,11 +94,9 @@ impl Cx {
             return false;
         };
         let mut shorter = Content::clone(content);
-        truncate(
-            &mut shorter,
-            (content.text.len() / 2).max(MIN_CUT_BYTES),
-            content.images.len() / 2,
-        );
+        shorter.inline_text_files();
+        let (bytes, files) = (shorter.text.len(), shorter.files.len());
+        truncate(&mut shorter, (bytes / 2).max(MIN_CUT_BYTES), files / 2);
         self.edit(
             step,
             Edit::Replaced { from, to: from + 1, messages: vec![Message::user(shorter)] },
@@ -140,8 +138,8 @@ impl Cx {
                 && Transcript::weight(message) > MIN_BYTES
                 && let Message::Tool(result) = message
             {
-                let (bytes, images) = (result.content.text.len(), result.content.images.len());
-                cut_result(Arc::make_mut(result), (bytes / 2).max(MIN_CUT_BYTES), images / 2);
+                let (bytes, files) = (result.content.text.len(), result.content.files.len());
+                cut_result(Arc::make_mut(result), (bytes / 2).max(MIN_CUT_BYTES), files / 2);
                 changed = true;
             }
         }

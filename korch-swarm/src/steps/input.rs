@@ -151,7 +151,7 @@ impl Input {
     pub(super) fn is_objective_in(&self, told: &Content) -> bool {
         let objective = self.objective();
         let rest = told.text.strip_prefix(&objective.text).map(str::trim_start);
-        told.images.iter().map(|it| it.base64()).eq(objective.images.iter().map(|it| it.base64()))
+        told.files.iter().map(|it| it.data()).eq(objective.files.iter().map(|it| it.data()))
             && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("## "))
     }
 

@@ -183,10 +183,10 @@ fn describe(config: &ModelConfig) -> String {
 }
 
 fn show(content: &Content) -> String {
-    let images = content.images.iter().map(|image| {
-        format!("\n({} {})", image.media_type(), Digest::of_bytes(image.base64().as_bytes()))
-    });
-    std::iter::once(content.text.clone()).chain(images).collect()
+    let files = content.files.iter();
+    let files =
+        files.map(|file| format!("\n({file} {})", Digest::of_bytes(file.data().as_bytes())));
+    std::iter::once(content.text.clone()).chain(files).collect()
 }
 
 /// Shows how two texts differ, if they do.

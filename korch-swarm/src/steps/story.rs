@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use korch_core::{Content, Message};
+use korch_core::{Content, FileKind, Message};
 use korch_journal::Transcript;
 
-/// What is still to be summarised: a passage for each message, or for each image of one.
+/// What is still to be summarised: a passage for each message, or for each file of one.
 pub(super) struct Story(VecDeque<Message>);
 
 impl Story {
@@ -13,14 +13,14 @@ impl Story {
         let mut passages = VecDeque::new();
         for message in messages {
             passages.push_back(Message::user(retell(message)));
-            let images = match message {
-                Message::User(content) => &content.images[..],
-                Message::Tool(result) => &result.content.images,
-                Message::Assistant(_) => &[],
-            };
-            passages.extend(
-                images.iter().map(|it| Message::user(Content::default().image(it.clone()))),
-            );
+            passages.extend(message.files().iter().map(|file| match file.tagged_text() {
+                Some(text) => Message::user(text),
+                None if file.kind() == FileKind::Image => {
+                    Message::user(Content::default().file(file.clone()))
+                }
+                // It may be what filled the window, and a summariser that refused it would end the run.
+                None => Message::user(format!("(With a file, which is not shown: {file})\n\n")),
+            }));
         }
         Self(passages)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use korch_core::{Content, Context, Error, RunId};
+use korch_core::{Content, Context, Error, File, RunId};
 use korch_journal::store::{RunSummary, check_id};
 use korch_journal::{Digest, InThread, Origin, Recording};
 
@@ -11,8 +11,9 @@ use crate::executor::Team;
 
 /// About four million tokens, which is more than any model takes.
 const MAX_OBJECTIVE_BYTES: usize = 16 << 20;
-/// All images of an objective together, in bytes of Base64.
-const MAX_IMAGE_BYTES: usize = 128 << 20;
+/// All binary files of an objective together, in bytes of Base64.
+const MAX_FILE_BYTES: usize = 128 << 20;
+const MAX_FILES: usize = 1000;
 
 pub(super) type Labels = BTreeMap<String, String>;
 
@@ -32,6 +33,19 @@ pub(super) fn new_id(chosen: Option<RunId>) -> Result<RunId, Error> {
     }
 }
 
+fn check_size(objective: &Content) -> Result<(), Error> {
+    let count = objective.files.len();
+    if count > MAX_FILES {
+        return Err(Error::invalid(format!(
+            "the objective has {count} files, and may have {MAX_FILES}"
+        )));
+    }
+    let all: usize = objective.files.iter().map(|file| file.data().len()).sum();
+    let texts: usize = objective.files.iter().filter_map(File::text).map(str::len).sum();
+    Error::check_size("the objective", objective.text.len() + texts, MAX_OBJECTIVE_BYTES)?;
+    Error::check_size("the Base64 of the objective's files", all - texts, MAX_FILE_BYTES)
+}
+
 impl Draft {
     pub fn new(
         team: &Team,
@@ -41,12 +55,10 @@ impl Draft {
         labels: Labels,
     ) -> Result<Self, Error> {
         let id = new_id(id)?;
-        if objective.text.trim().is_empty() && objective.images.is_empty() {
+        if objective.text.trim().is_empty() && objective.files.is_empty() {
             return Err(Error::invalid("the objective is empty"));
         }
-        Error::check_size("the objective", objective.text.len(), MAX_OBJECTIVE_BYTES)?;
-        let images = objective.images.iter().map(|image| image.base64().len()).sum();
-        Error::check_size("the Base64 of the objective's images", images, MAX_IMAGE_BYTES)?;
+        check_size(&objective)?;
         let secrets = team.definition.registered.secrets();
         objective.mask(&secrets);
         team.check_objective(&objective)?;

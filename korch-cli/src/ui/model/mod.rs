@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use korch::store::RunSummary;
 use korch::{Error, RunId, Runs};
 use parking_lot::Mutex;
-pub use parts::{AgentState, AgentView, Lane, Span, Work, images_of};
+pub use parts::{AgentState, AgentView, Lane, Span, Work, files_of};
 pub use run::RunView;
 use tokio::sync::OwnedMutexGuard;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use korch::journal::{ModelConfig, Path, Step, StepKind};
-use korch::{Error, Image, Usage};
+use korch::{Error, File, Usage};
 
 /// In the order of how much attention each needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,10 +97,10 @@ pub struct Span {
     pub to: u64,
 }
 
-pub fn images_of(step: &Step) -> Vec<&Image> {
+pub fn files_of(step: &Step) -> Vec<&File> {
     match &step.kind {
-        StepKind::UserMessage(content) => content.0.iter().flat_map(|it| &it.images).collect(),
-        StepKind::Result(result) => result.content.images.iter().collect(),
+        StepKind::UserMessage(content) => content.0.iter().flat_map(|it| &it.files).collect(),
+        StepKind::Result(result) => result.content.files.iter().collect(),
         _ => Vec::new(),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use korch::journal::state::{PauseState, StepState};
 use korch::journal::{EarlierCall, Origin, RunState, Shape, Step};
 use korch::store::RunSummary;
-use korch::{Error, Image, Pause, Runs, Status};
+use korch::{Error, File, Pause, Runs, Status};
 use serde_json::Value;
 
 use super::layout::Layout;
@@ -116,10 +116,10 @@ impl RunView {
         self.state().pause(id).filter(|it| it.resolution.is_none())
     }
 
-    /// The images of a result that is under review.
-    pub fn images_of(&self, pause: &Pause) -> &[Image] {
+    /// The files of a result that is under review.
+    pub fn files_of(&self, pause: &Pause) -> &[File] {
         let Some(StepState::Tool(tool)) = self.state().step(&pause.key()) else { return &[] };
-        tool.phase.outcome().map_or(&[], |outcome| &outcome.result.content.images)
+        tool.phase.outcome().map_or(&[], |outcome| &outcome.result.content.files)
     }
 
     /// The last steps of its conversation before a pause, at most so many.

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use korch::journal::now;
-use korch::{Status, Usage, visible};
+use korch::{File, FileKind, Status, Usage, visible};
 use maud::{Markup, Render, html};
 use serde_json::Value;
 
@@ -106,11 +106,16 @@ pub fn action(address: &str, label: &str, class: &str, confirm: Option<&str>) ->
     }
 }
 
-/// The images at an address. The script fetches them, since that takes the token.
-pub fn images(address: &str, count: usize) -> Markup {
+/// Shows the images at an address, and only names other files. The script fetches the images,
+/// since that takes the token.
+pub fn files<'a>(address: &str, files: impl IntoIterator<Item = &'a File>) -> Markup {
     html! {
-        @for image in 0..count {
-            img data-keep data-from={ (address) "&image=" (image) } alt={ "Image " (image + 1) };
+        @for (number, file) in files.into_iter().enumerate() {
+            @if file.kind() == FileKind::Image {
+                img data-keep data-from={ (address) "&image=" (number) } alt={ "Image " (number + 1) };
+            } @else {
+                p.caption { "File: " (text(&file.to_string())) }
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use serde_json::{Map, Value};
 
 use super::calls::{self, arguments, earlier_call};
-use super::parts::{ago, brief, capitalized, form_problem, images, link, plain, run_link, text};
+use super::parts::{ago, brief, capitalized, files, form_problem, link, plain, run_link, text};
 use super::transcript::{self, Detail};
 use crate::output::visible_json;
 use crate::pause::{Doubt, Effects, OUTSIDE_TEXT, has_come, heading, is_over, takes_decision};
@@ -83,7 +83,7 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
             @if let Some(result) = &pause.result {
                 p.caption { "Under review" }
                 pre.block { (text(result)) }
-                (images(&link("/run/image", &[("id", &view.id()), ("pause", &pause.id)]), view.images_of(pause).len()))
+                (files(&link("/run/image", &[("id", &view.id()), ("pause", &pause.id)]), view.files_of(pause)))
             }
             @for call in &pause.earlier { (earlier_call(call)) }
             @if !steps.is_empty() {

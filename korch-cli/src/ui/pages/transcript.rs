@@ -4,16 +4,14 @@ use korch::Decision;
 use korch::journal::{Step, StepKind};
 use maud::{Markup, html};
 
-use super::parts::{
-    Window, action, capitalized, cost, duration, images, link, number, plain, text,
-};
+use super::parts::{Window, action, capitalized, cost, duration, files, link, number, plain, text};
 use super::run::Focus;
 use crate::pause::decisions_on;
 use crate::swarm::FILE_LABEL;
-use crate::ui::model::{AgentState, AgentView, RunView, images_of};
+use crate::ui::model::{AgentState, AgentView, RunView, files_of};
 
 const PAGE: usize = 30;
-/// How much of a text, and how many of a reply's calls or a result's images, a list shows.
+/// How much of a text, and how many of a reply's calls or a result's files, a list shows.
 const MAX_BYTES: usize = 1500;
 const MAX_PARTS: usize = 12;
 
@@ -75,7 +73,7 @@ fn about(agent: &AgentView, state: AgentState) -> Markup {
 
 pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
     let decisions = decisions_on(view.state(), &step.key());
-    let image_count = images_of(step).len();
+    let attached = files_of(step);
     let to = |path: &str| link(path, &[("id", &view.id()), ("step", &step.number)]);
     let (bytes, parts) =
         if detail == Detail::Whole { (usize::MAX, usize::MAX) } else { (MAX_BYTES, MAX_PARTS) };
@@ -144,8 +142,8 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                     }
                     _ => {}
                 }
-                (images(&to("/run/image"), image_count.min(parts)))
-                @if image_count > parts { (whole) }
+                (files(&to("/run/image"), attached.iter().copied().take(parts)))
+                @if attached.len() > parts { (whole) }
             }
         }
     }

@@ -13,6 +13,7 @@
 //! # Ok::<_, std::io::Error>(())
 //! ```
 
+mod files;
 mod fixtures;
 mod inbox;
 mod labels;
@@ -45,6 +46,8 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         records::deleting_leaves_nothing_and_spares_what_is_needed,
         records::many_runs_are_deleted_all_or_none,
         records::reclaiming_keeps_the_other_runs,
+        files::stay_for_as_long_as_a_run_has_them,
+        files::outlast_a_race_with_a_deletion,
         leases::one_is_held_at_a_time,
         leases::a_dropped_one_frees_its_run,
         leases::races_have_one_winner,

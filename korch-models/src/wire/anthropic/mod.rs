@@ -2,7 +2,7 @@
 
 mod reader;
 
-use korch_core::{Image, ToolResult, ToolSpec};
+use korch_core::{File, FileKind, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -21,7 +21,7 @@ impl Wire for Anthropic {
 
     const CONVERSATION_KEYS: &[&str] = &["system", "messages"];
 
-    fn takes_images_in_results(_: &ModelConfig) -> bool {
+    fn takes_in_results(_: &File, _: &ModelConfig) -> bool {
         true
     }
 
@@ -105,11 +105,19 @@ fn text(text: &str, citations: &[Value], marked: bool, json: &mut Json) {
     });
 }
 
-fn image(image: &Image, marked: bool, json: &mut Json) {
+fn file(file: &File, marked: bool, json: &mut Json) {
     json.object(|json| {
-        json.raw(r#""type":"image""#).key("source").object(|json| {
-            json.raw(r#""type":"base64""#).key("media_type").text(image.media_type());
-            json.key("data").text(image.base64());
+        if file.kind() == FileKind::Image {
+            json.raw(r#""type":"image""#);
+        } else {
+            json.raw(r#""type":"document""#);
+            if let Some(name) = file.name() {
+                json.key("title").text(name);
+            }
+        }
+        json.key("source").object(|json| {
+            json.raw(r#""type":"base64""#).key("media_type").text(file.media_type());
+            json.key("data").text(file.data());
         });
         json.raw(mark(marked));
     });
@@ -121,7 +129,7 @@ fn content(shown: &Shown<'_>, marked: bool, json: &mut Json) {
         let marked = marked && pieces.peek().is_none();
         match piece {
             Piece::Text(words) => text(words, &[], marked, json),
-            Piece::Image(one) => image(one, marked, json),
+            Piece::File(one) => file(one, marked, json),
         }
     }
 }
@@ -130,7 +138,7 @@ fn result(result: &ToolResult, shown: &Shown<'_>, marked: bool, json: &mut Json)
     json.object(|json| {
         json.raw(r#""type":"tool_result""#);
         json.key("tool_use_id").text(&call_id(&result.call_id, is_plain)).key("content");
-        if shown.images.is_empty() {
+        if shown.files.is_empty() {
             // A result that is an error may hold text alone.
             let error = if result.error.is_some() { r#""is_error":true"# } else { "" };
             json.text(&shown.text).raw(error);

@@ -2,7 +2,7 @@
 
 mod reader;
 
-use korch_core::{ToolCall, ToolResult, ToolSpec};
+use korch_core::{File, FileKind, ToolCall, ToolResult, ToolSpec};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use url::Url;
@@ -31,8 +31,13 @@ impl Wire for Bedrock {
     const FRAMING: Framing = Framing::AwsEventStream;
     const ANY_INITIAL: bool = false;
 
-    fn takes_images_in_results(config: &ModelConfig) -> bool {
-        has_every_feature(config)
+    fn takes(_: &File) -> bool {
+        true
+    }
+
+    /// A result has no form for audio, and a document needs a text beside it in the message itself.
+    fn takes_in_results(file: &File, config: &ModelConfig) -> bool {
+        file.kind() == FileKind::Image && has_every_feature(config)
     }
 
     fn route(url: &mut Url, config: &ModelConfig) {
@@ -83,17 +88,18 @@ impl Wire for Bedrock {
                 json.raw(cache_point(true));
             });
         }
+        let mut documents = 0;
         json.key("messages").array(|json| {
             for (role, steps) in by_role(steps) {
                 json.object(|json| {
                     json.key("role").text(role).key("content").array(|json| {
                         for (step, marked) in steps {
                             match step {
-                                Step::User(shown) => content(shown, json),
+                                Step::User(shown) => content(shown, &mut documents, json),
                                 Step::Assistant(said) => assistant(turn, *said, json),
                                 Step::Result(one, shown) => result(turn, one, shown, json),
                             }
-                            json.raw(cache_point(marked));
+                            json.raw(cache_point(marked && !ends_with_a_document(step)));
                         }
                     });
                 });
@@ -108,22 +114,54 @@ fn text(text: &str, json: &mut Json) {
     });
 }
 
-fn content(shown: &Shown<'_>, json: &mut Json) {
+/// A cache point may not follow one.
+fn ends_with_a_document(step: &Step<'_>) -> bool {
+    let Step::User(shown) = step else { return false };
+    matches!(shown.pieces().last(), Some(Piece::File(file)) if file.kind() == FileKind::Pdf)
+}
+
+/// `documents` counts those of the request so far. A result has none.
+fn content(shown: &Shown<'_>, documents: &mut usize, json: &mut Json) {
     for piece in shown.pieces() {
         match piece {
             Piece::Text(words) => text(words, json),
-            Piece::Image(image) => {
-                json.object(|json| {
-                    json.key("image").object(|json| {
-                        json.key("format").text(image.media_type().trim_start_matches("image/"));
-                        json.key("source").object(|json| {
-                            json.key("bytes").text(image.base64());
-                        });
-                    });
-                });
-            }
+            Piece::File(one) => file(one, documents, json),
         }
     }
+}
+
+fn file(file: &File, documents: &mut usize, json: &mut Json) {
+    let block = match file.kind() {
+        FileKind::Image => "image",
+        FileKind::Audio => "audio",
+        _ => "document",
+    };
+    let format = match file.media_type().rsplit('/').next().unwrap_or_default() {
+        "mpeg" => "mp3",
+        format => format,
+    };
+    json.object(|json| {
+        json.key(block).object(|json| {
+            if file.kind() == FileKind::Pdf {
+                *documents += 1;
+                json.key("name").text(&document_name(file, *documents));
+            }
+            json.key("format").text(format).key("source").object(|json| {
+                json.key("bytes").text(file.data());
+            });
+        });
+    });
+}
+
+/// A name has to be unique in its request, and may have few characters but letters and digits.
+fn document_name(file: &File, number: usize) -> String {
+    const MAX_BYTES: usize = 100;
+    let name = file.name().unwrap_or("document");
+    let words =
+        name[..name.floor_char_boundary(MAX_BYTES)].split(|c: char| !c.is_ascii_alphanumeric());
+    let words: String =
+        words.filter(|word| !word.is_empty()).flat_map(|word| [word, " "]).collect();
+    format!("{words}({number})")
 }
 
 fn assistant(turn: &Turn<'_>, said: Said<'_>, json: &mut Json) {
@@ -155,13 +193,13 @@ fn call(turn: &Turn<'_>, call: &ToolCall, json: &mut Json) {
 fn result(turn: &Turn<'_>, result: &ToolResult, shown: &Shown<'_>, json: &mut Json) {
     if !turn.has_tools() {
         text(&format!("The result of the tool {}:", turn.names.on_wire(&result.tool)), json);
-        return content(shown, json);
+        return content(shown, &mut 0, json);
     }
     json.object(|json| {
         json.key("toolResult").object(|json| {
             json.key("toolUseId").text(&call_id(&result.call_id, is_plain));
-            json.key("content").array(|json| content(shown, json));
-            if result.error.is_some() && shown.images.is_empty() && has_every_feature(turn.config) {
+            json.key("content").array(|json| content(shown, &mut 0, json));
+            if result.error.is_some() && shown.files.is_empty() && has_every_feature(turn.config) {
                 json.raw(r#""status":"error""#);
             }
         });

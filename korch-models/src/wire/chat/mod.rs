@@ -5,7 +5,7 @@ mod reader;
 
 use std::borrow::Cow;
 
-use korch_core::{Reply, ToolSpec};
+use korch_core::{File, FileKind, Reply, ToolSpec};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -32,6 +32,10 @@ impl Wire for Chat {
 
     const CONVERSATION_KEYS: &[&str] = &["messages"];
     const SIGNS_REASONING: bool = false;
+
+    fn takes(file: &File) -> bool {
+        file.kind() != FileKind::Audio || audio_format(file).is_some()
+    }
 
     fn route(url: &mut Url, config: &ModelConfig) {
         openai::route(url, config, "/chat/completions");
@@ -127,10 +131,34 @@ fn text_part(text: &str, json: &mut Json) {
     });
 }
 
+fn audio_format(file: &File) -> Option<&'static str> {
+    match file.media_type() {
+        "audio/wav" => Some("wav"),
+        "audio/mpeg" => Some("mp3"),
+        _ => None,
+    }
+}
+
+fn file_part(file: &File, json: &mut Json) {
+    json.object(|json| {
+        if let Some(format) = audio_format(file) {
+            json.raw(r#""type":"input_audio""#).key("input_audio").object(|json| {
+                json.key("format").text(format).key("data").text(file.data());
+            });
+        } else if file.kind() == FileKind::Image {
+            json.raw(r#""type":"image_url""#).key("image_url").object(|json| {
+                json.key("url").data_url(file);
+            });
+        } else {
+            json.raw(r#""type":"file""#).key("file").object(|json| openai::pdf(file, json));
+        }
+    });
+}
+
 fn user(shown: &Shown<'_>, json: &mut Json) {
     json.object(|json| {
         json.raw(r#""role":"user""#).key("content");
-        if shown.images.is_empty() {
+        if shown.files.is_empty() {
             json.text(&shown.text);
             return;
         }
@@ -138,13 +166,7 @@ fn user(shown: &Shown<'_>, json: &mut Json) {
             for piece in shown.pieces() {
                 match piece {
                     Piece::Text(text) => text_part(text, json),
-                    Piece::Image(image) => {
-                        json.object(|json| {
-                            json.raw(r#""type":"image_url""#).key("image_url").object(|json| {
-                                json.key("url").data_url(image);
-                            });
-                        });
-                    }
+                    Piece::File(file) => file_part(file, json),
                 }
             }
         });

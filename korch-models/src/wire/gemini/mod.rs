@@ -3,7 +3,7 @@
 mod reader;
 mod subset;
 
-use korch_core::{ToolResult, ToolSpec};
+use korch_core::{File, ToolResult, ToolSpec};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -38,6 +38,10 @@ impl Wire for Gemini {
 
     const CONVERSATION_KEYS: &[&str] = &["systemInstruction", "contents"];
     const ANY_INITIAL: bool = false;
+
+    fn takes(_: &File) -> bool {
+        true
+    }
 
     fn route(url: &mut Url, config: &ModelConfig) {
         const METHOD: &str = "streamGenerateContent";
@@ -142,8 +146,8 @@ fn part(piece: Piece<'_>, json: &mut Json) {
     json.object(|json| {
         match piece {
             Piece::Text(text) => json.key("text").text(text),
-            Piece::Image(image) => json.key("inlineData").object(|json| {
-                json.key("mimeType").text(image.media_type()).key("data").text(image.base64());
+            Piece::File(file) => json.key("inlineData").object(|json| {
+                json.key("mimeType").text(file.media_type()).key("data").text(file.data());
             }),
         };
     });

@@ -2,7 +2,7 @@
 
 mod reader;
 
-use korch_core::{ToolCall, ToolSpec};
+use korch_core::{File, FileKind, ToolCall, ToolSpec};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -18,7 +18,7 @@ impl Wire for Responses {
 
     const CONVERSATION_KEYS: &[&str] = &["instructions", "input"];
 
-    fn takes_images_in_results(_: &ModelConfig) -> bool {
+    fn takes_in_results(_: &File, _: &ModelConfig) -> bool {
         true
     }
 
@@ -111,20 +111,21 @@ impl Wire for Responses {
 }
 
 fn content(shown: &Shown<'_>, json: &mut Json) {
-    if shown.images.is_empty() {
+    if shown.files.is_empty() {
         json.text(&shown.text);
         return;
     }
     json.array(|json| {
         for piece in shown.pieces() {
-            json.object(|json| {
-                match piece {
-                    Piece::Text(text) => json.raw(r#""type":"input_text""#).key("text").text(text),
-                    Piece::Image(image) => {
-                        json.raw(r#""type":"input_image","detail":"auto""#);
-                        json.key("image_url").data_url(image)
-                    }
-                };
+            json.object(|json| match piece {
+                Piece::Text(text) => {
+                    json.raw(r#""type":"input_text""#).key("text").text(text);
+                }
+                Piece::File(file) if file.kind() == FileKind::Image => {
+                    json.raw(r#""type":"input_image","detail":"auto""#);
+                    json.key("image_url").data_url(file);
+                }
+                Piece::File(file) => openai::pdf(file, json.raw(r#""type":"input_file""#)),
             });
         }
     });
