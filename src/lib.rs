@@ -37,11 +37,13 @@ pub use korch_mcp as mcp;
 pub use korch_models as models;
 #[cfg(feature = "postgres")]
 pub use korch_postgres::PostgresStore;
+#[cfg(feature = "skills")]
+pub use korch_skills::Skills;
 #[cfg(feature = "sqlite")]
 pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
     Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, Cx, FnAgent, Hook,
-    HookResult, Input, Launch, Limits, OnError, OutputView, Permissions, Place, Prompt,
+    HookResult, Input, Launch, Limits, Memory, OnError, OutputView, Permissions, Place, Prompt,
     RequestView, ResultView, Rule, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent,
     SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict, WorkerAgent, executor, search,
 };
@@ -55,8 +57,9 @@ pub mod store {
     #[cfg(feature = "store-suite")]
     pub use korch_journal::store::suite;
     pub use korch_journal::store::{
-        Appended, Delivered, Durability, Handover, IndexChange, Lease, MemoryStore, Refusal,
-        RunQuery, RunSummary, Runs, SharedStore, Store, Topic, Watch, Watchers,
+        Appended, Delivered, Durability, Handover, IndexChange, IndexKey, Lease, MAX_NOTES,
+        MemoryStore, Note, NoteQuery, NoteStore, Refusal, RunQuery, RunSummary, Runs, SharedStore,
+        Store, Topic, Watch, Watchers, check_room,
     };
     #[cfg(feature = "postgres")]
     pub use korch_postgres::PostgresStore;
@@ -80,8 +83,8 @@ pub mod prelude {
     pub use crate::mcp::{FakeSession, McpClient, McpServerConfig};
     pub use crate::{
         Agent, AgentSpec, Busy, CallContext, Connector, Cx, Decision, ErrorCode, Event, EventKind,
-        FakeCall, FnAgent, Input, Json, Limits, MemoryStore, OnError, Pause, PauseKind, Reconciled,
-        Recording, Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent, SwarmBuilder,
-        Thread, ToolError, ToolOutput, Verdict, WorkerAgent, async_trait,
+        FakeCall, FnAgent, Input, Json, Limits, Memory, MemoryStore, OnError, Pause, PauseKind,
+        Reconciled, Recording, Rule, Run, Runs, ScriptedGateway, Status, Swarm, SwarmAgent,
+        SwarmBuilder, Thread, ToolError, ToolOutput, Verdict, WorkerAgent, async_trait,
     };
 }

@@ -14,12 +14,15 @@ pages! {
     durability: "durability.md",
     knowledge: "knowledge.md",
     mcp: "mcp.md",
+    memory: "memory.md",
     models: "models.md",
     outside_text: "outside-text.md",
     people: "people.md",
     #[cfg(feature = "knowledge")]
     search: "search.md",
     shapes: "shapes.md",
+    #[cfg(feature = "skills")]
+    skills: "skills.md",
     #[cfg(feature = "file")]
     swarm_file: "swarm-file.md",
     #[cfg(feature = "temporal")]

@@ -14,7 +14,7 @@ use crate::swarm::{self, FILE_LABEL, FILE_OBJECTIVE, MODEL_LABEL};
 /// The labels that the command itself gives a run.
 const RESERVED: [&str; 3] = [FILE_LABEL, MODEL_LABEL, FILE_OBJECTIVE.0];
 
-type Label = (String, String);
+pub type Label = (String, String);
 
 /// The options of a command that begins runs.
 #[derive(clap::Args)]
@@ -103,11 +103,11 @@ fn own_label(text: &str) -> Result<Label, String> {
     }
 }
 
-fn wanted_label(text: &str) -> Result<Label, String> {
+pub fn wanted_label(text: &str) -> Result<Label, String> {
     Some(label(text)?).filter(|(_, value)| !value.is_empty()).ok_or("its value is empty".into())
 }
 
-fn by_name(labels: &[Label]) -> Result<BTreeMap<String, String>, Failure> {
+pub fn by_name(labels: &[Label]) -> Result<BTreeMap<String, String>, Failure> {
     let mut by_name = BTreeMap::new();
     for (name, value) in labels {
         if by_name.insert(name.clone(), value.clone()).is_some_and(|other| other != *value) {

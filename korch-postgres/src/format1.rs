@@ -42,6 +42,7 @@ pub(crate) async fn alter_tables(transaction: &mut Connection) -> Result<(), Fau
         include_str!("sql/from_format_1.sql"),
         include_str!("sql/keys.sql"),
         include_str!("sql/files.sql"),
+        include_str!("sql/notes.sql"),
         include_str!("sql/access.sql"),
     ];
     for sql in steps {

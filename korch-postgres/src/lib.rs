@@ -15,6 +15,7 @@ mod files;
 mod format1;
 mod lease;
 mod listener;
+mod notes;
 mod pooler;
 mod presence;
 mod run;

@@ -28,6 +28,7 @@ pub(crate) async fn set_up(database: &Database) -> Result<(), Fault> {
             transaction.execute(include_str!("sql/tables.sql")).await?;
             transaction.execute(include_str!("sql/keys.sql")).await?;
             transaction.execute(include_str!("sql/files.sql")).await?;
+            transaction.execute(include_str!("sql/notes.sql")).await?;
             transaction.execute(include_str!("sql/functions.sql")).await?;
             transaction.execute("insert into korch_format values (0)").await?;
         }

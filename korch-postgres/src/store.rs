@@ -5,8 +5,8 @@ use std::time::Duration;
 use backon::{ConstantBuilder, Retryable};
 use korch_core::{Error, ErrorCode, RunId, async_trait};
 use korch_journal::store::{
-    Delivered, IndexChange, IndexKey, Lease, Refusal, RunQuery, RunSummary, SharedStore, Store,
-    Watch,
+    Delivered, IndexChange, IndexKey, Lease, NoteStore, Refusal, RunQuery, RunSummary, SharedStore,
+    Store, Watch,
 };
 use korch_journal::{Pause, Record, RunEntry, Status};
 use tokio_postgres::Row;
@@ -20,6 +20,7 @@ use crate::database::{Database, Retry};
 use crate::fault::Fault;
 use crate::lease::PostgresLease;
 use crate::listener::{self, Listener};
+use crate::notes::Notes;
 use crate::run::LockedRun;
 use crate::shared::Shared;
 use crate::{delete, files, pooler, schema, vacuum};
@@ -38,6 +39,7 @@ pub struct PostgresStore {
     database: Database,
     claims: Arc<Claims>,
     listener: Arc<Listener>,
+    notes: Notes,
     shared: Shared,
 }
 
@@ -65,7 +67,14 @@ impl PostgresStore {
         pooler::check(&database).await?;
         database.retry(Retry::Briefly, || schema::set_up(&database)).await?;
         let claims = Arc::new(Claims::new(database.clone()));
-        Ok(Self { database, shared: Shared(claims.clone()), claims, listener: Arc::default() })
+        let notes = Notes(database.clone());
+        Ok(Self {
+            database,
+            notes,
+            shared: Shared(claims.clone()),
+            claims,
+            listener: Arc::default(),
+        })
     }
 
     async fn summaries(
@@ -310,6 +319,10 @@ impl Store for PostgresStore {
 
     async fn reclaim(&self) -> Result<(), Error> {
         self.database.run(vacuum::reclaim(&self.database)).await
+    }
+
+    fn notes(&self) -> Option<&dyn NoteStore> {
+        Some(&self.notes)
     }
 
     fn shared(&self) -> Option<&dyn SharedStore> {

@@ -6,7 +6,7 @@ use crate::connection::Connection;
 use crate::database::{Database, Retry};
 use crate::fault::Fault;
 
-const TABLES: &str = "korch_runs, korch_records, korch_pauses, korch_leases, korch_keys, korch_files, korch_run_files";
+const TABLES: &str = "korch_runs, korch_records, korch_pauses, korch_leases, korch_keys, korch_notes, korch_files, korch_run_files";
 
 /// A rewrite locks its table, so it is done only if no more than this has to be copied.
 const MAX_REWRITTEN_BYTES: i64 = 256 << 20;

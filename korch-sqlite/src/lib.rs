@@ -11,6 +11,7 @@ mod file;
 mod format1;
 mod index;
 mod lock_wait;
+mod notes;
 mod open;
 mod query;
 mod queue;

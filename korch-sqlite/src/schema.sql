@@ -55,6 +55,13 @@ CREATE TABLE pause (
 CREATE INDEX open_pause ON pause (raised) WHERE is_asking AND NOT closed AND NOT run_ended;
 CREATE INDEX open_pause_by_run ON pause (run, raised) WHERE NOT closed AND NOT run_ended;
 
+-- What agents remember. A deleted note leaves its id, so that a call which is tried again cannot
+-- bring it back.
+CREATE TABLE note (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, json TEXT);
+
+-- The notes of each notebook and label.
+CREATE TABLE note_key (key BLOB, note INTEGER, PRIMARY KEY (key, note)) WITHOUT ROWID;
+
 -- The runs that are deleted, until their rows in the tables above are erased.
 CREATE TABLE deleted_run (number INTEGER PRIMARY KEY);
 

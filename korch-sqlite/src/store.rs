@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use korch_core::{Error, ErrorCode, RunId, async_trait};
 use korch_journal::store::{
-    Appended, Delivered, Lease, RunQuery, RunSummary, Store, Watch, Watchers,
+    Appended, Delivered, Lease, NoteStore, RunQuery, RunSummary, Store, Watch, Watchers,
 };
 use korch_journal::{Pause, Record};
 use rusqlite::Connection;
@@ -47,6 +47,8 @@ struct Shared {
 struct Writers {
     /// Deleting waits for other processes' readers too, and no run is to wait behind that.
     cleaner: Session,
+    /// For what belongs to no run.
+    aside: Session,
     /// Last, so that the writer finds the other connections closed as it is dropped.
     changes: Queue<Writer>,
 }
@@ -96,7 +98,7 @@ impl SqliteStore {
         Ok(Arc::new(lease))
     }
 
-    async fn query<T: Send + 'static>(
+    pub(crate) async fn query<T: Send + 'static>(
         &self,
         read: impl Fn(&Connection, &Claims) -> Result<T> + Send + 'static,
     ) -> Result<T, Error> {
@@ -104,10 +106,18 @@ impl SqliteStore {
         self.0.reader.run(move |connection| connection.read(|| read(connection, &claims))).await
     }
 
-    async fn clean(
+    /// Does one transaction that belongs to no run.
+    pub(crate) async fn write_aside(
         &self,
-        mut work: impl FnMut(&Space<'_>) -> Result<()> + Send + 'static,
+        work: impl Fn(&Connection) -> Result<()> + Send + 'static,
     ) -> Result<(), Error> {
+        self.writers()?.aside.run(move |connection| connection.write(|| work(connection))).await
+    }
+
+    pub(crate) async fn clean<T: Send + 'static>(
+        &self,
+        mut work: impl FnMut(&Space<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
         let store = self.0.path.clone();
         self.writers()?
             .cleaner
@@ -129,6 +139,7 @@ impl Shared {
                 let writers = Writers {
                     changes: Queue::new(&path, writer),
                     cleaner: Session::new(&path, Database::Writable(files.clone(), None)),
+                    aside: Session::new(&path, Database::Writable(files.clone(), None)),
                 };
                 (Database::Writable(files, None), Some(writers))
             }
@@ -207,6 +218,10 @@ impl Store for SqliteStore {
             space.erase()
         })
         .await
+    }
+
+    fn notes(&self) -> Option<&dyn NoteStore> {
+        Some(self)
     }
 
     async fn reclaim(&self) -> Result<(), Error> {

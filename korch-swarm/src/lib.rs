@@ -10,6 +10,7 @@ mod agents;
 mod definition;
 pub mod executor;
 mod graph;
+mod memory;
 mod provenance;
 pub mod search;
 mod steps;
@@ -20,6 +21,7 @@ pub use definition::{
     AgentSpec, BuildError, CallView, Capability, Hook, HookResult, Limits, OnError, OutputView,
     Permissions, Place, Prompt, RequestView, ResultView, Rule, Unmatched, Verdict,
 };
+pub use memory::Memory;
 pub use steps::{Branch, Cx, Input};
 pub use swarm::{
     Busy, Launch, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread,

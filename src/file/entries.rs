@@ -10,8 +10,8 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::{is_default, or_empty};
-use crate::{OnError, WorkerAgent};
+use super::{MemoryEntry, is_default, or_empty};
+use crate::{Memory, OnError, WorkerAgent};
 
 /// An agent: a model that calls tools until it has an answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,12 @@ pub struct AgentEntry {
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     #[schemars(with = "Paths")]
     pub knowledge: Vec<PathBuf>,
+    /// Gives it a notebook in the store, with the tools `remember`, `recall` and `forget`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemoryEntry>,
+    /// Folders of Agent Skills, which it reads with the tool `load_skill`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "or_empty")]
+    pub skills: Vec<PathBuf>,
     /// Lets all the calls of a reply overlap, not just read-only calls and delegations.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parallel_tools: bool,
@@ -75,6 +81,7 @@ impl From<AgentEntry> for WorkerAgent {
             .handoffs(entry.handoffs)
             .delegates(entry.delegates)
             .on_error(entry.on_error);
+        let agent = entry.memory.map(Memory::from).into_iter().fold(agent, Self::capability);
         let agent = entry.model.into_iter().fold(agent, Self::model);
         let agent = entry.max_steps.into_iter().fold(agent, Self::max_steps);
         let agent = entry.output.map(Value::Object).into_iter().fold(agent, Self::output_schema);

@@ -22,7 +22,8 @@ objective yourself.
 at once, side by side, unless an earlier agent names them in `handoffs` or `delegates`.
 - An edge's `when` and an agent's `for_each` read fields of another agent's `output`, which is a JSON Schema. `for_each` \
 needs an edge from that agent.
-- To loop, add an edge with a `when` back to an earlier agent, and name the `answer` agent.";
+- To loop, add an edge with a `when` back to an earlier agent, and name the `answer` agent.
+- Set no `memory` and no `skills`.";
 
 /// The only parts of a swarm file that a model may write.
 #[derive(Deserialize, JsonSchema)]
@@ -135,7 +136,11 @@ impl Planner {
         let Design { mut agents, edges, answer } =
             serde_json::from_value(design).map_err(|why| why.to_string())?;
         let (base, most_steps) = (self.base.file(), self.most_steps());
-        for AgentEntry { id, model, max_steps, knowledge, .. } in &mut agents {
+        for AgentEntry { id, model, max_steps, knowledge, memory, skills, .. } in &mut agents {
+            // They reach other users' notes and any folder, so a model does not get to choose them.
+            if memory.is_some() || !skills.is_empty() {
+                return Err(format!("agent `{id}` may have neither `memory` nor `skills`"));
+            }
             let is_known =
                 |path: &PathBuf| base.agents.iter().any(|agent| agent.knowledge.contains(path));
             if let Some(path) = knowledge.iter().find(|path| !is_known(path)) {

@@ -21,7 +21,8 @@ impl SwarmFile {
         let knowledge = self.knowledge();
         let agents = self.agents.iter().map(|entry| {
             let known = knowledge.get(entry.knowledge.as_slice()).cloned();
-            known.into_iter().fold(WorkerAgent::from(entry.clone()), WorkerAgent::capability)
+            let agent = self.with_skills(entry.clone().into(), entry);
+            known.into_iter().fold(agent, WorkerAgent::capability)
         });
         self.edges.iter().fold(agents.fold(swarm, SwarmBuilder::add), |swarm, edge| {
             match edge.when.clone() {
@@ -51,6 +52,7 @@ impl SwarmFile {
             }
             gateways.insert(name.into(), stand_in.clone());
         }
+        self.check_skills()?;
         // Prices may come from variables.
         let mut limits = self.limits;
         limits.max_cost_usd.take_if(|dollars| *dollars > 0.0);

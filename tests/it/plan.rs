@@ -11,7 +11,7 @@ mcp_servers:
   docs: {command: docs-server, env: {DOCS_TOKEN: '${DOCS_TOKEN:-tok-0123456789}'}}
 agents: [{id: placeholder, max_steps: 7}]
 permissions: {deny: [docs__wipe]}
-limits: {max_tokens: 5000}
+limits: {max_tokens: 50000}
 ";
 
 async fn connect(text: &str) -> Connected {
@@ -40,7 +40,7 @@ async fn mistakes_go_back_and_the_plan_is_an_ordinary_file() {
     assert!(text.contains("${DOCS_TOKEN"), "{text}");
     assert_eq!(
         (planned.file().limits.max_tokens, planned.file().agents[0].max_steps),
-        (Some(5000), Some(7))
+        (Some(50_000), Some(7))
     );
     assert_eq!(planned.file().permissions.deny, ["docs__wipe".into()]);
     let run = planned.build(|swarm| swarm).unwrap().run(plan.objective.unwrap()).await.unwrap();
@@ -56,6 +56,8 @@ async fn a_plan_can_add_no_server_or_model_and_loosen_nothing() {
         (beside("limits", json!({"max_tokens": null})), "limits"),
         (with_reader("model", json!("ollama/elsewhere")), "not on offer"),
         (with_reader("max_steps", json!(8)), "over 7"),
+        (with_reader("memory", json!({"per": []})), "neither `memory`"),
+        (with_reader("skills", json!(["."])), "nor `skills`"),
     ];
     for (design, named) in designs {
         let designer = (0..5).fold(ScriptedGateway::new(), |script, _| script.say(&design));

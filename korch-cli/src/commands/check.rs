@@ -19,6 +19,7 @@ pub struct Check {
 impl Check {
     pub async fn execute(self) -> CommandResult {
         let file = swarm::load(&self.file, self.model.as_deref())?;
+        file.check_skills()?.iter().for_each(output::warn);
         let (agents, edges) = (file.agents.len(), file.edges.len());
         let verdict = format!("{}: ok; agents: {agents}, edges: {edges}", self.file.display());
         if self.offline {

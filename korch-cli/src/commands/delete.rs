@@ -6,7 +6,8 @@ use crate::store::StoreChoice;
 /// Remove a run from the store, or a thread, or all with a label
 ///
 /// With --thread or --label it prints the ids of the runs. A thread goes as a whole if any of its
-/// turns matches, since later turns hold what was said in earlier ones.
+/// turns matches, since later turns hold what was said in earlier ones. With --label alone, the
+/// notebooks that have the labels go too.
 #[derive(clap::Args)]
 pub struct Delete {
     /// The run's id

@@ -11,6 +11,7 @@ mod export;
 mod fork;
 mod graph;
 mod init;
+mod memory;
 mod plan;
 mod prune;
 mod replay;
@@ -51,6 +52,7 @@ pub enum Command {
     Fork(fork::Fork),
     Delete(delete::Delete),
     Prune(prune::Prune),
+    Memory(memory::Memory),
     Ui(ui::Ui),
     Serve(serve::Serve),
     Worker(worker::Worker),
@@ -86,6 +88,7 @@ impl Command {
             Self::Fork(command) => command.execute(store).await,
             Self::Delete(command) => command.execute(store).await,
             Self::Prune(command) => command.execute(store).await,
+            Self::Memory(command) => command.execute(store).await,
             Self::Ui(command) => command.execute(store).await,
             Self::Serve(command) => command.execute(store).await,
             Self::Plan(command) => command.execute().await,

@@ -10,6 +10,7 @@ mod files;
 #[cfg(unix)]
 mod kills;
 mod mcp;
+mod memory;
 mod model;
 mod notify;
 mod outside;

@@ -235,6 +235,12 @@ impl Connector {
         self.edit_spec(|spec| spec.hints.open_world = Some(true))
     }
 
+    /// Has its calls ask once their conversation has read outside text, unless a rule allows them.
+    /// Unlike those of an [open-world](Self::open_world) tool, its own results are trusted.
+    pub fn guarded(self) -> Self {
+        self.edit_spec(|spec| spec.hints.guarded = Some(true))
+    }
+
     /// Declares that a second call does no more than the first, so it is repeated after a crash.
     ///
     /// That must hold for equal arguments alone: a model's own second try, and a fork's, have

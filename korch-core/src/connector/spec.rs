@@ -23,6 +23,9 @@ pub struct Hints {
     /// `Some(true)`: it reaches things that others control, such as the web or a mailbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_world: Option<bool>,
+    /// `Some(true)`: outside text must not steer a call, although it is not open-world.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guarded: Option<bool>,
 }
 
 impl Hints {
@@ -39,6 +42,11 @@ impl Hints {
     /// Whether its results are outside text, and its calls can carry something out.
     pub fn is_open_world(&self) -> bool {
         self.open_world == Some(true)
+    }
+
+    /// Whether every call asks once its conversation has read outside text.
+    pub fn is_guarded(&self) -> bool {
+        self.guarded == Some(true)
     }
 
     /// Whether a call that was cut off may be made again unasked.

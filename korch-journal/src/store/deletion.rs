@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use korch_core::{Error, ErrorCode, RunId};
 
+use super::note::NoteQuery;
 use super::query::RunQuery;
 use super::runs::Runs;
 use crate::fork::FORKED_FROM_THREAD;
@@ -35,6 +36,8 @@ impl Runs {
     /// one: a thread's later turns hold what was said in the earlier, and so do its forks. Returns
     /// their ids.
     ///
+    /// A query by labels alone also removes the notebooks that have those labels.
+    ///
     /// # Errors
     /// `RUN_BUSY` while one is driven; `INVALID` while another run follows one. Nothing is removed then.
     pub async fn delete_all(&self, query: &RunQuery) -> Result<Vec<RunId>, Error> {
@@ -52,7 +55,13 @@ impl Runs {
             }
         }
         let ids = Vec::from_iter(ids);
-        self.delete_together(&ids).await.map(|()| ids)
+        self.delete_together(&ids).await?;
+        let by_labels = RunQuery { labels: query.labels.clone(), ..RunQuery::default() };
+        let is_by_labels = !query.labels.is_empty() && by_labels.limit(query.limit) == *query;
+        if is_by_labels && self.store().notes().is_some() {
+            self.delete_notes(&NoteQuery::labelled(query.labels.clone())).await?;
+        }
+        Ok(ids)
     }
 
     /// Removes the runs that ended for good longer ago than this, and returns their ids. A run that

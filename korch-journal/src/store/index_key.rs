@@ -30,11 +30,11 @@ impl IndexKey {
         thread.into_iter().chain(query.labels.iter().map(Self::label)).collect()
     }
 
-    fn label((name, value): (&String, &String)) -> Self {
+    pub(super) fn label((name, value): (&String, &String)) -> Self {
         Self::digest(&[name, value])
     }
 
-    fn digest(texts: &[&str]) -> Self {
+    pub(super) fn digest(texts: &[&str]) -> Self {
         let mut hasher = Sha256::new();
         for text in texts {
             hasher.update((text.len() as u64).to_be_bytes());

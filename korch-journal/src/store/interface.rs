@@ -3,6 +3,7 @@ use std::sync::Arc;
 use korch_core::{Error, RunId, async_trait};
 
 use super::lease::Lease;
+use super::note::NoteStore;
 use super::query::RunQuery;
 use super::shared::SharedStore;
 use super::watch::Watch;
@@ -86,6 +87,12 @@ pub trait Store: Send + Sync + 'static {
     /// Gives the room that deleted runs took back to the system.
     async fn reclaim(&self) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// Where it keeps what agents remember. Without that an agent with memory fails, and so does the
+    /// stores' suite.
+    fn notes(&self) -> Option<&dyn NoteStore> {
+        None
     }
 
     /// The same store, if workers on many machines can share a run through it.

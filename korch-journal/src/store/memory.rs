@@ -11,6 +11,8 @@ use super::due::{DUE_BLOCK_BITS, DueCursor, DueIndex};
 use super::index_key::{IndexKey, highest_in_all};
 use super::interface::{Delivered, Store};
 use super::lease::{Appended, Lease};
+use super::memory_notes::MemoryNotes;
+use super::note::NoteStore;
 use super::query::RunQuery;
 use super::refusal::Refusal;
 use super::watch::{Watch, Watchers};
@@ -24,6 +26,7 @@ use crate::status::Status;
 #[derive(Clone, Debug, Default)]
 pub struct MemoryStore {
     tables: Arc<Mutex<Tables>>,
+    notes: Arc<MemoryNotes>,
     watchers: Watchers,
 }
 
@@ -312,6 +315,10 @@ impl Store for MemoryStore {
         }
         let oldest = open.into_values().take(limit);
         Ok(oldest.map(|(run, pause)| (run.clone(), Pause::clone(pause))).collect())
+    }
+
+    fn notes(&self) -> Option<&dyn NoteStore> {
+        Some(&*self.notes)
     }
 
     async fn delete(&self, runs: &[RunId]) -> Result<(), Error> {

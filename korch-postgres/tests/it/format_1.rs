@@ -121,6 +121,8 @@ async fn postgres_of_format_1_gives_a_new_table_the_owner_and_grants_of_the_othe
     };
     assert_eq!(access("korch_keys").await.len(), 3);
     assert_eq!(access("korch_keys").await, access("korch_records").await);
+    let sql = "select has_table_privilege('certified', 'korch_notes', 'update')::text";
+    assert_eq!(lines(&database, sql).await, ["true"]);
 }
 
 #[tokio::test]

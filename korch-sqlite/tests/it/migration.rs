@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use korch_core::ErrorCode;
-use korch_journal::store::{RunQuery, Runs, Store};
+use korch_journal::store::{NoteQuery, RunQuery, Runs, Store};
 use korch_journal::{Decision, Recording, Status};
 use korch_sqlite::SqliteStore;
 use rusqlite::Connection;
@@ -38,6 +38,7 @@ async fn a_store_opens_whole() {
     let (_folder, path) = format_1_store();
     let store = SqliteStore::open(&path).unwrap();
     let runs = Runs::new(store.clone());
+    assert_eq!(runs.notes(&NoteQuery::default().label("user", "ann")).await.unwrap(), []);
     let listed = runs.list(&RunQuery::default()).await.unwrap();
     let statuses: Vec<_> =
         listed.iter().map(|run| format!("{} {}", run.run_id, run.status)).collect();

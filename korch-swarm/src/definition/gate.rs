@@ -25,6 +25,8 @@ pub(crate) enum Permission {
     Outward,
     /// The same for a tool that only reads, and is given a URL that the conversation has not seen.
     NewUrl,
+    /// The same for a tool that is guarded.
+    Guarded,
     Deny,
 }
 

@@ -45,6 +45,8 @@ impl Call<'_> {
         let (scope, hints, step) = (&self.step.scope, tool.spec.hints, self.chosen_at(state));
         let risk = if hints.is_destructive() {
             Permission::Destructive
+        } else if hints.is_guarded() && self.steered_by(state).is_some() {
+            Permission::Guarded
         } else if !hints.is_open_world() || self.steered_by(state).is_none() {
             return Ok(Permission::Run);
         } else if !hints.is_read_only() {
@@ -90,12 +92,14 @@ impl Call<'_> {
             _ if is_stuck => Some(format!("the same call has just given the same result {MAX_REPEATS} times")),
             Permission::Unclear => Some("a permission rule may hold for this call: an argument that it names is left out, or has more fields".into()),
             Permission::Outward => steered("and this call can send something out"),
+            Permission::Guarded => steered("which may have prompted this call"),
             Permission::NewUrl => steered("and this call has a URL that it has not seen, which could carry data out"),
             _ => None,
         };
         pause.advice = match (permission, source) {
             _ if !pause.can_allow => None,
             (Permission::Destructive, _) => Some(how_to_allow(tool)),
+            (Permission::Guarded, _) => Some(allow_by_name(&tool.spec.name)),
             (Permission::Outward | Permission::NewUrl, Some(source)) => {
                 Some(how_to_trust(tool, source))
             }
@@ -105,11 +109,14 @@ impl Call<'_> {
     }
 }
 
-fn how_to_allow(tool: &Tool) -> String {
-    let name = &tool.spec.name;
-    let allow = format!(
+fn allow_by_name(name: &str) -> String {
+    format!(
         "To let `{name}` run unasked, add it to `permissions.allow` (in Rust, `.allow([{name:?}])`)."
-    );
+    )
+}
+
+fn how_to_allow(tool: &Tool) -> String {
+    let allow = allow_by_name(&tool.spec.name);
     match tool.provider() {
         Some(server) => format!(
             "{allow} If it changes nothing, say so in the `hints` of the server `{}` instead: `read_only: true` under the tool's name.",

@@ -1,5 +1,6 @@
 //! Reads or makes a run's journal, and claims it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use korch_core::{Content, Context, Error, ErrorCode, RunId, RunValues};
@@ -307,7 +308,9 @@ fn opening(team: &Team, state: &RunState, labels: &Labels) -> Vec<Record> {
     if !labels.is_empty() {
         records.push(Record::labels(labels, &team.secrets()));
     }
-    let of_capabilities = team.settings.capabilities.iter().flat_map(|it| it.warnings());
+    // Several agents may have the same capability.
+    let of_capabilities: BTreeSet<_> =
+        team.settings.capabilities.iter().flat_map(|it| it.warnings()).collect();
     for warning in team.settings.warnings.iter().cloned().chain(of_capabilities) {
         records.push(Record::of_run(RunEntry::Warning(team.secrets().mask(&warning).into())));
     }

@@ -19,6 +19,7 @@ mod inbox;
 mod labels;
 mod leases;
 mod listings;
+mod notes;
 mod pauses;
 mod records;
 mod threads;
@@ -73,6 +74,10 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         waits::many_due_runs_come_in_pages,
         labels::are_found_as_they_stand_now,
         labels::combine_with_every_other_condition,
+        notes::stay_in_their_notebook,
+        notes::an_id_is_added_once_even_if_deleted,
+        notes::outlive_their_run,
+        notes::past_the_limit_are_refused,
         threads::only_the_latest_run_is_followed,
         threads::racing_senders_make_one_chain,
         threads::are_listed_in_pages,
