@@ -9,6 +9,7 @@ mod journals;
 mod limits;
 mod runs;
 mod side_effects;
+mod state;
 mod support;
 mod threads;
 mod waits;
