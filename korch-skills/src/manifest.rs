@@ -34,7 +34,8 @@ impl Manifest {
     /// Reads the file of the skill in the folder of this name, or says what is wrong with it.
     pub fn parse(text: &str, folder: &str) -> Result<Self, String> {
         let (yaml, instructions) = split(text)?;
-        let fields: Frontmatter = serde_saphyr::from_str(&yaml).map_err(|why| explain(&why))?;
+        let fields: Frontmatter =
+            serde_saphyr::from_str(&yaml).map_err(|why| explain(&why, &yaml))?;
         let name = normal_name(&required("name", fields.name)?);
         check_name(&name, &normal_name(folder))?;
         let description = required("description", fields.description)?;
@@ -53,7 +54,7 @@ pub fn normal_name(name: &str) -> String {
 
 /// The frontmatter, whose lines keep their numbers, and what follows it.
 fn split(text: &str) -> Result<(String, String), String> {
-    let lines: Vec<_> = text.lines().collect();
+    let lines: Vec<_> = text.lines().flat_map(|line| line.split('\r')).collect();
     let is_fence = |line: &&str| line.trim_end() == "---";
     let start = lines.iter().position(|line| !line.trim().is_empty());
     let start = start
@@ -65,12 +66,15 @@ fn split(text: &str) -> Result<(String, String), String> {
     Ok((yaml, rest[end + 1..].join("\n").trim().into()))
 }
 
-fn explain(error: &Error) -> String {
+fn explain(error: &Error, yaml: &str) -> String {
     let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
     match error.original_error() {
-        Error::SerdeUnknownField { field, .. } => format!(
+        Error::SerdeUnknownField { field, .. } if !field.contains('\u{a0}') => format!(
             "{line}the specification has no field `{field}`; fields of your own go under `metadata`"
         ),
+        _ if yaml.contains(":\u{a0}") || yaml.contains("\n\u{a0}") => {
+            "its frontmatter has a no-break space, which YAML does not take for a space".into()
+        }
         other => format!(
             "{line}{} (each field is `key: text`, with the text in quotes if it holds `: `)",
             UserMessageFormatter.format_message(other)

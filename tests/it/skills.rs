@@ -79,6 +79,8 @@ fn cases(root: &Path) -> Vec<(std::path::PathBuf, Validity)> {
         whole("---\nname: a\ndescription: b\n", Broken("ends its frontmatter")),
         whole("---\n- a\n---\n", Broken("line 2")),
         whole("---\n---\n", Broken("")),
+        whole(&manifest("a", "").replace('\n', "\r"), Valid),
+        whole("---\nname: a\ndescription:\u{a0}b\n---\n", Broken("no-break space")),
         whole("# Bills\n", Broken("must begin")),
         whole("", Broken("must begin")),
         described("", Broken("no `description`")),
