@@ -62,7 +62,8 @@ async fn each_format_gives_passages_under_their_headings_however_it_was_saved() 
         <H1>Fish &amp; chips</H1><p>A <b>he</b>ron\n  eats.<table><tr><td>cod<td>3</table><!-- heron -->";
     let utf16 =
         |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 4] = [
+    type Save<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let ways: [Save<'_>; 4] = [
         &|text| text.into(),
         &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         &|text| text.replace('\n', "\r").into(),

@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use korch_core::ErrorCode;
 use korch_journal::store::{NoteQuery, RunQuery, Runs, Store};
-use korch_journal::{Decision, Recording, Status};
+use korch_journal::{Decision, Entry, Recording, RunEntry, Status};
 use korch_sqlite::SqliteStore;
 use rusqlite::Connection;
 
@@ -52,7 +53,15 @@ async fn a_store_opens_whole() {
     assert_eq!((listed[2].usage.input_tokens, listed[2].usage.output_tokens), (210, 16));
     for run in ["follow_up", "cancelled"] {
         let exported = Recording::from_file(format_1_fixture(&format!("{run}.jsonl"))).unwrap();
-        assert_eq!(runs.recording(run).await.unwrap().records(), exported.records());
+        let mut stored = runs.recording(run).await.unwrap().into_records();
+        for record in &mut stored {
+            // An export of format 1 does not say which of its inherited words were a person's.
+            if let Entry::Run(RunEntry::Inherited(inheritance)) = &mut record.entry {
+                assert_eq!(inheritance.said.iter().count(), 1);
+                Arc::make_mut(inheritance).said = Default::default();
+            }
+        }
+        assert_eq!(stored, exported.records());
         let inbox = store.inbox(run, 0).await.unwrap();
         let [delivered] = &inbox[..] else { panic!("{inbox:?}") };
         assert_eq!(store.read(run, delivered.position, 1).await.unwrap()[0], delivered.record);

@@ -72,7 +72,11 @@ impl Chat {
         }
         for run in &ledger.runs {
             if let Purpose::Steer(turn) | Purpose::Interrupt(turn) = &run.purpose {
-                same("turn that a message is aimed at", &**turn, &ledger.taken[&**turn].turn)?;
+                let taker = &ledger.taken[&**turn].turn;
+                // Until then that steer was the thread's next turn, for all that a sender could know.
+                if !ledger.runs[ledger.position(taker).unwrap()].took_once_cancelled(turn) {
+                    same("turn that a message is aimed at", &**turn, taker)?;
+                }
             }
         }
         for (id, report) in &seen.outcomes {

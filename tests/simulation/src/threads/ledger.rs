@@ -53,6 +53,18 @@ impl Stored {
         &self.summary.run_id
     }
 
+    /// Whether its driver took this steer when the run was cancelled already, and had yet to hear so.
+    pub fn took_once_cancelled(&self, steer: &str) -> bool {
+        let is_cancellation = |it: &Record| matches!(it.entry, Entry::Run(RunEntry::Cancelled));
+        let mut after = self.journal.records.iter().skip_while(|it| !is_cancellation(it));
+        after.any(|record| match &record.entry {
+            Entry::Step(_, StepEntry::UserMessage(parts)) => {
+                matches!(&parts[..], [MessagePart::Steering(id)] if **id == *steer)
+            }
+            _ => false,
+        })
+    }
+
     pub fn first_agent(&self) -> Option<&str> {
         self.journal.records.iter().find_map(|record| match &record.entry {
             Entry::Agent(_, AgentEntry::Started(agent)) => Some(&**agent),

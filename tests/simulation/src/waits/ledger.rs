@@ -63,11 +63,11 @@ impl Ledger {
     fn take(&mut self, position: usize) -> Checked {
         let (Record { at, entry }, seen_at) = (&self.records[position], timer_now());
         match entry {
-            Entry::Run(RunEntry::Signal(signal)) => {
-                // A sender that is cut off may deliver the same record again.
-                if self.signals.iter().all(|known| known.signal.id != signal.id) {
-                    self.signals.push(Sent { signal: signal.clone(), position, at: *at, seen_at });
-                }
+            // A sender that is cut off may deliver the same record again.
+            Entry::Run(RunEntry::Signal(signal))
+                if self.signals.iter().all(|known| known.signal.id != signal.id) =>
+            {
+                self.signals.push(Sent { signal: signal.clone(), position, at: *at, seen_at });
             }
             Entry::Step(_, StepEntry::Paused(pause)) => {
                 self.waits.push(Wait { pause: pause.clone(), position, seen_at, end: None });

@@ -41,7 +41,7 @@ pub fn swarm(process: &Process, outside: &Outside) -> SwarmBuilder {
             let Cast(process, outside) = pager.clone();
             async move {
                 process.live_on().await;
-                outside.page(&call.run_id().to_string(), pause)
+                outside.page(call.run_id(), pause)
             }
         });
     let worker = WorkerAgent::new("worker").tools(["*", "sleep", "wait_for"]);
