@@ -135,7 +135,7 @@ impl fmt::Debug for Sending {
 /// drives that. Await the handle for the turn's [`Run`].
 ///
 /// Dropping it stops nothing, so it can be handed to a client that may hang up. To end the turn,
-/// [cancel](crate::Thread::cancel) it.
+/// [cancel](StoredThread::cancel) it.
 pub struct TurnHandle {
     id: RunId,
     events: Events,
