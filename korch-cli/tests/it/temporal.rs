@@ -44,7 +44,7 @@ impl Drop for Worker {
 }
 
 /// Runs a file and approves all that it asks. Returns the run's id, and each report without its
-/// random ids.
+/// random ids and its times.
 fn reports(bench: &Bench, file: &str, place: &str) -> (String, Vec<Value>) {
     let id = rand::random::<u64>().to_string();
     let mut reports = vec![bench.korch(&format!("run {file} --run-id {id} --json {place}")).json()];
@@ -57,6 +57,13 @@ fn reports(bench: &Bench, file: &str, place: &str) -> (String, Vec<Value>) {
         report["run_id"] = Value::Null;
         for pause in report["pauses"].as_array_mut().unwrap() {
             pause["id"] = Value::Null;
+            if let Some(run) = pause.pointer_mut("/untrusted/source/run") {
+                *run = Value::Null;
+            }
+        }
+        for decision in report["decisions"].as_array_mut().unwrap() {
+            decision["pause"] = Value::Null;
+            decision["at"] = Value::Null;
         }
     }
     (id, reports)
