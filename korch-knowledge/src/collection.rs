@@ -87,7 +87,8 @@ impl Collection {
         let update = Update { indexed: fresh.len(), has_changes: files != self.files };
         let mut new = Vec::new();
         for (name, text) in fresh {
-            for Section { heading, text } in sections(name, text) {
+            // Before the parser, which may take marks out of a secret, and after it, which may decode one.
+            for Section { heading, text } in sections(name, context.mask(&text).into_owned()) {
                 let heading = context.mask(&heading).into_owned();
                 let passage = |text| Passage::new(name, text).heading(&heading);
                 new.extend(passages(&context.mask(&text)).into_iter().map(passage));

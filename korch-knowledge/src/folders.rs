@@ -103,7 +103,7 @@ impl Folders {
     ) -> Result<Refreshed, Error> {
         // Listed again, since the wait for the lock may have been long.
         let listing = Listing::of(&self.base, &self.roots)?;
-        let collection = slot.get_or_insert_with(|| self.load());
+        let collection = slot.get_or_insert_with(|| self.load(&SearchContext::of(call)));
         let Update { indexed, has_changes } = collection.update(&listing, call)?;
         if indexed > 0 {
             call.log("info", format!("indexed {indexed} of {} files", listing.files.len()));
@@ -118,10 +118,14 @@ impl Folders {
         Ok(refreshed(collection, listing, indexed))
     }
 
-    fn load(&self) -> Collection {
+    fn load(&self, context: &SearchContext) -> Collection {
         let bytes = self.cache_file("passages").and_then(|file| file.read());
         let saved = bytes.and_then(|bytes| postcard::from_bytes::<Collection>(&bytes).ok());
-        let mut collection = saved.unwrap_or_default();
+        // Whoever saved it may not have known a secret that this swarm does.
+        let is_masked = |saved: &Collection| {
+            saved.index.documents().iter().all(|it| context.mask(it.text()) == it.text())
+        };
+        let mut collection = saved.filter(is_masked).unwrap_or_default();
         if let Some(file) = self.cache_file("vectors") {
             collection.index.cache_vectors(file);
         }

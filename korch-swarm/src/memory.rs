@@ -109,7 +109,8 @@ impl Memory {
         let mut text = format!("{} of {} notes, newest first:", found.len(), notes.len());
         for note in found.into_iter().map(|position| &notes[position]) {
             if let Some(source) = &note.untrusted {
-                call.read_outside(source);
+                // Trust in the first source that its writer read says nothing of the others.
+                call.read_outside(&format!("note:{}", source.trim_start_matches("note:")));
             }
             text += &line(note);
         }

@@ -185,6 +185,17 @@ async fn a_secret_is_masked_before_it_is_cut_or_cached() {
     assert!(!String::from_utf8_lossy(&fs::read(cached.path()).unwrap()).contains("horse"));
 }
 
+#[tokio::test]
+async fn a_secret_leaves_an_index_that_was_made_without_it_even_in_a_heading() {
+    const PHRASE: &str = "correct*horse*battery0123";
+    let desk = Desk::with(&[("a.md", &format!("# {PHRASE}\nheron {PHRASE}"))]);
+    assert_eq!(indexed(&desk.folders()).await, 1);
+    let run = run(reader(desk.folders(), "heron").secret(PHRASE)).await;
+    assert!(results(&run, "a")[0].contains("heron") && !results(&run, "a")[0].contains("horse"));
+    let cached = desk.0.path().join("cache").read_dir().unwrap().next().unwrap().unwrap();
+    assert!(!String::from_utf8_lossy(&fs::read(cached.path()).unwrap()).contains("horse"));
+}
+
 struct Tickets {
     is_public: bool,
 }

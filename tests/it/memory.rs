@@ -185,7 +185,7 @@ async fn outside_text_stays_untrusted_in_a_note() {
     assert_eq!(run.status(), Status::Completed);
     assert!(!prompt.contains("PLANTED") && prompt.contains("only `recall` shows: 1"), "{prompt}");
     let (run, _) = visit(&runs, "ann", &[recall("planted"), remember("PASSED ON"), mail()]).await;
-    assert_eq!(run.pauses()[0].untrusted.as_ref().unwrap().source.tool, "web");
+    assert_eq!(run.pauses()[0].untrusted.as_ref().unwrap().source.tool, "note:web");
     assert!(!visit(&runs, "ann", &[remember("PLANTED")]).await.1.contains("PASSED ON"));
     assert!(visit(&runs, "ann", &[]).await.1.contains("PLANTED"));
 }

@@ -274,3 +274,15 @@ async fn the_lowest_limit_on_results_leaves_a_failure_readable() {
     let run = run(lone(&gateway, [Calls::default().tool("t")]).limits(limits)).await;
     assert!(results(&run, "a")[0].ends_with("may have taken effect"));
 }
+
+#[tokio::test]
+async fn a_token_in_a_files_name_is_masked() {
+    let token = format!("ghp_{}", "a1B2c3".repeat(6));
+    let file = korch::File::from_bytes(b"%PDF-1.7\n").unwrap().named(&token);
+    let download = Connector::new("download", move |_: Value| std::future::ready(Ok(file.clone())));
+    let gateway = ScriptedGateway::new().call("download", json!({})).say("ok");
+    let mut export = Vec::new();
+    run(lone(&gateway, [download])).await.recording().export(&mut export).unwrap();
+    let export = String::from_utf8(export).unwrap();
+    assert!(export.contains("application/pdf") && !export.contains(&token));
+}

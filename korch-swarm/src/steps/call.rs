@@ -237,6 +237,11 @@ impl<'a> Call<'a> {
             if let Cow::Owned(masked) = mask_credentials(&content.text) {
                 content.text = masked;
             }
+            for file in &mut content.files {
+                if let Some(Cow::Owned(name)) = file.name().map(mask_credentials) {
+                    *file = file.clone().named(name);
+                }
+            }
         }
         let mut result = ToolResult::ok(self.call, content);
         result.error = error;
