@@ -75,6 +75,11 @@ pub(crate) trait Wire: 'static {
         matches!(file.kind(), FileKind::Image | FileKind::Pdf)
     }
 
+    /// Whether this model is likely to take audio, which the wire has a form for.
+    fn hears(_: &ModelConfig) -> bool {
+        true
+    }
+
     /// Whether a file that it takes may stand in a tool's result.
     fn takes_in_results(_: &File, _: &ModelConfig) -> bool {
         false

@@ -35,6 +35,7 @@ pub(crate) struct Turn<'a> {
     is_thinned: bool,
     /// Whether the wire has a form for a file.
     takes: fn(&File) -> bool,
+    hears: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -48,10 +49,12 @@ impl<'a> Turn<'a> {
         let (mut reasoning_from, mut files_from) = (0, 0);
         let (mut reasoning_refusals, mut file_refusals) = (0, 0);
         let mut has_new_files = false;
+        let hears = W::hears(config);
         for (at, message) in request.messages.iter().enumerate() {
             let Message::Assistant(reply) = message else {
+                let is_sent = |file| W::takes(file) && is_worth_a_try(message, file, hears);
                 has_new_files |=
-                    message.files().iter().any(|it| it.text().is_none() && W::takes(it));
+                    message.files().iter().any(|it| it.text().is_none() && is_sent(it));
                 continue;
             };
             let reasoning = reply.reasoning.as_deref();
@@ -73,6 +76,7 @@ impl<'a> Turn<'a> {
             correction: None,
             is_thinned: false,
             takes: W::takes,
+            hears,
             names,
             origin,
             reasoning_from: if reasoning_refusals < MAX_REFUSALS { reasoning_from } else { end },
@@ -157,7 +161,11 @@ impl<'a> Turn<'a> {
 
     /// Whether a document of the message at this place is sent.
     pub(super) fn sends_document(&self, at: usize, file: &File) -> bool {
-        (self.takes)(file) && (at >= self.files_from || self.is_question(at))
+        self.can_send(at, file) && (at >= self.files_from || self.is_question(at))
+    }
+
+    fn can_send(&self, at: usize, file: &File) -> bool {
+        (self.takes)(file) && is_worth_a_try(&self.request.messages[at], file, self.hears)
     }
 
     pub fn documents_left_out(&self) -> impl Iterator<Item = &'a File> {
@@ -171,7 +179,7 @@ impl<'a> Turn<'a> {
 
     fn optional_files_from(&self, from: usize) -> usize {
         let optional = self.documents().filter(|(at, _)| *at >= from && !self.is_question(*at));
-        self.images_sent_from(from) + optional.filter(|(_, file)| (self.takes)(file)).count()
+        self.images_sent_from(from) + optional.filter(|(at, file)| self.can_send(*at, file)).count()
     }
 
     /// Sends only the newest files, or none if those were all. Later turns send only what is new.
@@ -198,6 +206,11 @@ impl<'a> Turn<'a> {
         let opening = self.request.messages.first().map_or("", Message::text);
         format!("{:016x}", fingerprint(opening) ^ fingerprint(self.request.agent).rotate_left(1))
     }
+}
+
+/// Nobody chose the model for a tool's audio, and a refusal would cost the other files too.
+fn is_worth_a_try(message: &Message, file: &File, hears: bool) -> bool {
+    hears || file.kind() != FileKind::Audio || !matches!(message, Message::Tool(_))
 }
 
 fn count_images(messages: &[Message]) -> usize {

@@ -58,11 +58,6 @@ async fn a_file_goes_in_each_providers_own_form() {
     let document = json!({"name": "May s bill pdf (1)", "format": "pdf", "source": {"bytes": PDF}});
     for (wire, file, part) in [
         (OpenAi, pdf(), json!({"type": "file", "file": {"filename": name, "file_data": url}})),
-        (
-            OpenAi,
-            mp3(),
-            json!({"type": "input_audio", "input_audio": {"format": "mp3", "data": MP3}}),
-        ),
         (OpenAiResponses, pdf(), json!({"type": "input_file", "filename": name, "file_data": url})),
         (Anthropic, pdf(), source),
         (Gemini, pdf(), json!({"inlineData": {"mimeType": "application/pdf", "data": PDF}})),
@@ -74,6 +69,23 @@ async fn a_file_goes_in_each_providers_own_form() {
             let (body, warnings) = send(wire, &messages).await;
             assert!(holds(&body, &part) && warnings.is_empty(), "{wire}: {body} {warnings:?}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_tools_audio_goes_only_to_a_chat_model_that_hears() {
+    let part = json!({"type": "input_audio", "input_audio": {"format": "mp3", "data": MP3}});
+    for (name, messages, is_sent) in [
+        ("gpt-5", asked_about(mp3()), true),
+        ("gpt-5", given_by_a_tool(mp3()), false),
+        ("gpt-audio", given_by_a_tool(mp3()), true),
+    ] {
+        let server = Server::start([sunny(OpenAi)]).await;
+        let mut config = server.config(OpenAi);
+        config.name = name.into();
+        let reply = ask(&*config.build().unwrap(), &messages).await.unwrap();
+        let sent = (holds(&server.last().body, &part), reply.warnings.is_empty());
+        assert_eq!(sent, (is_sent, is_sent), "{name}");
     }
 }
 

@@ -37,6 +37,11 @@ impl Wire for Chat {
         file.kind() != FileKind::Audio || audio_format(file).is_some()
     }
 
+    fn hears(config: &ModelConfig) -> bool {
+        let name = config.name.to_ascii_lowercase();
+        ["audio", "omni", "voxtral", "gemini"].iter().any(|word| name.contains(word))
+    }
+
     fn route(url: &mut Url, config: &ModelConfig) {
         openai::route(url, config, "/chat/completions");
     }
