@@ -9,7 +9,7 @@ use crate::decision::Decision;
 use crate::event::EventKind;
 use crate::path::{Path, StepKey};
 use crate::pause::{Pause, PauseKind};
-use crate::state::run::{PauseState, Resolution};
+use crate::state::run::{Incidents, PauseState, Resolution};
 use crate::state::step::{EffectPhase, StepState, ToolPhase};
 use crate::status::Status;
 
@@ -34,7 +34,9 @@ impl Reducer<'_> {
         if pause.kind == PauseKind::InDoubt {
             self.cut_off(key);
             // An approval that is void has settled nothing.
-            self.raise_doubt(key);
+            if self.asks_again(key) {
+                self.raise_doubt(key);
+            }
             // A decision on another step stands, although this one may not have heard of it yet.
             for call in &pause.earlier {
                 let mut before = self.state.pauses_of(key).rev().skip(1);
@@ -78,6 +80,16 @@ impl Reducer<'_> {
             Some(StepState::Output(output)) => output.review = Some(pause),
             _ => {}
         }
+    }
+
+    /// Whether the latest pause of this step is not the first in doubt since its latest try.
+    fn asks_again(&self, key: &StepKey) -> bool {
+        let Incidents { pauses_of_step, retried_at, pauses, .. } = self.state.incidents();
+        let before = pauses_of_step.get(key).and_then(|all| all.iter().nth_back(1));
+        before.is_some_and(|position| {
+            retried_at.get(key) <= Some(position)
+                && pauses[*position].pause.kind == PauseKind::InDoubt
+        })
     }
 
     /// Closes a pause and returns it, unless it was closed before. A store takes nothing for a pause
