@@ -11,6 +11,8 @@ mod origins;
 #[cfg(feature = "mcp-server")]
 pub mod serve;
 
+#[cfg(feature = "code")]
+pub use korch_code::JavaScript;
 pub use korch_core::{
     Arguments, CallContext, CallHost, Catalog, Citation, Connector, Content, ContentPart, Context,
     Delta, DeltaSink, DuplicateTool, EmbeddingGateway, Error, ErrorCode, FakeCall, FieldFilter,
@@ -44,8 +46,9 @@ pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
     Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, Cx, FnAgent, Hook,
     HookResult, Input, Launch, Limits, Memory, OnError, OutputView, Permissions, Place, Prompt,
-    RequestView, ResultView, Rule, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent,
-    SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict, WorkerAgent, executor, search,
+    RequestView, ResultView, Rule, Run, RunHandle, Script, ScriptCall, ScriptEngine, ScriptResult,
+    Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict,
+    WorkerAgent, executor, search,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;

@@ -9,6 +9,8 @@ macro_rules! pages {
 }
 
 pages! {
+    #[cfg(feature = "code")]
+    code: "code.md",
     #[cfg(feature = "mcp-server")]
     console: "console.md",
     durability: "durability.md",

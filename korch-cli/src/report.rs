@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::time::{Duration, UNIX_EPOCH};
 
-use korch::journal::{EarlierCall, Path};
-use korch::{Pause, Report, Status, Usage};
+use korch::journal::state::{StepState, ToolStep};
+use korch::journal::{CallSource, EarlierCall, Path, RunState, Step};
+use korch::{Pause, Report, Status, ToolCall, Usage};
 use serde_json::Value;
 
 use crate::exit::CommandResult;
@@ -147,4 +148,28 @@ pub fn deadline(at: u64) -> String {
 /// An output as text: a string as it is, and any other value as JSON.
 pub fn text_of(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
+}
+
+/// The arguments of a call that no reply shows, since a script or the agent's own code made it.
+pub fn direct_arguments<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
+    match state.step(&step.key())? {
+        StepState::Tool(ToolStep { call: CallSource::Direct(call), .. }) => {
+            Some(call.arguments.as_str())
+        }
+        _ => None,
+    }
+}
+
+/// The text of a call's result, if the model has read it cut short.
+pub fn whole_result<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
+    let StepState::Tool(tool) = state.step(&step.key())? else { return None };
+    tool.phase.outcome()?.effects.as_ref()?.whole.as_deref()
+}
+
+/// A call's arguments to read: a script as its code, and not as a string of JSON.
+pub fn readable_arguments(call: &ToolCall) -> Cow<'_, str> {
+    let args =
+        Some(call).filter(|it| it.name == "run_code").and_then(|it| it.arguments.parse().ok());
+    let code = args.as_ref().and_then(|args| args["code"].as_str());
+    code.map_or(call.arguments.as_str().into(), |code| code.to_owned().into())
 }

@@ -13,7 +13,7 @@ use crate::digest::Digest;
 /// | (empty) | the run itself |
 /// | `writer`, `writer#2` | an agent's first and second round |
 /// | `each[3]` | the fourth item of a `for_each` |
-/// | `boss/5` | the delegation or branch that was step 5 of `boss` |
+/// | `boss/5` | the delegation, branch or script that was step 5 of `boss` |
 /// | `team/1/writer` | an agent of the swarm that is nested as `team` |
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -142,9 +142,15 @@ impl Path {
         Self(eco_format!("{self}[{item}]"))
     }
 
-    /// The path of the delegation, branch or nested swarm that is this step.
+    /// The path of the delegation, branch, script or nested swarm that is this step.
     pub fn child(&self, step: u32) -> Self {
         Self(eco_format!("{self}/{step}"))
+    }
+
+    /// The step whose [child](Self::child) this is.
+    pub(crate) fn parent_step(&self) -> Option<StepKey> {
+        let (outer, step) = self.0.rsplit_once('/')?;
+        Some(StepKey(outer.into(), step.parse().ok()?))
     }
 
     /// The rounds, items and steps on the way to a step, which order one agent's steps.

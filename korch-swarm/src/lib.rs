@@ -19,7 +19,8 @@ mod swarm;
 pub use agents::{Agent, FnAgent, WorkerAgent};
 pub use definition::{
     AgentSpec, BuildError, CallView, Capability, Hook, HookResult, Limits, OnError, OutputView,
-    Permissions, Place, Prompt, RequestView, ResultView, Rule, Unmatched, Verdict,
+    Permissions, Place, Prompt, RequestView, ResultView, Rule, Script, ScriptCall, ScriptEngine,
+    ScriptResult, Unmatched, Verdict,
 };
 pub use memory::Memory;
 pub use steps::{Branch, Cx, Input};

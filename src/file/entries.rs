@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::{MemoryEntry, is_default, or_empty};
-use crate::{Memory, OnError, WorkerAgent};
+use crate::{JavaScript, Memory, OnError, WorkerAgent};
 
 /// An agent: a model that calls tools until it has an answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,9 @@ pub struct AgentEntry {
     /// Offers one search tool in place of the mounted ones, and then those that it finds.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tool_search: bool,
+    /// Offers `run_code` in place of the mounted tools: the model calls them from JavaScript.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub code: bool,
     /// Folders or files of documents that it can search with `search_knowledge`: one path, or a list.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     #[schemars(with = "Paths")]
@@ -81,6 +84,7 @@ impl From<AgentEntry> for WorkerAgent {
             .handoffs(entry.handoffs)
             .delegates(entry.delegates)
             .on_error(entry.on_error);
+        let agent = if entry.code { agent.code(JavaScript::new()) } else { agent };
         let agent = entry.memory.map(Memory::from).into_iter().fold(agent, Self::capability);
         let agent = entry.model.into_iter().fold(agent, Self::model);
         let agent = entry.max_steps.into_iter().fold(agent, Self::max_steps);

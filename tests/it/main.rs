@@ -6,6 +6,7 @@ mod answers;
 mod api;
 mod building;
 mod cancellation;
+mod code;
 mod context;
 mod credentials;
 mod decisions;

@@ -75,8 +75,17 @@ impl Show {
                 paragraph(&format!("Instructions of `{agent}`{source}:\n{}", indented(&text)))?;
             }
             if let Item::Step(step) = item {
-                paragraph(&self.step(state, step, in_doubt.contains(&step.key())))?;
+                let text = self.step(state, step, in_doubt.contains(&step.key()));
+                paragraph(&if state.script(&step.path).is_some() {
+                    indented(&text)
+                } else {
+                    text
+                })?;
             }
+        }
+        for (name, value) in state.all_shared() {
+            let value = self.cut(&vec![format!("{value:#}").into()]);
+            paragraph(&format!("State `{}`:\n{}", output::one_line(name), indented(&value)))?;
         }
         for warning in &report.warnings {
             paragraph(&format!("warning: {warning}"))?;
@@ -110,7 +119,14 @@ impl Show {
             }
             StepKind::Result(result) => {
                 let tool = output::brief(&result.tool, 200);
-                (format!("gets the result of {tool}"), pieces_of(&result.content))
+                let mut body = match report::whole_result(state, step).filter(|_| self.full) {
+                    Some(whole) => vec![whole.into()],
+                    None => pieces_of(&result.content),
+                };
+                if let Some(args) = report::direct_arguments(state, step) {
+                    body.insert(0, format!("-> {tool} {args}\n").into());
+                }
+                (format!("gets the result of {tool}"), body)
             }
             StepKind::Value { name, value } => {
                 (format!("finishes {}", output::brief(name, 200)), vec![report::text_of(value)])
@@ -141,8 +157,10 @@ impl Show {
         let reasoning = reply.reasoning.iter().filter(|it| self.full && !it.text.is_empty());
         let reasoning = reasoning.map(|it| format!("(reasoning) {}", it.text));
         let text = (!reply.text.is_empty()).then(|| reply.text.clone());
-        let calls =
-            reply.calls.iter().map(|it| format!("-> {} {}", it.name, it.arguments.as_str()));
+        let calls = reply
+            .calls
+            .iter()
+            .map(|it| format!("-> {} {}", it.name, report::readable_arguments(it)));
         reasoning.chain(text).chain(calls).collect::<Vec<_>>().join("\n")
     }
 

@@ -64,6 +64,18 @@ impl ToolOutput {
         self.file(image.into())
     }
 
+    /// The output as a program reads it, byte for byte: the JSON of its data, or else its text.
+    pub fn into_data(self) -> Content {
+        let Self { mut content, structured, .. } = self;
+        match structured {
+            Some(data) => data.to_string().into(),
+            None => {
+                content.inline_text_files();
+                content
+            }
+        }
+    }
+
     /// The output as a model reads it: never empty, never with the same data twice, and with no
     /// file as Base64 in its text. Text files become part of the text, so that they are cut,
     /// masked and reviewed with it.
@@ -81,8 +93,10 @@ impl ToolOutput {
         content.inline_text_files();
         let mut content = files::unpack(content);
         if content.text.trim().is_empty() {
-            let note = if content.files.is_empty() { "empty" } else { "a file" };
-            content.text = format!("(the result is {note})");
+            content.text = match content.files.first() {
+                Some(file) => format!("(the result is a file: {})", file.media_type()),
+                None => "(the result is empty)".into(),
+            };
         }
         content
     }
@@ -277,7 +291,7 @@ mod tests {
             let image = Image::from_base64(&data).unwrap();
             let read = |data| ToolOutput::from(image.clone()).structured(data).into_content();
             let block = json!({"type": "image", "mimeType": "image/gif", "data": data});
-            assert_eq!(read(json!({"content": [block]})).text, "(the result is a file)");
+            assert_eq!(read(json!({"content": [block]})).text, "(the result is a file: image/gif)");
             let content = read(json!({"url": format!("data:image/gif;base64,{data}"), "width": 9}));
             assert_eq!(content.text, r#"{"url":"(the attached file)","width":9}"#);
             assert_eq!(content.files.len(), 1);

@@ -12,6 +12,8 @@ use crate::untrusted::{OutsideText, Untrusted};
 pub enum AgentEntry {
     /// This agent began the conversation, or began again after failing.
     Started(Arc<str>),
+    /// The conversation is the calls of a script, which draws its random numbers from this seed.
+    Script(u32),
     /// From the step of this number on, the conversation has read outside text. A result that is
     /// untrusted says so itself.
     Untrusted(u32, Arc<OutsideText>),

@@ -154,7 +154,7 @@ pub enum ToolEntry {
 pub enum CallSource {
     /// In a reply of the same conversation: the number of its step, and the call's place in it.
     Reply(u32, u32),
-    /// Here. The agent's own code makes the call, and the conversation does not see it.
+    /// Here. The agent's own code or a script makes the call, and the conversation does not see it.
     Direct(Arc<ToolCall>),
 }
 
@@ -211,6 +211,9 @@ pub struct CallEffects {
     /// The result was cut, and the model can read on in this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub whole: Option<Arc<str>>,
+    /// A script made the call, and the result's text is the JSON of the tool's structured data.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_json: bool,
     /// The call failed, and may have taken effect all the same.
     #[serde(skip_serializing_if = "Not::not")]
     pub in_doubt: bool,

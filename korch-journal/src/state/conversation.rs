@@ -3,10 +3,11 @@ use std::sync::Arc;
 use korch_core::{Error, ToolCall};
 use serde_json::Value;
 
+use super::script::ScriptState;
 use super::step::{ModelPhase, ModelStep, StepState, ToolStep};
 use crate::record::{CallSource, Ending};
 
-/// One conversation of a run: an agent's round, an item, a delegation or a branch.
+/// One conversation of a run: an agent's round, an item, a delegation, a branch or a script.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ConversationState {
@@ -14,6 +15,8 @@ pub struct ConversationState {
     pub agent: Arc<str>,
     /// How far its agent has come.
     pub phase: AgentPhase,
+    /// Its course, if it is the calls of a script.
+    pub script: Option<Box<ScriptState>>,
     /// By number. Steps come almost in order, so this is cheaper than a map.
     steps: Vec<(u32, StepState)>,
     /// Each agent that it was handed over to, with the last step before that.
@@ -23,7 +26,7 @@ pub struct ConversationState {
 /// How far the agent of a conversation has come.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum AgentPhase {
-    /// It has not started. A branch stays so: its agent is its parent's.
+    /// It has not started. A branch or a script stays so: its agent is its parent's.
     #[default]
     New,
     /// It has started, and has no output yet.

@@ -9,6 +9,7 @@ mod index;
 mod passing;
 mod reduce;
 mod run;
+mod script;
 mod shared;
 mod steering;
 mod step;
@@ -22,6 +23,7 @@ pub use clock::Clock;
 pub use conversation::{AgentPhase, ConversationState};
 pub use index::{Durability, IndexChange};
 pub use run::{PauseState, Resolution, RunState};
+pub use script::{ScriptEvent, ScriptState};
 pub use step::{
     EffectPhase, EffectStep, ModelPhase, ModelStep, OutputStep, StepState, ToolPhase, ToolStep,
     WaitStep,

@@ -131,27 +131,35 @@ impl RunState {
                     to.clean_messages = to.clean_messages.min(from);
                 }
             }
-            self.add_step(step, &mut to.messages, || cut_off_note(round, step));
+            self.add_step(step, &mut to.messages, || {
+                self.cut_off_note(round, &path.child(number), step)
+            });
         }
         to.untrusted = self.untrusted(path, u32::MAX).cloned().or(to.untrusted.take());
     }
-}
 
-/// The result of a call whose run ended after it had begun. The model must not take it for one that
-/// was not made.
-fn cut_off_note(conversation: &ConversationState, step: &StepState) -> Option<Message> {
-    let StepState::Tool(tool @ ToolStep { call: CallSource::Reply(..), took_effect: true, .. }) =
-        step
-    else {
-        return None;
-    };
-    let why = match tool.phase.outcome() {
-        Some(_) => "the call was made, but its turn ended before its result was let through",
-        None => "its turn ended before the call had a result; it may have taken effect",
-    };
-    Some(Message::Tool(
-        ToolResult::failed(conversation.call_of(tool)?, ErrorCode::ToolConnectionLost, why).into(),
-    ))
+    /// The result of a call whose run ended after it had begun. The model must not take it for one
+    /// that was not made.
+    fn cut_off_note(
+        &self,
+        conversation: &ConversationState,
+        child: &Path,
+        step: &StepState,
+    ) -> Option<Message> {
+        let StepState::Tool(tool @ ToolStep { call: CallSource::Reply(..), .. }) = step else {
+            return None;
+        };
+        let why = match (self.script_side_effects(child), tool.phase.outcome()) {
+            (Some(made), _) => format!("its turn ended before the script had a result. {made}"),
+            _ if !tool.took_effect => return None,
+            (_, Some(_)) => {
+                "the call was made, but its turn ended before its result was let through".into()
+            }
+            _ => "its turn ended before the call had a result; it may have taken effect".into(),
+        };
+        let call = conversation.call_of(tool)?;
+        Some(Message::Tool(ToolResult::failed(call, ErrorCode::ToolConnectionLost, &why).into()))
+    }
 }
 
 fn add_everywhere(next: &mut Inheritance, messages: &[Message], to_new_agents: bool) {

@@ -44,9 +44,7 @@ impl RunState {
 
     /// The step that began this conversation, if it is a branch.
     pub fn branch_step(&self, path: &Path) -> Option<StepKey> {
-        let (outer, step) = path.as_str().rsplit_once('/')?;
-        let key = StepKey(outer.into(), step.parse().ok()?);
-        matches!(self.step(&key)?, StepState::Branch(_)).then_some(key)
+        path.parent_step().filter(|key| matches!(self.step(key), Some(StepState::Branch(_))))
     }
 
     /// The agent's own conversation, if this is one of its branches. Its code can pass text among

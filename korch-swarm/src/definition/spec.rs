@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::capability::Capabilities;
 use super::context_fn::ContextFns;
+use super::script::Engine;
 
 /// What an agent's failure does to the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +33,7 @@ pub struct AgentSpec {
     pub(crate) tools: Vec<String>,
     pub(crate) context_fns: Option<Box<ContextFns>>,
     pub(crate) capabilities: Capabilities,
+    pub(crate) code: Option<Engine>,
     pub(crate) tool_search: bool,
     pub(crate) parallel_tools: bool,
     pub(crate) max_steps: u32,
@@ -60,6 +62,7 @@ impl AgentSpec {
             tools: Vec::new(),
             context_fns: None,
             capabilities: Capabilities::default(),
+            code: None,
             tool_search: false,
             parallel_tools: false,
             max_steps: Self::DEFAULT_MAX_STEPS,
@@ -201,6 +204,13 @@ macro_rules! model_setters {
         /// Gives the agent a capability, such as memory, knowledge or skills.
         pub fn capability(mut self, capability: impl $crate::Capability) -> Self {
             self$(.$spec)?.capabilities.0.push(std::sync::Arc::new(capability));
+            self
+        }
+
+        /// Offers `run_code` in place of the mounted tools: the model writes scripts that call them,
+        /// with no model turn between the calls.
+        pub fn code(mut self, engine: impl $crate::ScriptEngine) -> Self {
+            self$(.$spec)?.code = Some($crate::definition::Engine(std::sync::Arc::new(engine)));
             self
         }
 

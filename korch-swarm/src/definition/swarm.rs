@@ -14,7 +14,7 @@ use super::hook::Hook;
 use super::limits::Limits;
 use super::registered::{PerCatalog, Registered};
 use super::spec::{AgentSpec, paragraphs};
-use super::toolbox::{Listed, Toolbox, Tools};
+use super::toolbox::{Toolbox, Tools};
 use super::wiring::{Condition, List};
 use crate::graph::Graph;
 use crate::search::Embedder;
@@ -167,19 +167,10 @@ impl RequestConfig {
         output: Option<&Schema>,
         found: &[String],
     ) -> Arc<Self> {
-        let listed = if found.is_empty() {
-            tools.offered.clone()
-        } else {
-            let is_new = |name: &&String| tools.offered.list.iter().all(|it| it.name != **name);
-            let found = found
-                .iter()
-                .filter(is_new)
-                .filter_map(|name| tools.get(name))
-                .map(|tool| &tool.spec);
-            Listed::new(tools.offered.list.iter().chain(found).cloned().collect())
-        };
+        let (listed, declarations) = tools.shown(found);
         let instructions = instructions.or_else(|| choices?.instructions.as_deref());
-        let parts = [tools.instructions.as_str(), brief].into_iter().filter(|it| !it.is_empty());
+        let parts =
+            [&tools.instructions, brief, &declarations].into_iter().filter(|it| !it.is_empty());
         let recorded = ModelConfig {
             agent: agent.id.clone(),
             model: agent.model(choices).map(|model| model.info.name.clone()).unwrap_or_default(),

@@ -7,6 +7,7 @@ use korch_core::{Connector, Secrets, ToolProvider, ToolSpec};
 use korch_journal::{Digest, Repeat};
 use serde_json::json;
 
+use super::script::Engine;
 use super::spec::AgentSpec;
 use super::todo::{TODO, todo};
 
@@ -26,6 +27,7 @@ pub(crate) enum Action {
     ReadResult,
     Transfer(Arc<str>),
     Delegate(usize),
+    Script(Engine),
 }
 
 #[derive(Clone)]
@@ -97,9 +99,25 @@ impl Tool {
         })
     }
 
-    /// Whether the calls after it in a reply have to wait for it, although it changes nothing.
-    pub fn is_wait(&self) -> bool {
-        matches!(self.action, Action::Sleep | Action::WaitFor)
+    /// Whether a call can change something, be it through the calls of a script.
+    pub fn may_change(&self) -> bool {
+        self.repeat() != Repeat::ReadOnly || matches!(self.action, Action::Script(_))
+    }
+
+    /// Whether a call may run beside its neighbours in a reply.
+    pub fn may_overlap(&self) -> bool {
+        !self.may_change() && !matches!(self.action, Action::Sleep | Action::WaitFor)
+    }
+
+    /// The others act on the model's conversation, which a script does not have.
+    pub fn is_for_scripts(&self) -> bool {
+        use Action::{ReadResult, Script, Search, Transfer};
+        !matches!(self.action, ReadResult | Script(_) | Search | Transfer(_))
+    }
+
+    pub(super) fn script(engine: &Engine) -> Self {
+        let action = Action::Script(engine.clone());
+        Self::built_in("run_code".into(), engine.0.description(), Some("code"), action)
     }
 
     pub(super) fn search() -> Self {

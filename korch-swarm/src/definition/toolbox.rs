@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use korch_core::{Catalog, ErrorCode, Secrets, ToolError, ToolList};
+use korch_core::{Catalog, ErrorCode, Secrets, ToolError, ToolList, ToolSpec};
 use korch_journal::Digest;
 use parking_lot::Mutex;
 
 use super::gate::Gate;
 use super::pattern::Pattern;
 use super::registered::{PerCatalog, Registered};
+use super::script::Engine;
 use super::spec::AgentSpec;
-use super::tool::{ASK_HUMAN, READ_RESULT, Tool};
+use super::tool::{ASK_HUMAN, Action, READ_RESULT, Tool};
 use crate::search::ToolIndex;
 
 /// How many sets of mounts from contexts a toolbox keeps prepared.
@@ -47,6 +48,7 @@ impl Toolbox {
         let handoffs = spec.handoffs.iter().filter_map(|id| colleague(id));
         let delegates = spec.delegates.iter().filter_map(|id| colleague(id));
         let mut built_in: Vec<Tool> = spec.tool_search.then(Tool::search).into_iter().collect();
+        built_in.extend(spec.code.iter().map(Tool::script));
         built_in.extend(handoffs.map(|(_, other)| Tool::transfer(other)));
         built_in.extend(delegates.map(|(position, other)| Tool::delegate(position, other)));
         let mut names = BTreeSet::new();
@@ -149,7 +151,16 @@ impl Toolbox {
             let (shown, hidden) =
                 mounted.split_at(if self.is_searched { 0 } else { mounted.len() });
             let spec = |tool: &Tool| tool.spec.clone();
-            let offered = Listed::new(shown.iter().chain(&built_in).map(spec).collect());
+            let engine = built_in.iter().find_map(|tool| match &tool.action {
+                Action::Script(engine) => Some(engine.clone()),
+                _ => None,
+            });
+            let scripted = engine.map(|engine| {
+                let callable = shown.iter().chain(&built_in).filter(|it| it.is_for_scripts());
+                (engine, callable.map(spec).collect())
+            });
+            let listed = shown.iter().filter(|_| scripted.is_none());
+            let offered = Listed::new(listed.chain(&built_in).map(spec).collect());
             let searchable = hidden.iter().map(spec).collect();
             let mut instructions =
                 [&[provider_instructions(&mounted)], &self.instructions[..]].concat();
@@ -173,6 +184,7 @@ impl Toolbox {
                 positions: usable.iter().map(|tool| tool.spec.name.clone()).zip(0..).collect(),
                 secrets,
                 offered,
+                scripted,
                 searchable,
                 instructions,
                 usable,
@@ -221,13 +233,35 @@ pub(crate) struct Tools {
     pub unmatched: Vec<String>,
     /// The mounts and the runtime's own tools, as the journal has them.
     pub(super) mounts: Vec<String>,
-    pub(super) offered: Listed,
+    offered: Listed,
+    /// If the agent writes scripts: their engine, and the tools that they are known to have.
+    scripted: Option<(Engine, Vec<Arc<ToolSpec>>)>,
     pub(super) instructions: String,
     built_in_names: Vec<String>,
     positions: HashMap<String, usize>,
 }
 
 impl Tools {
+    /// What a model is shown once it has found these tools: the list of its request, and the
+    /// declarations for its scripts.
+    pub(super) fn shown(&self, found: &[String]) -> (Listed, String) {
+        let is_new = |name: &&String| self.offered.list.iter().all(|it| it.name != **name);
+        let found = found.iter().filter(is_new).filter_map(|name| self.get(name));
+        let (declared, listed): (Vec<_>, Vec<_>) =
+            found.partition(|tool| self.scripted.is_some() && tool.is_for_scripts());
+        let declarations = self.scripted.as_ref().map(|(engine, known)| {
+            let all = known.iter().chain(declared.iter().map(|tool| &tool.spec));
+            engine.0.declare(&Vec::from_iter(all.map(Arc::as_ref)))
+        });
+        let list = self.offered.list.iter().chain(listed.iter().map(|tool| &tool.spec));
+        let listed = if listed.is_empty() {
+            self.offered.clone()
+        } else {
+            Listed::new(list.cloned().collect())
+        };
+        (listed, declarations.unwrap_or_default())
+    }
+
     /// Whether there is such a tool, usable or not.
     pub fn exists(&self, name: &str) -> bool {
         name == ASK_HUMAN

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::call::{Call, Handling};
 use super::input::{Briefing, Input};
 use super::search;
-use crate::definition::Action;
+use crate::definition::{Action, Tool};
 
 fn text<'a>(args: &'a Value, name: &str) -> &'a str {
     args[name].as_str().unwrap_or_default()
@@ -29,6 +29,10 @@ impl Call<'_> {
         let began = now();
         let mut outcome = match action {
             Action::Delegate(agent) => self.outcome(self.delegate(*agent, &args).await?, &handling),
+            Action::Script(engine) => {
+                let ran = self.run_script(state, engine, text(&args, "code")).await?;
+                self.outcome(ran.map(Into::into).map_err(ToolError::new), &handling)
+            }
             Action::Transfer(agent) => {
                 let said = format!("{agent} has the conversation now.");
                 let mut outcome = self.outcome(Ok(said.into()), &handling);
@@ -62,6 +66,11 @@ impl Call<'_> {
         outcome.ms = now().saturating_sub(began);
         self.record_outcome(outcome, handling);
         Ok(())
+    }
+
+    /// Whether the call's work is a conversation of its own, which goes on where it was cut off.
+    pub(super) fn has_child(&self) -> bool {
+        matches!(self.tool(), Some(Tool { action: Action::Delegate(_) | Action::Script(_), .. }))
     }
 
     /// The agent that the call gives a task to, if it is a delegation.

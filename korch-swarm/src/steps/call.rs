@@ -33,6 +33,8 @@ pub(super) struct Call<'a> {
     position: Option<usize>,
     /// Why it is not to be made, whatever its tool and arguments.
     pub refusal: Option<ToolError>,
+    /// Whether a script reads its result, and no model.
+    pub is_scripted: bool,
 }
 
 /// Why a call goes no further along its path.
@@ -71,7 +73,8 @@ pub(super) fn rejected(why: impl std::fmt::Display) -> ToolError {
 
 impl<'a> Call<'a> {
     pub fn new(step: Step, call: &'a ToolCall) -> Self {
-        Self { position: step.scope.tools().position(&call.name), step, call, refusal: None }
+        let position = step.scope.tools().position(&call.name);
+        Self { position, step, call, refusal: None, is_scripted: false }
     }
 
     pub fn state(&self) -> Result<ToolStep, Error> {
@@ -227,7 +230,9 @@ impl<'a> Call<'a> {
         handling: &Handling,
     ) -> ToolOutcome {
         let is_kept = output.as_ref().is_ok_and(|output| output.is_kept);
+        let is_json = self.is_scripted && output.as_ref().is_ok_and(|it| it.structured.is_some());
         let (mut content, error) = match output {
+            Ok(output) if self.is_scripted => (output.into_data(), None),
             Ok(output) => (output.into_content(), None),
             Err(error) => (error.to_string().into(), Some(error.code)),
         };
@@ -249,7 +254,11 @@ impl<'a> Call<'a> {
         if !OutsideText::is_absent_from(&result) {
             result.trust = handling.trust;
         }
-        self.cut(result)
+        let mut outcome = self.cut(result);
+        if is_json {
+            outcome.effects_mut().is_json = true;
+        }
+        outcome
     }
 
     /// What a person gave in place of the call's result: an answer, or the reason for a no.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use korch_core::{Connector, Error, Message, ToolError, ToolOutput, Trust};
 use korch_journal::state::{Resolution, ToolPhase, ToolStep};
 use korch_journal::{
-    CallSource, Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome,
-    now,
+    Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome, now,
 };
 use serde_json::Value;
 use tracing::field::Empty;
@@ -33,44 +33,48 @@ type Stage = Result<Option<Cleared>, Stopped>;
 impl Call<'_> {
     /// Takes the call from wherever the journal has it to the result that the model reads: look-up,
     /// hooks, validation, permissions, approval, the call, masking, hooks, review.
-    //
-    // The rare stages are boxed, so that the future stays small (`fanout_10000`).
     pub async fn make(&mut self, history: &[Message]) -> Result<ToolOutcome, Error> {
-        if self.delegate_agent().is_some() {
-            Box::pin(self.revisit_delegate()).await?;
-        }
         loop {
-            let state = self.state()?;
-            let stage = match &state.phase {
-                ToolPhase::New => self.admit(&state, history).await,
-                ToolPhase::AwaitingApproval => Box::pin(self.await_approval(&state)).await,
-                ToolPhase::Started | ToolPhase::CutOff => {
-                    Box::pin(self.retry(&state, history)).await
-                }
-                ToolPhase::Waiting(pause) => {
-                    recorded(Box::pin(self.await_result(&state, pause)).await)
-                }
-                ToolPhase::Held { outcome, review } => {
-                    recorded(Box::pin(self.screen_result(&state, outcome, *review)).await)
-                }
-                ToolPhase::AwaitingReview(review) => {
-                    recorded(Box::pin(self.await_review(&review.0, &review.1)).await)
-                }
-                ToolPhase::Done(outcome) => {
-                    return self.step.commit().await.map(|()| outcome.clone());
-                }
-            };
-            match stage {
-                Ok(Some(cleared)) if self.step.holds_up_pauses() => {
-                    // A delegate can come to rest at once.
-                    let delay = self.delegate_agent().map_or(AT_ONCE, |_| Duration::ZERO);
-                    self.step.ahead_of_pauses(delay, self.run(cleared)).await?;
-                }
-                Ok(Some(cleared)) => self.run(cleared).await?,
-                Ok(None) => {}
-                Err(stopped) => self.stop(&state, stopped)?,
+            if let Some(outcome) = self.advance(history).await? {
+                return Ok(outcome);
             }
         }
+    }
+
+    /// Takes the call through its next stage, or gives its result if it has none left.
+    //
+    // The rare stages are boxed, so that the future stays small (`fanout_10000`).
+    pub async fn advance(&mut self, history: &[Message]) -> Result<Option<ToolOutcome>, Error> {
+        let state = self.state()?;
+        if self.has_child() && state.phase.outcome().is_some() {
+            self.revisit_child(&state).await?;
+        }
+        let stage = match &state.phase {
+            ToolPhase::New => self.admit(&state, history).await,
+            ToolPhase::AwaitingApproval => Box::pin(self.await_approval(&state)).await,
+            ToolPhase::Started | ToolPhase::CutOff => Box::pin(self.retry(&state, history)).await,
+            ToolPhase::Waiting(pause) => recorded(Box::pin(self.await_result(&state, pause)).await),
+            ToolPhase::Held { outcome, review } => {
+                recorded(Box::pin(self.screen_result(&state, outcome, *review)).await)
+            }
+            ToolPhase::AwaitingReview(review) => {
+                recorded(Box::pin(self.await_review(&review.0, &review.1)).await)
+            }
+            ToolPhase::Done(outcome) => {
+                return self.step.commit().await.map(|()| Some(outcome.clone()));
+            }
+        };
+        match stage {
+            Ok(Some(cleared)) if self.step.holds_up_pauses() => {
+                // A delegate or a script can come to rest at once.
+                let delay = if self.has_child() { Duration::ZERO } else { AT_ONCE };
+                self.step.ahead_of_pauses(delay, self.run(cleared)).await?;
+            }
+            Ok(Some(cleared)) => self.run(cleared).await?,
+            Ok(None) => {}
+            Err(stopped) => self.stop(&state, stopped)?,
+        }
+        Ok(None)
     }
 
     /// Raises the pause that a new call needs, so that all the calls of a reply ask at once.
@@ -116,10 +120,7 @@ impl Call<'_> {
         {
             return Ok(None);
         }
-        let is_stuck = is_first_try
-            && tool.repeat() != Repeat::ReadOnly
-            && matches!(state.call, CallSource::Reply(..))
-            && repeats::is_stuck(history, self.call);
+        let is_stuck = is_first_try && tool.may_change() && repeats::is_stuck(history, self.call);
         let rules_decide = hooks_reason.is_none() && earlier.is_empty() && !is_stuck;
         let can_allow = rules_decide && permission != Permission::Unclear;
         if can_allow && (permission == Permission::Run || self.is_granted(tool, state)) {
@@ -247,10 +248,8 @@ impl Call<'_> {
 
     /// Goes on with a call that began and has no end.
     async fn retry(&mut self, state: &ToolStep, history: &[Message]) -> Stage {
-        if let Some(agent) = self.delegate_agent() {
-            let args = self.arguments(state)?;
-            let action = Action::Delegate(agent);
-            let work = self.run_built_in(state, &action, args);
+        if let Some(tool) = self.tool().filter(|_| self.has_child()) {
+            let work = self.run_built_in(state, &tool.action, self.arguments(state)?);
             return recorded(self.step.ahead_of_pauses(Duration::ZERO, work).await);
         }
         self.step.check_live()?;
@@ -280,18 +279,20 @@ impl Call<'_> {
         }
     }
 
-    /// Goes over the work of a delegate whose result is recorded, if the journal lacks its output.
-    async fn revisit_delegate(&self) -> Result<(), Error> {
-        let state = self.state()?;
-        let child = self.step.scope.path.child(self.step.number());
-        let has_delegated =
-            self.step.scope.journal().state().conversation(child.as_str()).is_some();
-        if let (Some(agent), Some(_), true) =
-            (self.delegate_agent(), state.phase.outcome(), has_delegated)
-        {
-            self.delegate(agent, &self.arguments(&state).unwrap_or_default()).await?.ok();
-        }
-        Ok(())
+    /// Goes over the work of the delegates of a call whose result is recorded, if the journal lacks
+    /// their outputs.
+    fn revisit_child<'a>(&'a self, state: &'a ToolStep) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let child = self.step.scope.path.child(self.step.number());
+            if self.step.scope.journal().state().conversation(child.as_str()).is_none() {
+                return Ok(());
+            }
+            let args = self.arguments(state).unwrap_or_default();
+            match self.delegate_agent() {
+                Some(agent) => self.delegate(agent, &args).await.map(drop),
+                None => self.revisit_script().await,
+            }
+        })
     }
 
     /// The rate limit, the call and masking.

@@ -130,13 +130,12 @@ impl Cx {
 }
 
 /// Records that a call is wanted, unless the journal has it. Returns whether it is new.
-fn request(
+pub(super) fn request(
     call: &Call<'_>,
     kind: Kind<'_>,
     source: impl FnOnce() -> CallSource,
 ) -> Result<bool, Error> {
-    let concurrent =
-        call.tool().is_some_and(|tool| tool.repeat() == Repeat::ReadOnly && !tool.is_wait());
+    let concurrent = call.tool().is_some_and(Tool::may_overlap);
     call.step.begin(kind, || StepEntry::Tool(ToolEntry::Requested { call: source(), concurrent }))
 }
 
@@ -153,12 +152,15 @@ async fn make_together(
     history: &[Message],
 ) -> Result<Vec<ToolOutcome>, Error> {
     let made = join_all(calls.iter_mut().map(|call| call.make(history))).await;
-    // A call that lacks its end in a recording may have been stopped by its neighbour's failure.
-    let errors = made.iter().filter_map(|made| made.as_ref().err());
-    match errors.min_by_key(|error| {
-        (error.code != ErrorCode::StoreFailed, error.code == ErrorCode::ReplayDiverged)
-    }) {
+    match cause_among(made.iter().filter_map(|made| made.as_ref().err())) {
         Some(error) => Err(error.clone()),
         None => made.into_iter().collect(),
     }
+}
+
+/// A call that lacks its end in a recording may have been stopped by its neighbour's failure.
+pub(super) fn cause_among<'a>(errors: impl Iterator<Item = &'a Error>) -> Option<&'a Error> {
+    errors.min_by_key(|error| {
+        (error.code != ErrorCode::StoreFailed, error.code == ErrorCode::ReplayDiverged)
+    })
 }

@@ -33,6 +33,7 @@ mod replay;
 mod request;
 mod review;
 mod run;
+mod script;
 mod search;
 mod shared_state;
 mod state_steps;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use korch_core::{Message, Reply, ToolResult, Trust};
-use korch_journal::state::{ModelPhase, StepState, ToolPhase};
+use korch_journal::state::{ModelPhase, ScriptEvent, StepState, ToolPhase, ToolStep};
 use korch_journal::{CallSource, Ending, FoundIn, Path, RunState, StepKey, Untrusted, WaitFor};
 use serde_json::Value;
 
@@ -30,9 +30,9 @@ struct Round {
 /// How much of one conversation the ledger has.
 struct Cursor {
     path: Path,
-    /// The first step that the ledger lacks.
+    /// The first step that the ledger lacks; of a script, the first event.
     next: u32,
-    /// The branches that may still take steps. They end before their parent's next step.
+    /// The branches and scripts that may still take steps. They end before their parent's next step.
     branches: Vec<Cursor>,
 }
 
@@ -57,7 +57,8 @@ impl Reading {
         // Where to stop in this conversation, and in each that it has branched from.
         let mut ends = vec![StepKey(path.clone(), step.saturating_add(is_reply.into()))];
         let mut trunk = path.clone();
-        while let Some(StepKey(parent, step)) = state.branch_step(&trunk) {
+        let parent_of = |path: &Path| state.branch_step(path).or_else(|| state.script_step(path));
+        while let Some(StepKey(parent, step)) = parent_of(&trunk) {
             ends.push(StepKey(parent.clone(), step.saturating_add(1)));
             trunk = parent;
         }
@@ -105,6 +106,9 @@ impl Cursor {
         reads_messages: bool,
     ) {
         let Some(conversation) = state.conversation(self.path.as_str()) else { return };
+        if let Some(script) = &conversation.script {
+            return self.advance_script(ledger, state, &script.events);
+        }
         let end = ends.map_or(Some(u32::MAX), |ends| {
             ends.iter().find(|end| end.0 == self.path).map(|end| end.1)
         });
@@ -113,6 +117,8 @@ impl Cursor {
                 self.branches.push(Self::new(self.path.child(number)));
             } else if !end.map_or_else(|| is_over(step), |end| number < end) {
                 break;
+            } else if let Some(script) = script_of(state, &self.path, number, step) {
+                self.branches.push(Self::new(script));
             } else {
                 for mut branch in self.branches.drain(..) {
                     branch.advance(ledger, state, None, false);
@@ -126,6 +132,26 @@ impl Cursor {
             branch.advance(ledger, state, ends, false);
         }
     }
+
+    /// A script's calls overlap, so one may give back what a later one has written.
+    fn advance_script(&mut self, ledger: &mut Ledger, state: &RunState, events: &[ScriptEvent]) {
+        for event in events.iter().skip(self.next as usize) {
+            self.next += 1;
+            let (ScriptEvent::Called(number) | ScriptEvent::Returned(number, _)) = *event;
+            let key = StepKey(self.path.clone(), number);
+            let Some(StepState::Tool(tool)) = state.step(&key) else { continue };
+            match event {
+                ScriptEvent::Called(_) => add_direct_call(ledger, state, &key, tool),
+                ScriptEvent::Returned(..) => add_outcome(ledger, state, &key, tool),
+            }
+        }
+    }
+}
+
+fn script_of(state: &RunState, path: &Path, number: u32, step: &StepState) -> Option<Path> {
+    matches!(step, StepState::Tool(_))
+        .then(|| path.child(number))
+        .filter(|it| state.script(it).is_some())
 }
 
 /// Whether a step has all the text that it will give.
@@ -220,22 +246,9 @@ fn add_step(
             }
         }
         StepState::Tool(tool) => {
-            if let (CallSource::Direct(call), true) = (&tool.call, is_untrusted) {
-                ledger.wrote(call);
-            }
-            let ToolPhase::Done(outcome) = &tool.phase else { return };
-            let (child, result) = (path.child(number), &outcome.result);
-            match state.conversation(child.as_str()).zip(state.ending(&child)) {
-                // Not the result, in which a cut may have made a new address.
-                Some((delegate, ending)) if result.error.is_none() && !result.from_person => {
-                    add_output(ledger, &delegate.agent, ending);
-                }
-                Some((_, ending)) => {
-                    add_mark(ledger, ending.untrusted.as_ref(), &ending.output, false);
-                    add_result(ledger, result);
-                }
-                None => add_result(ledger, result),
-            }
+            let key = StepKey(path.clone(), number);
+            add_direct_call(ledger, state, &key, tool);
+            add_outcome(ledger, state, &key, tool);
         }
         StepState::Wait(wait) => {
             let origin = match &wait.target {
@@ -250,6 +263,28 @@ fn add_step(
             }
         }
         _ => {}
+    }
+}
+
+fn add_direct_call(ledger: &mut Ledger, state: &RunState, key: &StepKey, tool: &ToolStep) {
+    if let (CallSource::Direct(call), Some(_)) = (&tool.call, state.untrusted(&key.0, key.1)) {
+        ledger.wrote(call);
+    }
+}
+
+fn add_outcome(ledger: &mut Ledger, state: &RunState, key: &StepKey, tool: &ToolStep) {
+    let ToolPhase::Done(outcome) = &tool.phase else { return };
+    let (child, result) = (key.0.child(key.1), &outcome.result);
+    match state.conversation(child.as_str()).zip(state.ending(&child)) {
+        // Not the result, in which a cut may have made a new address.
+        Some((delegate, ending)) if result.error.is_none() && !result.from_person => {
+            add_output(ledger, &delegate.agent, ending);
+        }
+        Some((_, ending)) => {
+            add_mark(ledger, ending.untrusted.as_ref(), &ending.output, false);
+            add_result(ledger, result);
+        }
+        None => add_result(ledger, result),
     }
 }
 

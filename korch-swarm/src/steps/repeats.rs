@@ -6,7 +6,7 @@ use korch_core::{Message, ToolCall, ToolResult, json_equal};
 /// After so many equal results the model is told, and a further side effect asks.
 pub(super) const MAX_REPEATS: usize = 3;
 /// How many of the latest calls are looked at: enough for a cycle of four.
-const WINDOW: usize = 12;
+pub(super) const WINDOW: usize = 12;
 
 type Exchange<'a> = (&'a ToolCall, &'a ToolResult);
 

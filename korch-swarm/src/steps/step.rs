@@ -29,7 +29,7 @@ pub(super) enum Kind<'a> {
 }
 
 impl<'a> Kind<'a> {
-    fn of(step: &'a StepState) -> Self {
+    pub fn of(step: &'a StepState) -> Self {
         match step {
             StepState::UserMessage(_) => Self::UserMessage,
             StepState::Model(_) => Self::Model,

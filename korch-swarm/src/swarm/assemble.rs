@@ -75,7 +75,7 @@ impl SwarmBuilder {
                 self.check_models(position, spec, model.as_deref(), &models)?;
             }
             settings.context_types.extend(spec.context_fns.iter().flat_map(|it| it.needs()));
-            let has_own = !spec.capabilities.0.is_empty();
+            let has_own = !spec.capabilities.0.is_empty() || spec.code.is_some();
             settings.capabilities.extend(spec.capabilities.0.iter().cloned());
             let tools = (
                 &spec.tools,

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::dice::roll;
+use crate::scripts;
 use crate::world::{Climate, World};
 
 pub const TOOLS: [&str; 8] = ["look", "fetch", "put", "send", "pay", "audit", "broken", "confirm"];
@@ -31,6 +32,10 @@ impl World {
 
     pub fn has_hooks(&self) -> bool {
         self.seed % 4 == 1
+    }
+
+    pub fn has_scripts(&self) -> bool {
+        self.seed >= scripts::FIRST_SEED
     }
 
     pub fn hook_gates(&self, key: &str) -> bool {

@@ -261,7 +261,11 @@ impl Trial {
     /// Timing decides which of two calls that overlap is the first to be in doubt, and so what a
     /// person is asked and a model is told. Where that has a part, only the judge has a say.
     fn compare(&mut self, ended: &Ended, uncut: &Ended) -> Checked {
-        if self.world.climate == Climate::Rough || ended.sights.contains("told_of_doubt") {
+        let has_race = [ended, uncut].iter().any(|it| it.sights.contains("race"));
+        if self.world.climate == Climate::Rough
+            || has_race
+            || ended.sights.contains("told_of_doubt")
+        {
             return Ok(());
         }
         self.count("compared");

@@ -20,6 +20,7 @@ mod judge;
 mod model;
 mod person;
 mod process;
+mod scripts;
 mod shared;
 mod sights;
 mod store;
@@ -107,6 +108,16 @@ fn nor_is_one_on_sqlite() {
 #[test]
 fn nor_is_one_on_an_engine() {
     expect(&[DOUBTS, ENGINE_MISHAPS], chosen_seeds(), plan(Rough, Engine, 300));
+}
+
+#[test]
+fn nor_is_one_by_a_script_with_concurrent_and_gated_calls() {
+    let Range { start, end } = chosen_seeds();
+    let seeds = || scripts::FIRST_SEED + start..scripts::FIRST_SEED + end;
+    let sights = "script race approval in_doubt review fork_approved replay";
+    expect(&[sights, "compared second_cut"], seeds(), plan(Calm, Memory, 500));
+    expect(&[sights, "timeout connection_lost"], seeds(), plan(Rough, Memory, 100));
+    expect(&["script race worker_died"], seeds(), plan(Calm, Engine, 80));
 }
 
 fn plan(climate: Climate, setting: Setting, effort: u64) -> Plan {

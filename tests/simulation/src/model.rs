@@ -12,6 +12,7 @@ use crate::cast::{TOOLS, Trouble, output};
 use crate::dice::roll;
 use crate::hooks::REMINDER;
 use crate::judge::STUCK;
+use crate::scripts;
 use crate::world::{Climate, World};
 
 /// The most bytes of conversation that the model takes.
@@ -48,7 +49,7 @@ impl World {
             latest.and_then(|reply| reply.text().split_once(" turns")?.0.parse().ok()).unwrap_or(0);
         let is_rough = self.climate == Climate::Rough;
         let is_wordy = request.agent.ends_with("wordy");
-        let turns = self.die("turns", request.agent, 3) + u64::from(is_rough);
+        let turns = self.die("turns", request.agent, 3) + u64::from(is_rough || self.has_scripts());
         let may_call = !request.tools.is_empty() && turn < MAX_TURNS;
         let insisted = (is_rough && may_call).then(|| self.insist(request, from)).flatten();
         let mut reply = match insisted {
@@ -73,12 +74,14 @@ impl World {
         let others: Vec<_> = request.tools.names().filter(|name| name.contains("_to_")).collect();
         let name = match pick % 16 {
             0 => "missing",
+            5.. if request.tools.names().any(|name| name == "run_code") => "run_code",
             1..8 if !others.is_empty() => others[any % others.len()],
             8.. if request.agent.ends_with("wordy") => "fetch",
             4..13 if self.climate == Climate::Rough => ["send", "send", "pay"][any % 3],
             _ => &request.tools[any % request.tools.len()].name,
         };
         let args = match name {
+            "run_code" => json!({"code": scripts::write(from, pick)}),
             "ask_human" => json!({"question": format!("{pick:x}?")}),
             _ if name.starts_with("delegate") => json!({"task": format!("task {pick:x}")}),
             _ if name.starts_with("transfer") => json!({}),
@@ -130,6 +133,9 @@ impl World {
         let mut state = self.state();
         for message in messages.iter().rev() {
             let Message::Tool(read) = message else { return };
+            if read.content.text.contains("did not make the same calls") {
+                state.faults.push(format!("script {} went another way in a resume", read.call_id));
+            }
             if !state.judge.journal.has_result_of(&read.call_id) {
                 state.faults.push(format!("a model read {} before it was stored", read.call_id));
             }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use korch_core::json_equal;
 use korch_journal::{
-    AgentEntry, Decision, EarlierCall, Edit, EffectEntry, Entry, ModelEntry, Pause, PauseKind,
-    Record, RunEntry, Status, StepEntry, ToolEntry,
+    AgentEntry, CallSource, Decision, EarlierCall, Edit, EffectEntry, Entry, ModelEntry, Pause,
+    PauseKind, Record, RunEntry, Status, StepEntry, ToolEntry,
 };
 
 use crate::journal::Decided;
@@ -35,6 +35,7 @@ fn of_record(record: &Record) -> Option<&'static str> {
         Entry::Agent(path, AgentEntry::Started(_)) if path.as_str().contains('#') => "round",
         Entry::Agent(_, AgentEntry::Ended(ending)) if ending.error.is_some() => "went_on_without",
         Entry::Agent(path, AgentEntry::Failed(_)) if path.as_str().contains('/') => "inner_failure",
+        Entry::Agent(_, AgentEntry::Script(_)) => "script",
         Entry::Step(_, entry) => of_step(entry)?,
         _ => return None,
     })
@@ -59,6 +60,11 @@ fn of_step(entry: &StepEntry) -> Option<&'static str> {
                 Some("transfer") => "handoff",
                 verb => verb.map(|_| "delegation")?,
             }
+        }
+        StepEntry::Tool(ToolEntry::Requested { call: CallSource::Direct(call), .. })
+            if call.arguments.as_str().contains("race") =>
+        {
+            "race"
         }
         StepEntry::Tool(ToolEntry::Screened(Some(_))) => "screened",
         StepEntry::Branch(_) => "branch",

@@ -1,5 +1,6 @@
 //! Draws a swarm.
 
+use korch_code::JavaScript;
 use korch_core::Schema;
 use korch_journal::Repeat;
 use korch_swarm::{
@@ -12,6 +13,7 @@ use serde_json::json;
 use crate::agent::{OwnAgent, retell};
 use crate::cast::Trouble;
 use crate::dice::roll;
+use crate::scripts::InPlace;
 use crate::world::World;
 
 struct Dice<'a> {
@@ -24,7 +26,10 @@ pub fn draw(world: &World) -> SwarmBuilder {
     let (rng, output) = (SeedableRng::seed_from_u64(world.seed), json!({"type": "object"}).into());
     let mut dice = Dice { world, rng, output };
     let person = world.clone();
-    let swarm = dice.swarm("a", 4).on_pause(move |_, pause| {
+    // Few agents, so that each write of a script can be cut.
+    let most_agents =
+        if world.has_scripts() { 1 + 2 * usize::from(world.seed.is_multiple_of(8)) } else { 4 };
+    let swarm = dice.swarm("a", most_agents).on_pause(move |_, pause| {
         let person = person.clone();
         async move {
             person.dawdle().await;
@@ -112,7 +117,7 @@ impl Dice<'_> {
             }};
         }
         let world = self.world.clone();
-        match self.rng.random_range(0..9) {
+        match self.rng.random_range(if world.has_scripts() { 4 } else { 0 }..9) {
             _ if id.ends_with("wordy") => swarm.add(node!(self.worker(id))),
             0 | 1 => {
                 let repeat = if self.one_in(3) { Repeat::Idempotent } else { Repeat::Unsafe };
@@ -144,6 +149,8 @@ impl Dice<'_> {
     fn worker(&mut self, id: &str) -> WorkerAgent {
         let tight = self.world.trouble() == Trouble::Lasting && self.one_in(6);
         let worker = WorkerAgent::new(id).tools(["*"]).output_schema(self.output.clone());
+        let worker =
+            if self.world.has_scripts() { worker.code(InPlace(JavaScript::new())) } else { worker };
         worker.parallel_tools(self.one_in(4)).max_steps(if tight { 2 } else { 50 })
     }
 }

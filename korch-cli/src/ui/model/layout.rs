@@ -158,8 +158,8 @@ impl Layout {
 
     /// The model or tool that a step's time went to.
     fn work_of(&self, state: &RunState, step: &Step) -> Option<(Work, String)> {
-        // A delegate's time is in its own lane.
-        if self.lane_at.contains_key(&step.path.child(step.step)) {
+        // A delegate's time is in its own lane, and a script's in its calls.
+        if state.conversation(step.path.child(step.step).as_str()).is_some() {
             return None;
         }
         match (&step.kind, state.step(&step.key())?) {

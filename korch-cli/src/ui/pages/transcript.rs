@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::parts::{Window, action, capitalized, cost, duration, files, link, number, plain, text};
 use super::run::Focus;
 use crate::pause::decisions_on;
+use crate::report::{direct_arguments, readable_arguments, whole_result};
 use crate::swarm::FILE_LABEL;
 use crate::ui::model::{AgentState, AgentView, RunView, files_of};
 
@@ -88,9 +89,10 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
         StepKind::UserMessage(_) => "told",
         _ => "tool",
     };
+    let is_scripted = view.state().script(&step.path).is_some();
     let id = (detail != Detail::Aside).then(|| format!("step-{}", step.number));
     html! {
-        li.step.(class) id=[id] tabindex="-1" data-item[detail == Detail::Listed] {
+        li.step.(class).scripted[is_scripted] id=[id] tabindex="-1" data-item[detail == Detail::Listed] {
             a.number href=(to("/run/step")) aria-label={ "Step " (step.number) } { (step.number) }
             div {
                 header {
@@ -98,7 +100,7 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                     @match &step.kind {
                         StepKind::UserMessage(_) => span { "was told" },
                         StepKind::Replied(_) => span { "replied" },
-                        StepKind::Result(result) => span { "got from " code { (text(&result.tool)) } },
+                        StepKind::Result(result) => span { @if is_scripted { "in its script " } "got from " code { (text(&result.tool)) } },
                         StepKind::Value { name, .. } => span { "ran " (text(name)) },
                         StepKind::Answer { .. } => span { "asked a person" },
                         _ => {}
@@ -131,11 +133,14 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                         }
                         @if !reply.text.is_empty() { (block("prose", &reply.text)) }
                         @for call in reply.calls.iter().take(parts) {
-                            .block.call { strong { (text(&call.name)) } (block("", call.arguments.as_str())) }
+                            .block.call { strong { (text(&call.name)) } (block("", &readable_arguments(call))) }
                         }
                         @if reply.calls.len() > parts { (whole) }
                     }
-                    StepKind::Result(result) => (block("block", &result.content.text)),
+                    StepKind::Result(result) => {
+                        @if let Some(args) = direct_arguments(view.state(), step) { (block("block call", args)) }
+                        (block("block", whole_result(view.state(), step).unwrap_or(&result.content.text)))
+                    }
                     StepKind::Value { value, .. } => (block("block", &plain(value))),
                     StepKind::Answer { question, answer } => {
                         (block("prose", question)) (block("block", &plain(answer)))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use korch_core::RunId;
 
-use super::reducer::Reducer;
+use super::reducer::{Reducer, agent_at};
 use crate::event::EventKind;
 use crate::path::{Path, StepKey};
 use crate::record::{
@@ -13,6 +13,7 @@ use crate::record::{
 use crate::state::change::{Change, StepKind};
 use crate::state::conversation::AgentPhase;
 use crate::state::run::{Resolution, RunState, SteerState};
+use crate::state::script::ScriptState;
 use crate::state::step::{EffectPhase, ModelPhase, StepState};
 
 impl RunState {
@@ -136,11 +137,18 @@ impl Reducer<'_> {
     }
 
     fn agent(&mut self, path: &Path, entry: &AgentEntry) {
-        let conversation = self.conversation(path, || match entry {
+        let agent = match entry {
             AgentEntry::Started(agent) => Some(agent.clone()),
+            AgentEntry::Script(_) => path.parent_step().map(|it| agent_at(self.state, &it.0, it.1)),
             _ => None,
-        });
+        };
+        let began = self.at;
+        let conversation = self.conversation(path, || agent);
         match entry {
+            AgentEntry::Script(seed) => {
+                let script = ScriptState { seed: *seed, began, events: Vec::new() };
+                conversation.script.get_or_insert(script.into());
+            }
             AgentEntry::Started(_) => {
                 let before = std::mem::replace(&mut conversation.phase, AgentPhase::Started);
                 if matches!(before, AgentPhase::Failed(_)) {

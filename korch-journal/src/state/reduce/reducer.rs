@@ -9,6 +9,7 @@ use crate::path::{Path, StepKey};
 use crate::state::change::{Change, Step, StepKind};
 use crate::state::conversation::ConversationState;
 use crate::state::run::{Incidents, RunState};
+use crate::state::script::ScriptEvent;
 use crate::state::step::StepState;
 use crate::untrusted::OutsideText;
 
@@ -103,8 +104,12 @@ impl Reducer<'_> {
         }
     }
 
-    /// The earliest mark of a conversation stands. That of a branch is its agent's, at once.
+    /// The earliest mark of a conversation stands. That of a branch is its agent's, at once, and
+    /// that of a script is its agent's from the next step on.
     pub(super) fn mark_untrusted(&mut self, path: &Path, since: u32, source: Arc<OutsideText>) {
+        if let Some(StepKey(caller, step)) = self.state.script_step(path) {
+            self.mark_untrusted(&caller, step.saturating_add(1), source.clone());
+        }
         let (path, since) =
             self.state.trunk(path).map_or((path.clone(), since), |trunk| (trunk, 0));
         let mark = self.incidents().untrusted.entry(path).or_insert((since, source.clone()));
@@ -114,6 +119,12 @@ impl Reducer<'_> {
         mark.0 = mark.0.min(since);
     }
 
+    pub(super) fn note_in_script(&mut self, path: &Path, event: ScriptEvent) {
+        if let Some(script) = &mut self.conversation(path, || None).script {
+            script.events.push(event);
+        }
+    }
+
     pub(super) fn spend(&mut self, StepKey(path, step): &StepKey, usage: &Usage) {
         if let Some(change) = &mut self.change {
             change.usage = Some((agent_at(self.state, path, *step), *usage));
@@ -121,7 +132,7 @@ impl Reducer<'_> {
     }
 }
 
-fn agent_at(state: &RunState, path: &Path, step: u32) -> Arc<str> {
+pub(super) fn agent_at(state: &RunState, path: &Path, step: u32) -> Arc<str> {
     match state.conversations.get(path) {
         Some(conversation) => conversation.agent_at(step).clone(),
         None => path.scheduled_agent().into(),

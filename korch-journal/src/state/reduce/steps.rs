@@ -8,9 +8,11 @@ use super::reducer::Reducer;
 use crate::event::EventKind;
 use crate::path::StepKey;
 use crate::record::{
-    EffectEntry, ModelEntry, OutputEntry, Repeat, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    CallSource, EffectEntry, ModelEntry, OutputEntry, Repeat, ToolEntry, ToolOutcome, WaitEntry,
+    WaitFor,
 };
 use crate::state::change::StepKind;
+use crate::state::script::ScriptEvent;
 use crate::state::step::{
     EffectPhase, EffectStep, ModelPhase, ModelStep, OutputStep, StepState, ToolPhase, ToolStep,
     WaitStep,
@@ -77,6 +79,9 @@ impl Reducer<'_> {
                 lost_a_try: false,
             };
             self.step_or(key, StepState::Tool(tool));
+            if matches!(call, CallSource::Direct(_)) {
+                self.note_in_script(&key.0, ScriptEvent::Called(key.1));
+            }
             return;
         }
         // A driver that finds a cancellation ahead of a start does not make the call.
@@ -166,6 +171,7 @@ impl Reducer<'_> {
             let last = conversation.steps().next_back().map_or(*number, |(last, _)| last);
             conversation.handoffs.push((last, agent));
         }
+        self.note_in_script(path, ScriptEvent::Returned(*number, self.at));
         self.set_tool_phase(key, ToolPhase::Done(outcome));
     }
 

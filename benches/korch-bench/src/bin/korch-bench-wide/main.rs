@@ -2,6 +2,7 @@
 //!
 //! With no argument it lists the cases. `CASE SIZE FOLDER` times one, with its files in that folder.
 
+mod code;
 mod comparison;
 mod graphs;
 mod journals;
@@ -65,6 +66,11 @@ cases! {
     search::among_passages, 100_000, "A search of N passages, 100 to a file";
     search::first_start, 100_000, "Index them";
     search::second_start, 100_000, "A second start on them, unchanged";
+    code::by_calls, 200, "Read N records of 2 kB and act on three, by calls";
+    code::by_script, 200, "The same, by a script";
+    code::script_starts, 1_000, "N scripts, one after another";
+    code::script_calls, 9_000, "A script of N calls, one after another";
+    code::script_resume, 9_000, "Resume it after an approval at its end";
     graphs::chain, 10_000, "Build and run a chain of N agents";
     graphs::join, 10_000, "Build and run N agents that feed one";
     graphs::for_each, 100_000, "A `for_each` over N items";
