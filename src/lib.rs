@@ -52,6 +52,8 @@ pub use korch_swarm::{
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;
+#[cfg(feature = "workspace")]
+pub use korch_workspace::{Workspace, WorkspaceBuilder};
 pub use origins::{Origins, ValueOrigin};
 pub use {schemars, serde_json};
 

@@ -35,4 +35,6 @@ pages! {
     tools: "tools.md",
     tutorial: "tutorial.md",
     waits: "waits.md",
+    #[cfg(feature = "workspace")]
+    workspace: "workspace.md",
 }

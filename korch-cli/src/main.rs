@@ -50,6 +50,7 @@ fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> CommandResult {
     open_files::raise_limit();
+    cli.store.note_file();
     let _telemetry = telemetry::Telemetry::start();
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::failed)?;
     let outcome = runtime.block_on(cli.command.execute(&cli.store));

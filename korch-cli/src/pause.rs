@@ -88,6 +88,7 @@ pub fn describe(pause: &Pause) -> String {
     add(OUTSIDE_TEXT, origins.as_ref().and_then(|it| it.source.as_deref()));
     add("Arguments", args.map(|args| format!("{args:#}")).as_deref());
     add(ORIGINS, origins.map(|it| it.to_string()).filter(|it| !it.is_empty()).as_deref());
+    add(PREVIEW, pause.preview.as_deref());
     add("Result", pause.result.as_deref());
     add("Question", pause.question.as_deref());
     add("The answer must fit", form.map(|form| format!("{:#}", form.as_value())).as_deref());
@@ -100,6 +101,8 @@ pub fn describe(pause: &Pause) -> String {
     text
 }
 
+/// Goes before a tool's preview of a call.
+pub const PREVIEW: &str = "What it would do";
 /// Goes before what made a conversation untrusted.
 pub const OUTSIDE_TEXT: &str = "Outside text was read in";
 /// Goes before the origins of a call's arguments.

@@ -1,12 +1,16 @@
 //! Which store a command uses.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use korch::Runs;
 use korch::store::Refusal;
 
 use crate::exit::Failure;
 use crate::output;
+
+/// The file of this process's store, which no workspace may reach.
+pub static FILE: OnceLock<PathBuf> = OnceLock::new();
 
 #[derive(Clone, clap::Args)]
 pub struct StoreChoice {
@@ -24,6 +28,13 @@ impl StoreChoice {
         let usual = || Some(dirs::data_local_dir()?.join("korch").join("runs.db"));
         let location = self.store.clone().or_else(|| variable().map(PathBuf::from)).or_else(usual);
         location.ok_or_else(|| Failure::refused("there is no data folder: give --store PATH"))
+    }
+
+    /// Sets [`FILE`], unless the store is a server.
+    pub fn note_file(&self) {
+        if let Some(file) = self.location().ok().filter(|it| !it.to_str().is_some_and(is_url)) {
+            _ = FILE.set(file);
+        }
     }
 
     /// Opens the store, and makes it if it is missing.

@@ -27,7 +27,8 @@ pub fn variables() -> Variables {
 
 /// Reads a swarm file. It needs no variable, and starts nothing.
 pub fn read(path: &Path) -> Result<SwarmFile, Failure> {
-    Ok(SwarmFile::load(path)?.variables(variables()))
+    let file = SwarmFile::load(path)?.variables(variables());
+    Ok(crate::store::FILE.get().into_iter().fold(file, SwarmFile::apart_from))
 }
 
 /// Reads a swarm file to run it, with `model` in place of its own, and checks what needs no server.

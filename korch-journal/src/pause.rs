@@ -31,6 +31,9 @@ pub struct Pause {
     /// The arguments that the call has, and that an approval is bound to.
     #[serde(default)]
     pub args: Option<Value>,
+    /// What the call would have done when it asked, such as a diff, if its tool can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
     /// For a review: the text that the model would read, or the agent's output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,
@@ -169,6 +172,7 @@ impl Pause {
             agent: agent.into(),
             tool: None,
             args: None,
+            preview: None,
             result: None,
             question: None,
             reason: None,

@@ -25,7 +25,7 @@ mod stdio;
 pub use client::McpClient;
 pub use config::{
     LoadedServers, McpConfigFile, McpServerConfig, McpTransport, OAuthConfig, OAuthGrant,
-    ServerListing, Setting, VariableError, Variables,
+    SandboxConfig, ServerListing, Setting, VariableError, Variables,
 };
 pub use connection::McpConnection;
 pub use error::{McpError, McpErrorKind};

@@ -1,9 +1,12 @@
 //! One skill's folder. Nothing outside it is read.
 
 use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+
+use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
+use cap_std::fs::{Dir, File, OpenOptions};
 
 use crate::manifest::Manifest;
 
@@ -51,7 +54,7 @@ impl Folder {
             "there is no such file inside the skill's folder; hidden files, and links that lead out, do not count",
         )?;
         let mut bytes = Vec::new();
-        File::open(path)
+        open_resolved(&path)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|why| format!("it cannot be read: {why}"))?;
         if bytes.len() as u64 > MAX_FILE_BYTES {
@@ -86,6 +89,19 @@ impl Folder {
     }
 }
 
+/// Follows no link. The path had none, so one that is there now was put in since it was checked.
+fn open_resolved(path: &Path) -> io::Result<File> {
+    let top = path.ancestors().last().unwrap_or(path);
+    let mut names = path.components().filter(|part| matches!(part, Component::Normal(_)));
+    let name = names.next_back().ok_or(io::ErrorKind::NotFound)?;
+    let top = Dir::open_ambient_dir(top, cap_std::ambient_authority())?;
+    let folder = names.try_fold(top, |folder, name| folder.open_dir_nofollow(name))?;
+    let mut options = OpenOptions::new();
+    let file =
+        folder.open_with(name, options.read(true).follow(FollowSymlinks::No).nonblock(true))?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
+}
+
 pub fn is_manifest(file: &str) -> bool {
     MANIFESTS.contains(&file)
 }
@@ -109,4 +125,22 @@ pub fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
     paths.sort_unstable();
     Ok(paths)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_that_appears_after_the_check_is_not_followed() {
+        let temporary = tempfile::tempdir().unwrap();
+        let at = |name: &str| temporary.path().canonicalize().unwrap().join(name);
+        fs::create_dir(at("real")).unwrap();
+        fs::write(at("real/file"), "").unwrap();
+        std::os::unix::fs::symlink("real", at("folder")).unwrap();
+        std::os::unix::fs::symlink("file", at("real/link")).unwrap();
+        let opens =
+            ["real/file", "folder/file", "real/link"].map(|it| open_resolved(&at(it)).is_ok());
+        assert_eq!(opens, [true, false, false]);
+    }
 }

@@ -13,7 +13,7 @@ use super::error::advice;
 use super::models::Gateways;
 use super::notify::Notifier;
 use super::{FileError, SwarmFile};
-use crate::{ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched};
+use crate::{ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched, Workspace};
 
 const BUILT_IN: [&str; 3] = ["ask_human", "sleep", "wait_for"];
 
@@ -25,6 +25,7 @@ pub struct Connected {
     gateways: Gateways,
     embeddings: Option<EmbeddingModel>,
     notifier: Option<Notifier>,
+    workspace: Option<Workspace>,
     connections: Vec<McpConnection>,
     /// The servers that are disabled, or whose entries cannot be used.
     skipped: Vec<McpServerConfig>,
@@ -100,14 +101,17 @@ impl SwarmFile {
         let embeddings = self.embedding_model()?;
         self.check_knowledge()?;
         let notifier = self.notifier()?;
+        let workspace = self.open_workspace()?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
-        let warnings = warnings.iter().map(McpError::to_string).collect();
+        let of_workspace = workspace.iter().flat_map(Workspace::warnings).cloned();
+        let warnings = of_workspace.chain(warnings.iter().map(McpError::to_string)).collect();
         let (file, connections, down) = (self.clone(), Vec::new(), Vec::new());
         let mut connected = Connected {
             file,
             gateways,
             embeddings,
             notifier,
+            workspace,
             connections,
             skipped,
             down,
@@ -163,6 +167,7 @@ impl Connected {
         let swarm = self.embeddings.iter().cloned().fold(swarm, SwarmBuilder::embeddings);
         let swarm = self.file.cache_folder().into_iter().fold(swarm, SwarmBuilder::cache);
         let swarm = self.connections.iter().cloned().fold(swarm, SwarmBuilder::toolset);
+        let swarm = self.workspace.iter().cloned().fold(swarm, SwarmBuilder::toolset);
         let swarm = self.file.written_secrets().into_iter().fold(swarm, SwarmBuilder::secret);
         let swarm = self.notifier.clone().into_iter().fold(swarm, |swarm, notifier| {
             swarm.notify(move |call, pause| notifier.clone().tell(call.run_id().to_string(), pause))
@@ -238,7 +243,7 @@ impl Connected {
         &self.connections
     }
 
-    /// Why servers were skipped. Each run's report repeats it.
+    /// Why servers were skipped, and what is amiss with the workspace. Each run's report repeats it.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

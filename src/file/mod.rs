@@ -24,6 +24,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod wiring;
+mod workspace;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -41,6 +42,7 @@ pub use notify::NotifyEntry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+pub use workspace::WorkspaceEntry;
 
 use self::source::Source;
 use crate::{Limits, Permissions, Secret, Secrets};
@@ -75,6 +77,10 @@ pub struct SwarmFile {
     /// MCP servers by name. Their values may hold `${VAR}`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_empty")]
     pub mcp_servers: BTreeMap<String, McpServerConfig>,
+    /// A folder that agents work in, with the tools `workspace__*`.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "workspace::either_form")]
+    #[schemars(with = "Option<workspace::Forms>")]
+    pub workspace: Option<WorkspaceEntry>,
     /// The agents. Their order orders inputs and answers.
     #[serde(deserialize_with = "or_empty")]
     pub agents: Vec<AgentEntry>,
@@ -101,6 +107,8 @@ pub struct SwarmFile {
     client: McpClient,
     #[serde(skip)]
     cache: Option<PathBuf>,
+    #[serde(skip)]
+    stores: Vec<PathBuf>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

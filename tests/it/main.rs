@@ -48,3 +48,4 @@ mod threads;
 mod tools;
 mod unit_testing;
 mod waits;
+mod workspace;

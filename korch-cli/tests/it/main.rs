@@ -23,3 +23,4 @@ mod temporal;
 mod terminal;
 mod threads;
 mod waits;
+mod workspace;

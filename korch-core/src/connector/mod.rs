@@ -1,3 +1,4 @@
+mod preview;
 mod reconcile;
 mod spec;
 
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::preview::Previewer;
 pub use self::reconcile::Reconciled;
 use self::reconcile::{Reconciler, reconciler};
 pub use self::spec::{Hints, ToolSpec};
@@ -52,6 +54,8 @@ struct Parts {
     spec: Arc<ToolSpec>,
     handler: Arc<Handler>,
     reconciler: Option<Reconciler>,
+    previewer: Option<Previewer>,
+    reason_to_ask: Option<String>,
     timeout: Duration,
     pacer: Option<Arc<Pacer>>,
     secrets: Vec<Secret>,
@@ -69,12 +73,14 @@ pub struct ToolProvider {
     pub identity: String,
     /// How to use its tools. Each agent that mounts one of them is told this once.
     pub instructions: String,
+    /// Whether it is part of korch, and so no server whose hints a user could correct.
+    pub is_built_in: bool,
 }
 
 impl ToolProvider {
     /// A provider with no instructions.
     pub fn new(name: impl Into<String>, identity: impl Into<String>) -> Self {
-        Self { name: name.into(), identity: identity.into(), instructions: String::new() }
+        Self { name: name.into(), identity: identity.into(), ..Self::default() }
     }
 }
 
@@ -190,6 +196,8 @@ impl Connector {
                 handler(cx, args).map(|end| end.map(O::into)).boxed()
             }),
             reconciler: None,
+            previewer: None,
+            reason_to_ask: None,
             timeout: DEFAULT_TIMEOUT,
             pacer: None,
             secrets: Vec::new(),
@@ -263,6 +271,21 @@ impl Connector {
         self.edit(|parts| parts.reconciler = Some(reconciler(look_up)))
     }
 
+    /// Says how to show a person what a call would do, such as by a diff. The function runs when a
+    /// call asks for approval, has ten seconds, and must change nothing.
+    pub fn preview<A, F>(self, describe: impl Fn(A) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        F: Future<Output = Result<String, ToolError>> + Send + 'static,
+    {
+        self.edit(|parts| parts.previewer = Some(Previewer::new(describe)))
+    }
+
+    /// Has every call ask, for this reason. Neither an `allow` rule nor "always allow" lifts that.
+    pub fn always_ask(self, reason: impl Into<String>) -> Self {
+        self.edit(|parts| parts.reason_to_ask = Some(reason.into()))
+    }
+
     /// Sets how long a call may take; 5 minutes by default.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.edit(|parts| parts.timeout = timeout)
@@ -311,6 +334,22 @@ impl Connector {
     /// The tool's rate limit.
     pub fn pacer(&self) -> Option<&Pacer> {
         self.0.pacer.as_deref()
+    }
+
+    /// Why it [always asks](Self::always_ask), if it does.
+    pub fn reason_to_ask(&self) -> Option<&str> {
+        self.0.reason_to_ask.as_deref()
+    }
+
+    /// Whether it has a [preview](Self::preview).
+    pub fn has_preview(&self) -> bool {
+        self.0.previewer.is_some()
+    }
+
+    /// What a call would do, or why that cannot be shown; `None` if the tool has no
+    /// [preview](Self::preview).
+    pub async fn preview_of(&self, args: &Value) -> Option<String> {
+        Some(self.0.previewer.as_ref()?.show(args).await)
     }
 
     /// Calls the tool outside any run: checks the arguments, waits for the rate limit, and invokes.

@@ -25,6 +25,9 @@ impl McpServerConfig {
             "headers": headers.collect::<BTreeMap<_, _>>(),
             "client_id": self.oauth.as_ref().and_then(|oauth| oauth.client_id.as_ref()),
         });
+        if let Some(sandbox) = &self.sandbox {
+            parts["sandbox"] = serde_json::to_value(sandbox).unwrap_or_default();
+        }
         credentials.mask_value(&mut parts);
         Sha256::digest(parts.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
     }

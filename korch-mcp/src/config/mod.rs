@@ -7,6 +7,7 @@ mod foreign;
 mod identity;
 mod listing;
 mod oauth;
+mod sandbox;
 mod secrets;
 mod tenants;
 mod tools;
@@ -32,6 +33,7 @@ pub(crate) use edit::replace_file;
 pub use file::{LoadedServers, McpConfigFile};
 pub use listing::ServerListing;
 pub use oauth::{OAuthConfig, OAuthGrant};
+pub use sandbox::SandboxConfig;
 pub(crate) use tenants::Credential;
 pub(crate) use tools::RESOURCE_TOOL;
 pub(crate) use variables::as_text;
@@ -67,6 +69,9 @@ pub struct McpServerConfig {
     /// The program's working folder; by default the file's folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cwd: Option<PathBuf>,
+    /// Confines the program to some folders, with no network by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sandbox: Option<SandboxConfig>,
     /// The address of a server that speaks Streamable HTTP or legacy SSE.
     #[serde(skip_serializing_if = "Option::is_none")]
     url: Option<String>,
@@ -239,8 +244,10 @@ impl McpServerConfig {
             settle(&mut self.call_timeout, variables),
             settle(&mut self.rate_limit, variables),
         ];
-        if let Some(cwd) = self.cwd.as_deref().and_then(Path::to_str) {
-            results.push(variables.expand(cwd).map(|cwd| self.cwd = Some(cwd.into())));
+        let confined = self.sandbox.iter_mut().flat_map(SandboxConfig::paths);
+        for path in self.cwd.iter_mut().chain(confined) {
+            let expanded = path.to_str().map(|text| variables.expand(text));
+            results.extend(expanded.map(|it| it.map(|text| *path = text.into())));
         }
         let texts = [&mut self.command, &mut self.url, &mut self.prefix, &mut self.protocol];
         let texts = (texts.into_iter().flatten())
@@ -293,6 +300,9 @@ impl McpServerConfig {
         if let Some((key, _)) = strays.iter().find(|(_, given)| *given) {
             let why = format_args!("this `{key}` belongs with a `{other}`, not with a `{kind}`");
             return Err(McpError::config(why));
+        }
+        if self.sandbox.is_some() && !matches!(self.target()?, Target::Command(_)) {
+            return Err(McpError::config("only a `command` can have a `sandbox`"));
         }
         let timeouts = [&self.startup_timeout, &self.call_timeout];
         if timeouts.iter().any(|limit| value_of(limit).is_some_and(|limit| limit.0.is_zero())) {

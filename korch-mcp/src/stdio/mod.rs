@@ -1,6 +1,7 @@
 //! Servers that speak in lines: child processes, and servers in this process.
 
 mod command;
+mod confine;
 mod lines;
 mod process;
 
@@ -16,9 +17,9 @@ use crate::config::StartServer;
 use crate::rpc::{Masks, Origin, RpcSession, no_answer, revisions};
 use crate::{McpError, McpErrorKind, McpServerConfig};
 
-/// Whether the program and its working folder are there.
+/// Whether the program, its working folder and its sandbox can be had.
 pub(crate) fn check_command(config: &McpServerConfig, program: &str) -> Result<(), McpError> {
-    command::build(config, program).map(drop)
+    confine::sandbox_of(config, &command::build(config, program)?).map(drop)
 }
 
 pub(crate) async fn connect(
@@ -26,7 +27,9 @@ pub(crate) async fn connect(
     program: &str,
 ) -> Result<RpcSession, McpError> {
     with_each_revision(config, || {
-        let (process, output, input) = Process::start(command::build(config, program)?)?;
+        let command = command::build(config, program)?;
+        let sandbox = confine::sandbox_of(config, &command)?;
+        let (process, output, input) = Process::start(command, sandbox)?;
         Ok((Lines::new(output, input, Some(process.remarks())), Some(process)))
     })
     .await

@@ -12,6 +12,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::confine::{self, Reaper, Sandbox};
 use crate::rpc::Masks;
 use crate::{McpError, McpErrorKind};
 
@@ -40,13 +41,22 @@ pub(super) struct Remarks {
 }
 
 impl Process {
-    pub(super) fn start(mut command: Command) -> Result<(Self, ChildStdout, ChildStdin), McpError> {
+    pub(super) fn start(
+        mut command: Command,
+        sandbox: Option<Sandbox>,
+    ) -> Result<(Self, ChildStdout, ChildStdin), McpError> {
         let program = command.as_std().get_program().display().to_string();
         let failed = |error| {
             McpError::new(McpErrorKind::CommandNotFound, format!("cannot start {program}: {error}"))
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut family = Family::start(command).map_err(failed)?;
+        let (mut family, reaper) = match sandbox {
+            Some(sandbox) => {
+                let (child, reaper) = confine::spawn(&sandbox, &command).map_err(failed)?;
+                (Family::of(Box::new(child)), Some(reaper))
+            }
+            None => (Family::start(command).map_err(failed)?, None),
+        };
         let child = &mut family.child;
         let (Some(input), Some(output), Some(stderr)) =
             (child.stdin().take(), child.stdout().take(), child.stderr().take())
@@ -57,7 +67,7 @@ impl Process {
         let (ending, ended) = (CancellationToken::new(), CancellationToken::new());
         let done = ended.clone().drop_guard();
         tokio::spawn(
-            supervise(family, stderr, remarks.clone(), ending.clone()).map(|()| drop(done)),
+            supervise(family, reaper, stderr, remarks.clone(), ending.clone()).map(|()| drop(done)),
         );
         Ok((Self { remarks, _end: ending.clone().drop_guard(), ending, ended }, output, input))
     }
@@ -94,6 +104,7 @@ impl Process {
 
 async fn supervise(
     mut family: Family,
+    reaper: Option<Reaper>,
     stderr: ChildStderr,
     remarks: Arc<Mutex<Remarks>>,
     ending: CancellationToken,
@@ -109,6 +120,9 @@ async fn supervise(
     // Standard error ends with the last process that holds it, which may outlast a launcher.
     _ = timeout(AFTER_TERM, async { tokio::join!(family.child.wait(), &mut all_gone) }).await;
     family.kill().await;
+    if let Some(reaper) = reaper {
+        reaper.end().await;
+    }
     all_gone.abort();
 }
 
@@ -139,7 +153,11 @@ impl Family {
 
     fn start(mut command: Command) -> std::io::Result<Self> {
         command.process_group(0);
-        let child = CommandWrap::from(command).spawn()?;
+        CommandWrap::from(command).spawn().map(Self::of)
+    }
+
+    /// The child leads its own group.
+    fn of(child: Box<dyn ChildWrapper>) -> Self {
         let id = child.id().and_then(|id| i32::try_from(id).ok());
         let watchdog = id.and_then(|id| {
             let mut shell = Command::new("/bin/sh");
@@ -147,7 +165,7 @@ impl Family {
             shell.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
             shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
         });
-        Ok(Self { child, group: id.and_then(rustix::process::Pid::from_raw), watchdog })
+        Self { child, group: id.and_then(rustix::process::Pid::from_raw), watchdog }
     }
 
     fn signal(&self, signal: rustix::process::Signal) {
@@ -184,7 +202,11 @@ impl Drop for Family {
 impl Family {
     fn start(command: Command) -> std::io::Result<Self> {
         use process_wrap::tokio::{JobObject, KillOnDrop};
-        Ok(Self { child: CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()? })
+        CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self::of)
+    }
+
+    fn of(child: Box<dyn ChildWrapper>) -> Self {
+        Self { child }
     }
 
     fn ask_to_leave(&mut self) {

@@ -255,7 +255,7 @@ fn an_entry_that_a_run_would_skip_is_listed_with_the_reason_and_no_secret() {
         (json!({"command": program}), None),
         (json!({"command": program, "sandboxEnabled": false}), None),
         (json!({"command": "${UNSET}", "args": 7, "disabled": true}), Some("`args`")),
-        (json!({"command": program, "sandboxEnabled": true}), Some("sandbox")),
+        (json!({"command": program, "sandboxEnabled": true, "sandbox": 7}), Some("sandbox")),
         (
             json!({"command": program, "args": "--token sk-0123456789"}),
             Some("`args` is not a list"),
@@ -279,8 +279,9 @@ fn an_entry_that_a_run_would_skip_is_listed_with_the_reason_and_no_secret() {
 }
 
 #[tokio::test]
-async fn a_sandboxed_entry_cannot_be_started_by_any_way() {
-    let entry = json!({"command": "x", "sandboxEnabled": true});
+async fn an_entry_whose_sandbox_cannot_be_had_is_not_started_by_any_way() {
+    let sandbox = json!({"network": {"allowedDomains": ["example.com"]}});
+    let entry = json!({"command": "x", "sandboxEnabled": true, "sandbox": sandbox});
     let project = Project::new();
     let file = project.write(".vscode/mcp.json", json!({"servers": {"s": entry}}));
     let loaded = file.load(&variables()).unwrap();

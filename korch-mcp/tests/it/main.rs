@@ -11,6 +11,8 @@ mod limits;
 mod mock;
 mod oauth;
 mod revisions;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod stdio;
 mod tenants;
 mod tools;

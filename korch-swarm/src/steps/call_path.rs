@@ -121,14 +121,17 @@ impl Call<'_> {
             return Ok(None);
         }
         let is_stuck = is_first_try && tool.may_change() && repeats::is_stuck(history, self.call);
-        let rules_decide = hooks_reason.is_none() && earlier.is_empty() && !is_stuck;
+        let reason = hooks_reason.or_else(|| self.reason_to_ask());
+        let rules_decide = reason.is_none() && earlier.is_empty() && !is_stuck;
         let can_allow = rules_decide && permission != Permission::Unclear;
         if can_allow && (permission == Permission::Run || self.is_granted(tool, state)) {
             return Ok(Some(Cleared { args, are_new }));
         }
+        let preview = Box::pin(self.preview(&args)).await;
         let mut pause = self.doubt_pause(args, earlier);
+        pause.preview = preview;
         pause.can_allow = can_allow;
-        pause.reason = hooks_reason;
+        pause.reason = reason;
         self.explain(&mut pause, tool, permission, is_stuck);
         self.step.raise(pause);
         Ok(None)
@@ -234,7 +237,9 @@ impl Call<'_> {
         if has_changed {
             earlier.extend(pause.earlier.iter().cloned());
         }
+        let preview = self.preview(&args).await;
         let mut again = self.doubt_pause(args, earlier);
+        again.preview = preview;
         if pause.kind == PauseKind::InDoubt {
             again.kind = pause.kind;
             again.signal.clone_from(&pause.signal);

@@ -2,17 +2,42 @@
 
 use std::sync::Arc;
 
-use korch_core::{ErrorCode, ToolError};
+use korch_core::{Connector, ErrorCode, ToolError, mask_credentials};
 use korch_journal::state::ToolStep;
 use korch_journal::{Grant, OutsideText, Pause};
 use serde_json::Value;
 
 use super::call::Call;
 use super::repeats::MAX_REPEATS;
-use crate::definition::{Permission, Tool};
+use super::truncate::keep_ends;
+use crate::definition::{Action, Permission, Tool};
 use crate::provenance::urls_in_arguments;
 
+const MAX_PREVIEW_BYTES: usize = 64 << 10;
+
 impl Call<'_> {
+    fn connector(&self) -> Option<&Connector> {
+        match &self.tool()?.action {
+            Action::Connector(connector) => Some(connector),
+            _ => None,
+        }
+    }
+
+    /// Why the tool itself has every call ask.
+    pub(super) fn reason_to_ask(&self) -> Option<String> {
+        self.connector()?.reason_to_ask().map(Into::into)
+    }
+
+    /// What the tool says that the call would do: masked first, so that no cut leaves half a secret.
+    pub(super) async fn preview(&self, args: &Value) -> Option<String> {
+        let connector = self.connector().filter(|it| it.has_preview())?;
+        let _working = self.step.scope.activation.activity.work();
+        let preview = connector.preview_of(args).await?;
+        let mut preview = mask_credentials(&self.step.scope.secrets().mask(&preview)).into_owned();
+        keep_ends(&mut preview, MAX_PREVIEW_BYTES, " The arguments are whole.");
+        Some(preview)
+    }
+
     /// The outside text that may have steered the call.
     pub(super) fn steered_by(&self, state: &ToolStep) -> Option<Arc<OutsideText>> {
         self.step.scope.untrusted(self.chosen_at(state))
@@ -117,7 +142,7 @@ fn allow_by_name(name: &str) -> String {
 
 fn how_to_allow(tool: &Tool) -> String {
     let allow = allow_by_name(&tool.spec.name);
-    match tool.provider() {
+    match tool.provider().filter(|it| !it.is_built_in) {
         Some(server) => format!(
             "{allow} If it changes nothing, say so in the `hints` of the server `{}` instead: `read_only: true` under the tool's name.",
             server.name

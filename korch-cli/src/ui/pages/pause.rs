@@ -10,7 +10,9 @@ use super::calls::{self, arguments, earlier_call};
 use super::parts::{ago, brief, capitalized, files, form_problem, link, plain, run_link, text};
 use super::transcript::{self, Detail};
 use crate::output::visible_json;
-use crate::pause::{Doubt, Effects, OUTSIDE_TEXT, has_come, heading, is_over, takes_decision};
+use crate::pause::{
+    Doubt, Effects, OUTSIDE_TEXT, PREVIEW, has_come, heading, is_over, takes_decision,
+};
 use crate::report::deadline;
 use crate::ui::model::RunView;
 
@@ -78,6 +80,7 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
                 blockquote { (brief(said, 400)) }
             }
             @if let Some(question) = &pause.question { p.question.prose { (text(question)) } }
+            @if let Some(shown) = &pause.preview { (preview(shown)) }
             @if let Some(args) = pause.args.as_ref().filter(|_| !is_question) { (arguments(args)) }
             @if let Some(origins) = &origins { (calls::origins(origins)) }
             @if let Some(result) = &pause.result {
@@ -95,6 +98,22 @@ pub fn card(view: &RunView, open: &PauseState, names_run: bool) -> Markup {
             @if let Some(until) = pause.until { p.muted { "Open until " (deadline(until)) } }
             @if !is_over(pause) { (choices(view.id(), pause)) }
             @if let Some(advice) = &pause.advice { p.advice.muted.prose { (text(advice)) } }
+        }
+    }
+}
+
+fn preview(shown: &str) -> Markup {
+    let is_diff = shown.starts_with("--- ");
+    html! {
+        p.caption { (PREVIEW) }
+        pre.block.preview {
+            @for line in shown.split_inclusive('\n') {
+                @match line.chars().next().filter(|_| is_diff) {
+                    Some('+') => ins { (text(line)) },
+                    Some('-') => del { (text(line)) },
+                    _ => (text(line)),
+                }
+            }
         }
     }
 }

@@ -92,11 +92,7 @@ fn obstacle(client: Client, entry: &Value) -> Option<String> {
     let helper =
         ["headersHelper", "http_headers_helper"].into_iter().find(|key| is_on(&entry[key]));
     let differs = |key: &str, usual: &str| entry[key].as_str().filter(|value| *value != usual);
-    if !has_url && is_on(&entry["sandboxEnabled"]) {
-        Some(
-            "it is to run in a sandbox (`sandboxEnabled`), and korch would start it without".into(),
-        )
-    } else if let Some(place) = differs("environment_id", "local") {
+    if let Some(place) = differs("environment_id", "local") {
         Some(format!("it is to run in the environment `{place}`, and korch would start it here"))
     } else if let Some(key) = helper {
         Some(format!("korch does not run its `{key}`; give the `headers` themselves"))

@@ -4,6 +4,7 @@ mod client;
 mod entry;
 mod env_file;
 mod import;
+mod sandbox;
 mod switches;
 
 use std::path::{Path, PathBuf};
@@ -91,6 +92,13 @@ impl<'a> Document<'a> {
             let entries = entries.as_object().into_iter().flatten();
             for (name, entry) in entries.filter(|(_, it)| it.is_object() || !keys.is_empty()) {
                 let mut server = self.server(name, entry);
+                if server.command.is_some() {
+                    let beside = keys.split_last().map_or(&[][..], |(_, above)| above);
+                    match sandbox::read(entry, &within(self.root, beside)["sandbox"]) {
+                        Ok(sandbox) => server.sandbox = sandbox,
+                        Err(why) => _ = server.problem.get_or_insert(why),
+                    }
+                }
                 switches.apply(&mut server);
                 servers.push(server);
             }
