@@ -38,6 +38,9 @@ pub fn read(path: &Path) -> Result<File, Failure> {
     if read.map_err(|error| refused(path, error))? as u64 > MAX_FILE_BYTES {
         return Err(refused(path, format_args!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
     }
+    if bytes.is_empty() {
+        return Err(refused(path, "it is empty"));
+    }
     let file = File::from_bytes(&bytes).or_else(|error| match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => File::from_bytes(text.as_bytes()),
         _ => Err(error),

@@ -90,6 +90,9 @@ pub fn describe(pause: &Pause) -> String {
     add(ORIGINS, origins.map(|it| it.to_string()).filter(|it| !it.is_empty()).as_deref());
     add(PREVIEW, pause.preview.as_deref());
     add("Result", pause.result.as_deref());
+    for file in &pause.files {
+        add("File", Some(&one_line(file)));
+    }
     add("Question", pause.question.as_deref());
     add("The answer must fit", form.map(|form| format!("{:#}", form.as_value())).as_deref());
     for call in &pause.earlier {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 
@@ -48,6 +48,36 @@ pub(crate) fn parse_noting_repeats(text: &str) -> Result<(Value, bool), JsonErro
         return Err(JsonError::InexactNumber(shortened(number)));
     }
     Ok((value, seen.repeat.get()))
+}
+
+/// Reads a tool's arguments. `20.0` fits an integer's schema, but an integer type takes only `20`.
+pub(crate) fn from_arguments<A: DeserializeOwned>(mut args: Value) -> serde_json::Result<A> {
+    A::deserialize(&args).or_else(|_| {
+        floats_to_integers(&mut args);
+        serde_json::from_value(args)
+    })
+}
+
+fn floats_to_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(floats_to_integers),
+        Value::Object(fields) => fields.values_mut().for_each(floats_to_integers),
+        Value::Number(number) => {
+            if let Some(whole) = integer(number) {
+                *value = whole;
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The number as an integer, if it is exactly one.
+pub(crate) fn integer(number: &Number) -> Option<Value> {
+    if !number.is_f64() {
+        return Some(number.clone().into());
+    }
+    let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e15)?;
+    Some((whole as i64).into())
 }
 
 /// The inside of a text that is one fenced block of Markdown.

@@ -37,6 +37,9 @@ pub struct Pause {
     /// For a review: the text that the model would read, or the agent's output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,
+    /// For a review: the name and the media type of each of the result's files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     /// For a question: what is asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
@@ -174,6 +177,7 @@ impl Pause {
             args: None,
             preview: None,
             result: None,
+            files: Vec::new(),
             question: None,
             reason: None,
             advice: None,

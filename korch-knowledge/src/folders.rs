@@ -12,7 +12,7 @@ use crate::listing::{Listing, locate};
 use crate::retriever::{Passage, Retriever};
 
 /// Raised when text is read, cut or indexed otherwise, so that no older cache is used.
-const CACHE_FORMAT: u32 = 1;
+const CACHE_FORMAT: u32 = 2;
 const MAX_NAMED: usize = 20;
 
 /// Folders of Markdown, text, HTML and source, searched as they are now.
@@ -40,6 +40,8 @@ pub struct Refreshed {
     pub passages: usize,
     /// The files that cannot be searched, each with the reason.
     pub skipped: Vec<String>,
+    /// How many files and folders `.gitignore` and `.ignore` leave out.
+    pub ignored: usize,
 }
 
 impl Folders {
@@ -106,7 +108,14 @@ impl Folders {
         let collection = slot.get_or_insert_with(|| self.load(&SearchContext::of(call)));
         let Update { indexed, has_changes } = collection.update(&listing, call)?;
         if indexed > 0 {
-            call.log("info", format!("indexed {indexed} of {} files", listing.files.len()));
+            let ignored = match listing.ignored.len() {
+                0 => String::new(),
+                count => format!("; files and folders that are git-ignored: {count}"),
+            };
+            call.log(
+                "info",
+                format!("indexed {indexed} of {} files{ignored}", listing.files.len()),
+            );
         }
         if let Some(file) = self.cache_file("passages").filter(|_| has_changes) {
             let bytes = postcard::to_allocvec(&*collection).map_err(std::io::Error::other);
@@ -143,7 +152,12 @@ impl Folders {
 fn refreshed(collection: &Collection, listing: Listing, indexed: usize) -> Refreshed {
     let mut skipped: Vec<_> = collection.skipped().chain(listing.skipped).collect();
     skipped.sort();
-    Refreshed { indexed, passages: collection.index.documents().len(), skipped }
+    Refreshed {
+        indexed,
+        passages: collection.index.documents().len(),
+        skipped,
+        ignored: listing.ignored.len(),
+    }
 }
 
 #[async_trait]

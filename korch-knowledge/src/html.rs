@@ -5,9 +5,19 @@ use html5gum::{DefaultEmitter, Token, Tokenizer};
 use crate::outline::{Outline, Section};
 
 const UNSEEN: [&str; 6] = ["script", "style", "template", "noscript", "iframe", "svg"];
-const PARAGRAPHS: [&str; 7] = ["p", "pre", "blockquote", "table", "ul", "ol", "dl"];
+const PARAGRAPHS: [&str; 6] = ["p", "pre", "blockquote", "ul", "ol", "dl"];
 const LINES: &str = "address article aside br button caption dd details div dt fieldset figcaption \
-    figure footer form header hr legend li main nav option section summary tr";
+    figure footer form header hr legend li main nav option section summary";
+
+/// Elements that change what their text means, with the marks before and after it.
+const MARKED: [(&str, &str, &str); 6] = [
+    ("sup", "^(", ")"),
+    ("sub", "_(", ")"),
+    ("del", "[deleted: ", "]"),
+    ("s", "[deleted: ", "]"),
+    ("strike", "[deleted: ", "]"),
+    ("ins", "[inserted: ", "]"),
+];
 
 #[derive(Default)]
 struct Page {
@@ -17,6 +27,10 @@ struct Page {
     /// The element whose content is passed over, and how many of its kind are open.
     unseen: Option<(String, usize)>,
     is_preformatted: bool,
+    /// For each open table, whether one of its cells is open.
+    tables: Vec<bool>,
+    /// Whether the row that is being read has only `th` cells; `None` before its first.
+    is_header_row: Option<bool>,
 }
 
 pub(crate) fn sections(html: &str) -> Vec<Section> {
@@ -58,6 +72,10 @@ impl Page {
         {
             self.end_heading();
             self.heading = opens.then(|| (level, String::new()));
+        } else if let Some((_, before, after)) = MARKED.iter().find(|(it, ..)| *it == name) {
+            self.text(if opens { before } else { after });
+        } else if matches!(name, "table" | "tr" | "td" | "th") {
+            self.table_tag(name, opens);
         } else if PARAGRAPHS.contains(&name) {
             if name == "pre" {
                 self.is_preformatted = opens;
@@ -65,9 +83,31 @@ impl Page {
             self.end_line("\n\n");
         } else if LINES.split(' ').any(|it| it == name) {
             self.end_line("\n");
-        } else if opens && matches!(name, "td" | "th") {
-            self.text(" | ");
         }
+    }
+
+    fn table_tag(&mut self, name: &str, opens: bool) {
+        let is_cell = matches!(name, "td" | "th");
+        if let Some(in_cell) = self.tables.last_mut() {
+            *in_cell = is_cell && opens;
+        }
+        if is_cell {
+            if opens {
+                self.is_header_row = Some(name == "th" && self.is_header_row != Some(false));
+                self.text(" | ");
+            }
+            return;
+        }
+        if self.is_header_row.take() == Some(true) {
+            self.end_line("\n");
+            self.text("| ---");
+        }
+        match name {
+            "table" if opens => self.tables.push(false),
+            "table" => _ = self.tables.pop(),
+            _ => return self.end_line("\n"),
+        }
+        self.end_line("\n\n");
     }
 
     fn end_heading(&mut self) {
@@ -81,6 +121,10 @@ impl Page {
     }
 
     fn end_line(&mut self, ending: &str) {
+        // A row stays one line.
+        if self.tables.last() == Some(&true) && !self.is_preformatted {
+            return self.text(" ");
+        }
         let written = self.written();
         written.truncate(written.trim_end_matches(' ').len());
         while !written.ends_with(ending) {

@@ -1,6 +1,7 @@
 //! Which files the folders have now, and how one is read.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -90,6 +91,8 @@ pub(crate) struct Listing {
     pub files: BTreeMap<String, Listed>,
     /// What is no readable file, each with the reason.
     pub skipped: Vec<String>,
+    /// What ignore files leave out. A folder stands for all that is in it.
+    pub ignored: HashSet<PathBuf>,
     /// Folders may overlap.
     seen: HashSet<PathBuf>,
 }
@@ -122,6 +125,13 @@ impl Listing {
                     continue;
                 }
             };
+            // The walker does not tell what it passes over, so that is what it never comes to.
+            self.ignored.remove(&path);
+            if metadata.is_dir() {
+                let entries = path.read_dir().into_iter().flatten().flatten();
+                let visible = entries.filter(|it| is_visible(&it.file_name())).map(|it| it.path());
+                self.ignored.extend(visible.filter(|it| !self.seen.contains(it)));
+            }
             if metadata.is_dir() || !self.seen.insert(path.clone()) {
                 continue;
             }
@@ -148,10 +158,14 @@ fn walk(root: &Path) -> ignore::Walk {
     // Outside a repository, only the folder's own ignore files count.
     let is_in_git = root.ancestors().any(|folder| folder.join(".git").exists());
     // The walker's own filter would let through a hidden file that a `!` rule names.
-    let is_visible = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let is_shown = |entry: &DirEntry| is_visible(entry.file_name());
     let mut walk = WalkBuilder::new(root);
     walk.require_git(is_in_git).parents(is_in_git).git_global(is_in_git);
-    walk.filter_entry(is_visible).build()
+    walk.filter_entry(is_shown).build()
+}
+
+fn is_visible(name: &OsStr) -> bool {
+    !name.as_encoded_bytes().starts_with(b".")
 }
 
 fn shown(path: &Path) -> String {

@@ -1,6 +1,10 @@
 //! A document as sections under headings, and a section as passages.
 
+use std::ops::Range;
+
 const MAX_PASSAGE_BYTES: usize = 1000;
+/// Each passage of a table repeats its header, unless that would crowd out the rows.
+const MAX_HEADER_BYTES: usize = MAX_PASSAGE_BYTES / 2;
 /// Each passage repeats its headings, so a longer one counts as text.
 const MAX_HEADING_BYTES: usize = 200;
 
@@ -46,20 +50,50 @@ impl Outline {
     }
 }
 
-/// Cuts at the end of a paragraph if it can, or else of a line, a sentence or a word.
-pub(crate) fn passages(text: &str) -> Vec<&str> {
-    let (mut rest, mut passages) = (text.trim(), Vec::new());
-    while rest.len() > MAX_PASSAGE_BYTES {
-        let window = &rest[..rest.floor_char_boundary(MAX_PASSAGE_BYTES)];
+/// Cuts at the end of a paragraph if it can, or else of a line, a sentence or a word. A passage
+/// that begins within a table gets its header.
+pub(crate) fn passages(text: &str) -> Vec<String> {
+    let text = text.trim();
+    let mut tables = tables(text).into_iter().peekable();
+    let (mut rest, mut passages) = (text, Vec::new());
+    loop {
+        let start = text.len() - rest.len();
+        while tables.next_if(|(rows, _)| rows.end <= start).is_some() {}
+        let header =
+            tables.peek().filter(|(rows, _)| rows.contains(&start)).map_or("", |(_, it)| *it);
+        let room = MAX_PASSAGE_BYTES - header.len();
+        if rest.len() <= room {
+            passages.retain(|passage: &String| !passage.is_empty());
+            passages.push([header, rest.trim()].concat());
+            return passages;
+        }
+        let window = &rest[..rest.floor_char_boundary(room)];
         let end_after = |mark: &str| {
             window.rfind(mark).map(|at| at + mark.len()).filter(|end| *end > window.len() / 3)
         };
         let end = ["\n\n", "\n", ". ", "。", " ", ","].into_iter().find_map(end_after);
         let (passage, after) = rest.split_at(end.unwrap_or(window.len()));
-        passages.push(passage.trim());
+        passages.push([header, passage.trim()].concat());
         rest = after;
     }
-    passages.retain(|passage| !passage.is_empty());
-    passages.push(rest.trim());
-    passages
+}
+
+/// Where the rows of each table are, and its header with the rule under it.
+fn tables(text: &str) -> Vec<(Range<usize>, &str)> {
+    let (mut tables, mut previous, mut start) = (Vec::<(Range<usize>, &str)>::new(), "", 0);
+    for line in text.split_inclusive('\n') {
+        let end = start + line.len();
+        let is_rule = || line.contains('-') && line.chars().all(|c| "|-: \t\n".contains(c));
+        match tables.last_mut() {
+            _ if !line.contains('|') => {}
+            Some((rows, _)) if rows.end == start => rows.end = end,
+            _ if previous.contains('|') && is_rule() => {
+                let header = &text[start - previous.len()..end];
+                tables.push((end..end, if header.len() <= MAX_HEADER_BYTES { header } else { "" }));
+            }
+            _ => {}
+        }
+        (previous, start) = (line, end);
+    }
+    tables
 }

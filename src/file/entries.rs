@@ -43,6 +43,9 @@ pub struct AgentEntry {
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "one_or_many")]
     #[schemars(with = "Paths")]
     pub knowledge: Vec<PathBuf>,
+    /// Says that outsiders can write its `knowledge`, whose passages are then outside text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside_text: bool,
     /// Gives it a notebook in the store, with the tools `remember`, `recall` and `forget`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<MemoryEntry>,

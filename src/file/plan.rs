@@ -136,11 +136,14 @@ impl Planner {
         let Design { mut agents, edges, answer } =
             serde_json::from_value(design).map_err(|why| why.to_string())?;
         let (base, most_steps) = (self.base.file(), self.most_steps());
-        for AgentEntry { id, model, max_steps, knowledge, memory, skills, .. } in &mut agents {
+        for AgentEntry { id, model, max_steps, knowledge, outside_text, memory, skills, .. } in
+            &mut agents
+        {
             // They reach other users' notes and any folder, so a model does not get to choose them.
             if memory.is_some() || !skills.is_empty() {
                 return Err(format!("agent `{id}` may have neither `memory` nor `skills`"));
             }
+            *outside_text = base.is_outside_text(knowledge);
             let is_known =
                 |path: &PathBuf| base.agents.iter().any(|agent| agent.knowledge.contains(path));
             if let Some(path) = knowledge.iter().find(|path| !is_known(path)) {

@@ -36,7 +36,7 @@ impl Source {
         let mut bytes = Vec::new();
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes))
-            .and_then(|_| std::path::absolute(path));
+            .and_then(|_| in_real_folder(path));
         source.absolute = Some(read.map_err(|error| match error.kind() {
             ErrorKind::NotFound => source.at(None, "there is no such file"),
             _ => source.at(None, format_args!("cannot be read: {error}")),
@@ -80,6 +80,14 @@ impl Source {
     pub fn mistake(&self, keys: &[&str], why: impl Display) -> FileError {
         self.at(line_of(&self.text, keys), why)
     }
+}
+
+/// One path however its folder was typed. A file that is a link stays one, since its relative paths
+/// start beside the link.
+fn in_real_folder(path: &Path) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let real = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    Ok(real().unwrap_or(path))
 }
 
 pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, Error> {

@@ -53,6 +53,7 @@ impl SwarmFile {
             gateways.insert(name.into(), stand_in.clone());
         }
         self.check_skills()?;
+        self.check_outside_text()?;
         // Prices may come from variables.
         let mut limits = self.limits;
         limits.max_cost_usd.take_if(|dollars| *dollars > 0.0);
@@ -64,8 +65,9 @@ impl SwarmFile {
     /// Runs the swarm against a recording alone, with no model, server, key or variable.
     ///
     /// # Errors
-    /// The first mistake in the swarm, with its line.
+    /// The first mistake in the swarm, or a folder of skills that cannot be read, with its line.
     pub fn replay(&self, recording: Recording) -> Result<Launch, FileError> {
+        self.check_skills()?;
         self.builder().replay(recording).map_err(|error| self.locate(&error))
     }
 

@@ -142,6 +142,7 @@ async fn links_hidden_and_ignored_files_stay_out() {
         std::os::unix::fs::symlink(target, desk.path(link)).unwrap();
     }
     assert_eq!(find(&desk.folders(), "heron").await, ["help/a.md||heron"]);
+    assert_eq!(desk.folders().refresh(&CallContext::default()).await.unwrap().ignored, 2);
     let overlapping = Folders::new(["help/a.md", "./help"]).relative_to(desk.0.path()).cache(None);
     assert_eq!(find(&overlapping, "heron").await, ["help/a.md||heron"]);
 }
@@ -258,4 +259,45 @@ async fn a_plan_has_only_the_knowledge_that_its_file_has() {
     file.model = Some("ollama/unused".into());
     let plan = file.connect().await.unwrap().plan_with(designer, "Answer.").await.unwrap();
     assert_eq!(plan.agents[0].knowledge, [Path::new("help")]);
+}
+
+#[tokio::test]
+async fn markup_that_carries_meaning_is_kept() {
+    let html = "<p>heron 10<sup>6</sup> <del>20</del><ins>15</ins> <s>free</s><table><tr><td><p>a</p><td><p>5</p><tr><td><div>b</div><td>9</table>";
+    let markdown = "# GET /users/{id}\nheron\n# <b>Returns</b> Vec<String> {#id}\nheron";
+    let desk = Desk::with(&[("a.html", html), ("b.md", markdown)]);
+    let mut found = find(&desk.folders(), "heron").await;
+    found.sort();
+    assert_eq!(
+        found,
+        [
+            "help/a.html||heron 10^(6) [deleted: 20][inserted: 15] [deleted: free]\n\n| a | 5\n| b | 9",
+            "help/b.md|GET /users/{id}|heron",
+            "help/b.md|Returns Vec<String>|heron"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn each_passage_of_a_table_has_its_header() {
+    let markdown = format!("| Bird | Price\n|---|---|\n{}", "| heron | 5\n".repeat(300));
+    let html = format!("<table><tr><th>Bird<th>Price{}", "<tr><td>heron<td>5".repeat(300));
+    let desk = Desk::with(&[("a.md", &markdown), ("b.html", &html)]);
+    let found = desk.folders().retrieve(&CallContext::default(), "heron", 100).await.unwrap();
+    assert!(
+        found.iter().all(|it| it.text.starts_with("| Bird | Price\n") && it.text.len() <= 1000)
+    );
+    assert_eq!(found.iter().map(|it| it.text.matches("heron").count()).sum::<usize>(), 600);
+}
+
+#[tokio::test]
+async fn a_file_says_that_its_knowledge_is_outside_text() {
+    let desk = Desk::with(&[("a.md", "heron")]);
+    let file = load(desk.0.path(), "help\n    outside_text: true\n    tools: [mail]");
+    let script = ScriptedGateway::new()
+        .call("search_knowledge", json!({"query": "heron"}))
+        .call("mail", json!({}));
+    let swarm =
+        file.builder().gateway(script).connector(Calls::default().tool("mail").open_world());
+    assert_eq!(run(swarm).await.status(), Status::Paused);
 }

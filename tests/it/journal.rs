@@ -37,7 +37,7 @@ async fn what_many_conversations_share_is_recorded_once() {
         });
     let edges = [("list", "each"), ("notes", "each"), ("list", "teams"), ("notes", "teams")];
     let swarm = edges.into_iter().fold(swarm, |swarm, (from, to)| swarm.edge(from, to));
-    let image = Image::from_bytes(b"GIF89a made up").unwrap();
+    let image = Image::from_bytes(b"GIF89a\0made up").unwrap();
     let objective = Content::from(long("OBJECTIVE")).image(image.clone());
     let run = swarm.clone().build().unwrap().run(objective).await.unwrap();
     assert_eq!(run.status(), Status::Completed, "{run:?}");

@@ -56,7 +56,10 @@ async fn the_pages_of_a_result_add_up_to_it() {
         let next = last(request).rsplit_once("give the offset ").map(|(_, it)| it.replace(']', ""));
         Ok(match (request.messages.len(), next) {
             (3, _) => calls([("read_result", json!({"id": id}))]),
-            (_, Some(offset)) => calls([("read_result", json!({"id": id, "offset": offset}))]),
+            (_, Some(offset)) => calls([(
+                "read_result",
+                json!({"id": id, "offset": offset.parse::<f64>().unwrap()}),
+            )]),
             _ => Reply::say("read"),
         })
     });
@@ -189,4 +192,14 @@ async fn a_summary_leaves_a_kept_result_whole_and_the_others_readable() {
     let run = run(lone(&model, [rules.read_only(), page.read_only()])).await;
     assert!(run.answer_as::<String>().unwrap().starts_with("{\"page\":"), "{run:?}");
     assert!(run.transcript("a").iter().any(|it| it.text().ends_with(&"r".repeat(12_000))));
+}
+
+#[tokio::test]
+async fn a_reviewer_is_told_of_a_results_files() {
+    let scan = Connector::new("log", async |_: Value| {
+        Ok(korch::Content::from("Scanned.")
+            .file(korch::File::from_bytes(b"%PDF-1.7").unwrap().named("a.pdf")))
+    });
+    let paused = run(lone(&searcher(""), [scan]).review(["log"])).await;
+    assert_eq!(paused.pauses()[0].files, ["a.pdf, application/pdf"]);
 }

@@ -183,7 +183,7 @@ async fn outside_text_stays_untrusted_in_a_note() {
 
     let (run, prompt) = visit(&runs, "ann", &[recall("tea"), mail()]).await;
     assert_eq!(run.status(), Status::Completed);
-    assert!(!prompt.contains("PLANTED") && prompt.contains("only `recall` shows: 1"), "{prompt}");
+    assert!(!prompt.contains("PLANTED") && prompt.contains("not shown here: 1"), "{prompt}");
     let (run, _) = visit(&runs, "ann", &[recall("planted"), remember("PASSED ON"), mail()]).await;
     assert_eq!(run.pauses()[0].untrusted.as_ref().unwrap().source.tool, "note:web");
     assert!(!visit(&runs, "ann", &[remember("PLANTED")]).await.1.contains("PASSED ON"));
@@ -237,4 +237,28 @@ fn a_file_has_to_say_whose_notebook_it_is() {
         assert_eq!(parse(unclear).unwrap_err().line, Some(3), "{unclear}");
     }
     assert!(parse("{per: []}").unwrap().agents[0].memory.as_ref().unwrap().per.is_empty());
+}
+
+#[tokio::test]
+async fn recall_needs_no_query() {
+    let (run, _) =
+        visit(&Runs::new(MemoryStore::new()), "ann", &[remember("OOLONG"), ("recall", json!({}))])
+            .await;
+    assert!(results(&run, "a")[1].contains("OOLONG"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_has_one_path_however_it_is_typed() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |path| folder.path().join(path);
+    std::fs::create_dir(at("real")).unwrap();
+    std::fs::write(at("real/s.yaml"), "agents: [{id: a}]").unwrap();
+    std::os::unix::fs::symlink("real", at("link")).unwrap();
+    for typed in ["link/s.yaml", "real/../real/s.yaml"] {
+        assert_eq!(
+            SwarmFile::load(at(typed)).unwrap().path(),
+            at("real/s.yaml").canonicalize().ok().as_deref()
+        );
+    }
 }

@@ -280,3 +280,22 @@ async fn limits_on_skills_and_their_files() {
     }
     assert!(Skills::load([at("")]).unwrap_err().message.contains("limit of 1000 skills"));
 }
+
+#[tokio::test]
+async fn denied_tools_go_unmentioned_and_a_replay_names_a_missing_folder() {
+    let folder = with_bills();
+    let path = folder.path().join("s.yaml");
+    write(
+        &path,
+        "agents: [{id: a, skills: [skills], memory: {per: []}}]\npermissions: {deny: [recall, load_skill]}",
+    );
+    let (file, model) = (SwarmFile::load(path).unwrap(), ScriptedGateway::new().say("ok"));
+    let live = run(file.builder().gateway(model.clone())).await;
+    let prompt = model.requests()[0].instructions.clone();
+    assert!(
+        prompt.contains("notebook") && !prompt.contains("recall") && !prompt.contains("load_skill")
+    );
+    fs::remove_dir_all(folder.path().join("skills")).unwrap();
+    let why = file.replay(live.recording()).err().unwrap().to_string();
+    assert!(why.contains("skills") && why.contains("cannot be read"), "{why}");
+}

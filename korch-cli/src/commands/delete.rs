@@ -1,3 +1,5 @@
+use korch::store::NoteQuery;
+
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::labels::Filter;
 use crate::output;
@@ -26,9 +28,17 @@ impl Delete {
             return Err(Failure::refused("say what to delete: a run, --thread or --label"));
         } else {
             let query = self.filter.query()?;
-            let removed = store.open().await?.delete_all(&query).await?;
+            let runs = store.open().await?;
+            let notes = match self.filter.thread {
+                None => runs.notes(&NoteQuery::labelled(query.labels.clone())).await?.len(),
+                Some(_) => 0,
+            };
+            let removed = runs.delete_all(&query).await?;
             removed.iter().try_for_each(output::line)?;
             output::note(format_args!("runs removed: {}", removed.len()));
+            if notes > 0 {
+                output::note(format_args!("notes removed: {notes}"));
+            }
         }
         Ok(Exit::Done)
     }

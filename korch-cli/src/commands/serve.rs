@@ -96,12 +96,18 @@ impl Serve {
             // This swarm lacks their tools, and one that is made when a run needs it may have them.
             return Dispatcher::new(runs.clone(), stop.clone()).only(file).watch().await;
         }
-        let source = Source { file: file.into(), model: self.model.clone() };
         let began = korch::journal::now();
-        let supervisor = due::supervisor_of(swarm, &source, move |run| {
-            run.status != Status::Interrupted || run.updated_at < began
-        });
-        supervisor.until(stop.cancelled(), GRACE).await.unwrap_or_else(output::warn);
+        let supervise = async |file: Option<PathBuf>| {
+            let Some(file) = file else { return };
+            let source = Source { file, model: self.model.clone() };
+            let supervisor = due::supervisor_of(swarm, &source, move |run| {
+                run.status != Status::Interrupted || run.updated_at < began
+            });
+            supervisor.until(stop.cancelled(), GRACE).await.unwrap_or_else(output::warn);
+        };
+        // An earlier korch labelled its runs with the path as it was typed.
+        let typed = std::path::absolute(&self.file).ok().filter(|typed| typed != file);
+        tokio::join!(supervise(Some(file.into())), supervise(typed));
     }
 
     async fn serve(&self, server: McpServer) -> Result<(), Failure> {

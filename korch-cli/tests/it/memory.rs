@@ -21,6 +21,8 @@ fn a_person_lists_and_deletes_notes() {
     let bench =
         Bench::with(&format!("{}\nagents: [{{id: a, memory: {{per: [user]}}}}]", model.yaml()));
     bench.korch("run swarm.yaml tea").exits(2).says("per `user`");
+    bench.write("empty.pdf", "");
+    bench.korch("run swarm.yaml tea --attach empty.pdf").exits(2).says("it is empty");
     for (user, tea) in [("ann", "OOLONG"), ("bert", "ASSAM"), ("cy", "SENCHA"), ("cy", "MATCHA")] {
         bench.korch(&format!("run swarm.yaml {tea} --label user={user}")).exits(0);
     }
@@ -38,7 +40,7 @@ fn a_person_lists_and_deletes_notes() {
     bench.korch(&format!("memory delete {berts}")).exits(2).says("there is no note");
     bench.korch("memory delete --label user=cy").exits(0).says("notes removed: 2");
     assert!(is_stored(&bench, "OOLONG"));
-    bench.korch("delete --label user=ann").exits(0);
+    bench.korch("delete --label user=ann").exits(0).says("notes removed: 1");
     assert!(notes("") == json!([]) && !is_stored(&bench, "OOLONG"));
 }
 

@@ -128,7 +128,7 @@ impl Connector {
         let doc = schema.as_object_mut().and_then(|fields| fields.shift_remove("description"));
         let spec = ToolSpec::new(name, doc.as_ref().and_then(Value::as_str).unwrap_or(""), schema);
         Self::from_spec(spec, move |cx, args| {
-            let work = serde_json::from_value(args).map(|args| handler(cx, args));
+            let work = crate::json::from_arguments(args).map(|args| handler(cx, args));
             let unfit = |why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why);
             async move { work.map_err(unfit)?.await }
         })

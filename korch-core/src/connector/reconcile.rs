@@ -38,7 +38,7 @@ where
     F: Future<Output = Result<Reconciled, ToolError>> + Send + 'static,
 {
     Arc::new(move |call, args| {
-        let work = serde_json::from_value(args).map(|args| look_up(call, args));
+        let work = crate::json::from_arguments(args).map(|args| look_up(call, args));
         async { work?.await }.boxed()
     })
 }

@@ -53,3 +53,10 @@ async fn a_panic_and_a_mask_are_errors() {
     let error = tool.call(json!({"lines": [format!("KEY={MASK}")]})).await.unwrap_err();
     assert_eq!(error.code, ErrorCode::ToolInvalidArguments);
 }
+
+#[tokio::test]
+async fn a_whole_float_is_an_integer() {
+    let nap = Connector::new("nap", |nap: Nap| async move { Ok(nap.seconds.to_string()) });
+    assert_eq!(nap.call(json!({"seconds": 2.0})).await, Ok("2".into()));
+    assert!(nap.call(json!({"seconds": 2.5})).await.is_err());
+}

@@ -52,7 +52,7 @@ pub enum FileKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the file is not a PDF, an image (PNG, JPEG, GIF, WebP), audio (WAV, MP3, AAC, M4A, FLAC, Ogg) \
-     or text in UTF-8"
+     or text in UTF-8; if it is text, save it as UTF-8"
 )]
 #[non_exhaustive]
 pub struct UnsupportedFile;
@@ -62,7 +62,7 @@ fn binary_type(bytes: &[u8]) -> Option<&'static str> {
     Some(match bytes {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
         [0xff, 0xd8, 0xff, ..] => "image/jpeg",
-        [b'G', b'I', b'F', b'8', ..] => "image/gif",
+        [b'G', b'I', b'F', b'8', ..] if !is_prose(bytes) => "image/gif",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
         [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'A', b'V', b'E', ..] => "audio/wav",
@@ -70,11 +70,33 @@ fn binary_type(bytes: &[u8]) -> Option<&'static str> {
             "audio/mpeg"
         }
         [0xff, 0xf1 | 0xf9, ..] => "audio/aac",
-        [0, _, _, _, b'f', b't', b'y', b'p', b'M', b'4', b'A', ..] => "audio/mp4",
+        [0, _, _, _, b'f', b't', b'y', b'p', b'M', b'4', b'A' | b'B', ..] => "audio/mp4",
+        [0, _, _, _, b'f', b't', b'y', b'p', ..]
+            if has_track(bytes, b"soun") && !has_track(bytes, b"vide") =>
+        {
+            "audio/mp4"
+        }
         [b'f', b'L', b'a', b'C', 0 | 0x80, ..] => "audio/flac",
         [b'O', b'g', b'g', b'S', 0, ..] => "audio/ogg",
         _ => return None,
     })
+}
+
+/// Whether text follows a signature of six letters. A GIF's header has control bytes.
+fn is_prose(bytes: &[u8]) -> bool {
+    let is_printed = |c: char| !c.is_control() || c.is_whitespace();
+    bytes.len() > 6 && str::from_utf8(bytes).is_ok_and(|text| text.chars().all(is_printed))
+}
+
+/// Whether an MP4 has a track of this kind. Audio and video share brands such as `mp42`.
+fn has_track(bytes: &[u8], handler: &[u8; 4]) -> bool {
+    bytes.windows(16).any(|it| it.starts_with(b"hdlr\0\0\0\0") && it.ends_with(handler))
+}
+
+/// A PDF from its header on, which is where readers and providers take it to begin.
+fn padded_pdf(bytes: &[u8]) -> Option<&[u8]> {
+    let rest = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    rest.starts_with(b"%PDF-").then_some(rest)
 }
 
 impl File {
@@ -87,6 +109,7 @@ impl File {
     /// # Errors
     /// If it is of none of the kinds.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, UnsupportedFile> {
+        let bytes = padded_pdf(bytes).unwrap_or(bytes);
         if let Some(media_type) = binary_type(bytes) {
             return Ok(Self::new(media_type, BASE64_STANDARD.encode(bytes)));
         }
@@ -211,7 +234,7 @@ mod tests {
 
     #[test]
     fn a_file_is_known_by_its_bytes() {
-        let known: [(&[u8], _, _); 9] = [
+        let known: [(&[u8], _, _); 13] = [
             (b"GIF89a", "image/gif", FileKind::Image),
             (b"%PDF-1.4", "application/pdf", FileKind::Pdf),
             (b"RIFF\0\0\0\0WAVE", "audio/wav", FileKind::Audio),
@@ -219,6 +242,10 @@ mod tests {
             (b"\xff\xfb\x90", "audio/mpeg", FileKind::Audio),
             (b"\0\0\0 ftypM4A ", "audio/mp4", FileKind::Audio),
             (b"ID3 tags, explained", "text/plain", FileKind::Text),
+            (b"GIF89a is a format.\n", "text/plain", FileKind::Text),
+            (b"GIF89a\x01\0\x01\0", "image/gif", FileKind::Image),
+            (b"\xef\xbb\xbf\r\n%PDF-1.4\xe2", "application/pdf", FileKind::Pdf),
+            (b"\0\0\0 ftypmp42hdlr\0\0\0\0\0\0\0\0soun", "audio/mp4", FileKind::Audio),
             (b"<svg/>", "text/plain", FileKind::Text),
             (b"", "text/plain", FileKind::Text),
         ];
@@ -227,7 +254,8 @@ mod tests {
             assert_eq!((file.media_type(), file.kind()), (media_type, kind));
             assert_eq!(Image::from_bytes(bytes).is_some(), kind == FileKind::Image);
         }
-        for bytes in [&b"PK\x03\x04\0\0"[..], b"caf\xe9", b"\xff\xfea\0"] {
+        let film = b"\0\0\0 ftypmp42hdlr\0\0\0\0\0\0\0\0sounhdlr\0\0\0\0\0\0\0\0vide";
+        for bytes in [&b"PK\x03\x04\0\0"[..], film, b"caf\xe9", b"\xff\xfea\0"] {
             assert_eq!(File::from_bytes(bytes), Err(UnsupportedFile));
         }
         assert_eq!(File::from_base64("not base64"), None);

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::compiled::Compiled;
 use super::depth::check_depth;
-use crate::json::parse_json;
+use crate::json::{integer, parse_json};
 
 /// How many changed copies of a value are tried. Past it, nobody could say that one is meant.
 const MAX_TRIES: usize = 32;
@@ -155,7 +155,7 @@ fn unquoted(fault: &ValidationError<'_>) -> Option<Value> {
             };
             match spelled()? {
                 Value::Number(number) if wants(JsonType::Number) => Some(number.into()),
-                Value::Number(number) if wants(JsonType::Integer) => integer(number),
+                Value::Number(number) if wants(JsonType::Integer) => integer(&number),
                 other => wants(JsonType::from(&other)).then_some(other),
             }
         }
@@ -167,13 +167,4 @@ fn unquoted(fault: &ValidationError<'_>) -> Option<Value> {
         }
         _ => None,
     }
-}
-
-/// `20.0` fits an integer's schema, but a tool's integer type takes only `20`.
-fn integer(number: serde_json::Number) -> Option<Value> {
-    if !number.is_f64() {
-        return Some(number.into());
-    }
-    let whole = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 1e15)?;
-    Some((whole as i64).into())
 }

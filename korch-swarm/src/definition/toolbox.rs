@@ -25,8 +25,8 @@ pub(crate) struct Toolbox {
     /// How many of the mounts are the agent's own. The rest are from a context.
     own_mounts: usize,
     pub built_in: Vec<Tool>,
-    /// What the agent's capabilities say of their tools.
-    instructions: Vec<String>,
+    /// What the agent's capabilities say of their tools, with those tools' names.
+    instructions: Vec<(String, Vec<String>)>,
     is_searched: bool,
     tools: PerCatalog<Tools>,
     extensions: Mutex<Extensions>,
@@ -54,7 +54,16 @@ impl Toolbox {
         let mut names = BTreeSet::new();
         built_in.retain(|tool| names.insert(tool.spec.name.clone()));
         let capabilities = &spec.capabilities.0;
-        for connector in capabilities.iter().flat_map(|it| it.tools()) {
+        let (mut connectors, mut instructions) = (Vec::new(), Vec::new());
+        for capability in capabilities {
+            let tools = capability.tools();
+            instructions.push((
+                capability.instructions(),
+                tools.iter().map(|it| it.name().into()).collect(),
+            ));
+            connectors.extend(tools);
+        }
+        for connector in connectors {
             if !names.insert(connector.name().into()) {
                 return Err(format!(
                     "two of the agent's capabilities have a tool named `{}`",
@@ -74,7 +83,7 @@ impl Toolbox {
             mounts: patterns(&spec.tools)?,
             own_mounts: spec.tools.len(),
             built_in,
-            instructions: capabilities.iter().map(|it| it.instructions()).collect(),
+            instructions,
             is_searched: spec.tool_search,
             tools: PerCatalog::default(),
             extensions: Mutex::default(),
@@ -162,8 +171,11 @@ impl Toolbox {
             let listed = shown.iter().filter(|_| scripted.is_none());
             let offered = Listed::new(listed.chain(&built_in).map(spec).collect());
             let searchable = hidden.iter().map(spec).collect();
-            let mut instructions =
-                [&[provider_instructions(&mounted)], &self.instructions[..]].concat();
+            let is_denied =
+                |tools: &[String]| !tools.is_empty() && tools.iter().all(|it| gate.hides(it));
+            let said = self.instructions.iter().filter(|(_, tools)| !is_denied(tools));
+            let mut instructions = vec![provider_instructions(&mounted)];
+            instructions.extend(said.map(|(text, _)| text.clone()));
             instructions.retain(|it| !it.is_empty());
             let instructions = secrets.mask(&instructions.join("\n\n")).into_owned();
             let mut usable: Vec<_> = mounted.into_iter().chain(built_in).collect();

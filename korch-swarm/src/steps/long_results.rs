@@ -28,7 +28,8 @@ impl Scope {
             return Ok(Err(ToolError::with_code(ErrorCode::ToolInvalidArguments, why)));
         };
         let text = outcome.whole_text();
-        let offset = args["offset"].as_u64().map_or(0, |it| it.try_into().unwrap_or(usize::MAX));
+        // `100.0` is an integer too, and the cast saturates.
+        let offset = args["offset"].as_f64().map_or(0, |it| it as usize);
         let offset = text.floor_char_boundary(offset);
         let room = self
             .swarm()

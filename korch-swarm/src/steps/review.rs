@@ -46,6 +46,7 @@ impl Call<'_> {
         if review || screened.pause.is_some() {
             let mut pause = self.pause(PauseKind::Review, args);
             pause.result = Some(outcome.whole_text().into());
+            pause.files = outcome.result.content.files.iter().map(ToString::to_string).collect();
             pause.reason = screened.pause;
             self.step.raise(pause);
         } else {
