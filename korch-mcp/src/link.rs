@@ -79,12 +79,14 @@ impl Link {
     /// It connects at its first request.
     pub(crate) fn new(client: &McpClient, config: McpServerConfig, follow: bool) -> Self {
         let (secrets, stopped) = (config.secrets(), CancellationToken::new());
+        let mut provider = ToolProvider::new(config.name(), config.identity());
+        provider.reach = crate::stdio::reach(&config);
         let server = Arc::new(Server {
             masks: secrets.iter().cloned().collect(),
             secrets,
             pacer: config.calls_a_minute().map(|calls| Arc::new(Pacer::per_minute(calls))),
             tools: Mutex::default(),
-            provider: Mutex::new(ToolProvider::new(config.name(), config.identity()).into()),
+            provider: Mutex::new(provider.into()),
             changes: AtomicU64::new(0),
             config,
             client: client.clone(),

@@ -36,7 +36,8 @@ pub fn real_path(path: &Path) -> PathBuf {
 }
 
 impl Sandbox {
-    pub(crate) fn readable(&self) -> Vec<PathBuf> {
+    /// The real paths beneath which the process could read, as things are now.
+    pub fn readable(&self) -> Vec<PathBuf> {
         let is_versioned = |entry: &fs::DirEntry| {
             VERSIONED.iter().any(|name| entry.file_name().to_string_lossy().starts_with(name))
         };

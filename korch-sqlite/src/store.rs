@@ -153,6 +153,10 @@ impl Shared {
 
 #[async_trait]
 impl Store for SqliteStore {
+    fn file(&self) -> Option<&Path> {
+        Some(self.path())
+    }
+
     async fn create(&self, run: &str, records: Vec<Record>) -> Result<Arc<dyn Lease>, Error> {
         let batch = Batch::new(records)?;
         self.lease(run, |claim| Change::Create(claim, batch)).await

@@ -1,7 +1,7 @@
 //! `write_file` and `edit_file`, and their diffs.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use korch_core::ToolError;
 use parking_lot::Mutex;
@@ -14,6 +14,9 @@ use crate::text::Text;
 
 /// After this a diff is still right, but may not be the shortest.
 const TIME_TO_DIFF: Duration = Duration::from_secs(1);
+
+/// A pause may cut a longer diff.
+const WHOLE_DIFF_BYTES: usize = 32 << 10;
 
 /// Write a whole file of the workspace, and make its folders. To change part of one, edit it.
 #[derive(Deserialize, JsonSchema)]
@@ -154,5 +157,13 @@ pub fn diff(root: &Root, change: &impl Change) -> Result<String, ToolError> {
     };
     let [old, new] = [old, &plan.after.content].map(|text| text.replace("\r\n", "\n"));
     let diff = TextDiff::configure().timeout(TIME_TO_DIFF).diff_lines(old.as_str(), new.as_str());
-    Ok(format!("--- {old_name}\n+++ {name}\n{}", diff.unified_diff()))
+    let diff = diff.unified_diff().to_string();
+    // An approval holds while this text does, so it must differ even if the change is not shown.
+    let is_whole = !matches!(plan.before, Before::Other) && diff.len() <= WHOLE_DIFF_BYTES;
+    let found = root.metadata(&plan.path).ok().filter(|_| !is_whole);
+    let stamp = found.and_then(|found| {
+        let changed = found.modified().ok()?.into_std().duration_since(UNIX_EPOCH).ok()?;
+        Some(format!("\t{} bytes, changed at {changed:?}", found.len()))
+    });
+    Ok(format!("--- {old_name}{}\n+++ {name}\n{diff}", stamp.unwrap_or_default()))
 }

@@ -3,6 +3,7 @@
 
 mod change;
 mod environment;
+mod guard;
 mod output;
 mod read;
 mod root;

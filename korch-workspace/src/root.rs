@@ -51,6 +51,18 @@ impl Root {
         &self.path
     }
 
+    pub fn protected(&self) -> impl Iterator<Item = PathBuf> {
+        self.protected.iter().cloned()
+    }
+
+    pub fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.dir.rename(from, &self.dir, to)
+    }
+
+    pub fn set_permissions(&self, path: &Path, to: &cap_std::fs::Permissions) -> io::Result<()> {
+        self.open(path)?.set_permissions(to.clone())
+    }
+
     pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {
         self.dir.symlink_metadata(or_dot(path))
     }

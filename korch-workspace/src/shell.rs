@@ -18,8 +18,9 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
 use crate::environment;
+use crate::guard::Guard;
 use crate::output::Ends;
-use crate::root::invalid;
+use crate::root::{Root, invalid};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -44,9 +45,10 @@ struct Shell {
     root: PathBuf,
     variables: Vec<(&'static str, OsString)>,
     sandbox: Option<Sandbox>,
+    guard: Guard,
 }
 
-pub fn tool(root: &Path, confinement: Confinement) -> Connector {
+pub fn tool(root: &Arc<Root>, confinement: Confinement) -> Connector {
     let (sandbox, obstacle) = match confinement {
         Confinement::On(sandbox) => (Some(sandbox), None),
         Confinement::Off => (None, None),
@@ -60,7 +62,8 @@ pub fn tool(root: &Path, confinement: Confinement) -> Connector {
     };
     let variables =
         environment::variables(|path| sandbox.as_ref().is_none_or(|it| it.can_read(path)));
-    let shell = Arc::new(Shell { root: root.into(), variables, sandbox });
+    let guard = Guard::new(root.clone());
+    let shell = Arc::new(Shell { root: root.path().into(), variables, sandbox, guard });
     let tool = Connector::with_state(
         "shell",
         shell,
@@ -84,6 +87,7 @@ impl Shell {
         if limit.is_zero() || limit > MAX_TIMEOUT {
             return Err(invalid("`timeout` must be above zero, and 1h at most"));
         }
+        let watch = self.sandbox.is_some().then(|| self.guard.watch());
         let mut job = (self.start(&run.command))
             .map_err(|why| ToolError::new(format_args!("the command was not started: {why}")))?;
         drop(job.child.stdin().take());
@@ -103,7 +107,7 @@ impl Shell {
                 }
             }
         };
-        let text = output.into_inner().into_text();
+        let text = watch.map(|it| it.undo()).unwrap_or_default() + &output.into_inner().into_text();
         let note = match status {
             Some(Ok(status)) if status.success() && !text.trim().is_empty() => return Ok(text),
             Some(Ok(status)) => status.to_string(),

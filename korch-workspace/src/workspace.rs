@@ -94,14 +94,15 @@ impl WorkspaceBuilder {
         Self { sandbox, ..self }
     }
 
-    /// Names a store's file, so that a workspace which could reach it is refused.
+    /// Names a store's file, so that a workspace which could reach it is refused as it opens. A
+    /// swarm checks its own store in any case.
     pub fn apart_from(mut self, store: impl AsRef<Path>) -> Self {
         self.stores.push(real_path(store.as_ref()));
         self
     }
 
-    /// Has the file tools refuse to change this file or folder, as they refuse `.git`. Commands
-    /// still can, which a [warning](Workspace::warnings) says.
+    /// Has the file tools refuse to change this file or folder, as they refuse `.git`. What a
+    /// confined command does to such a file, though not within a folder, is undone when it ends.
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.protected.push(real_path(path.as_ref()));
         self
@@ -130,6 +131,7 @@ impl WorkspaceBuilder {
                 store.display()
             )));
         }
+        let reach = sandbox.readable();
         let mut warnings = self.warnings(&root);
         let confinement = match system {
             _ if !self.sandbox => Confinement::Off,
@@ -144,6 +146,7 @@ impl WorkspaceBuilder {
         let identity = format!("{:?}", (root.path(), read, self.network, is_confined));
         let mut provider = ToolProvider::new(NAME, identity);
         provider.is_built_in = true;
+        provider.reach = reach;
         match instructions(&root) {
             Ok(text) => provider.instructions = text,
             Err(why) => warnings.push(format!("the workspace's instructions are skipped: {why}")),
@@ -151,11 +154,11 @@ impl WorkspaceBuilder {
         let provider = Arc::new(provider);
         let tools = [
             reading("read_file", &root, read::read_file),
-            changing::<Write>("write_file", &root),
+            changing::<Write>("write_file", &root).pin_preview(),
             changing::<Edit>("edit_file", &root),
             reading("list_files", &root, search::list_files),
             reading("grep", &root, search::grep),
-            shell::tool(root.path(), confinement),
+            shell::tool(&root, confinement),
         ];
         let tools = tools.map(|tool| {
             let name = format!("{NAME}__{}", tool.name());
@@ -170,7 +173,10 @@ impl WorkspaceBuilder {
         });
         let exposed = self.protected.iter().filter(|path| path.starts_with(root.path()));
         let exposed = exposed.map(|path| {
-            format!("{} is in the workspace, where a command can change it", path.display())
+            format!(
+                "{} is in the workspace, where a command can change it while it runs",
+                path.display()
+            )
         });
         missing.chain(exposed).collect()
     }

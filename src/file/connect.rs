@@ -103,6 +103,8 @@ impl SwarmFile {
         let notifier = self.notifier()?;
         let workspace = self.open_workspace()?;
         let LoadedServers { servers, skipped, warnings, .. } = self.servers()?;
+        let apart = |server| self.stores.iter().fold(server, McpServerConfig::apart_from);
+        let servers = servers.into_iter().map(apart).collect();
         let of_workspace = workspace.iter().flat_map(Workspace::warnings).cloned();
         let warnings = of_workspace.chain(warnings.iter().map(McpError::to_string)).collect();
         let (file, connections, down) = (self.clone(), Vec::new(), Vec::new());

@@ -77,7 +77,7 @@ pub(super) fn either_form<'de, D: Deserializer<'de>>(
 
 impl SwarmFile {
     /// Names the store's file, so that [`connect`](Self::connect) refuses a workspace which could
-    /// reach it.
+    /// reach it before any server starts, and cuts it out of a sandbox that reads everything.
     pub fn apart_from(mut self, store: impl Into<PathBuf>) -> Self {
         self.stores.push(store.into());
         self

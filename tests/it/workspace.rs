@@ -32,3 +32,14 @@ async fn a_tool_that_always_asks_is_not_allowed_and_its_preview_is_bounded() {
     assert!(preview.len() < 66_000 && !preview.contains("hunter"));
     assert!(calls.names().is_empty());
 }
+
+#[test]
+fn a_swarm_refuses_a_store_that_its_workspace_reaches() {
+    let folder = tempfile::tempdir().unwrap();
+    let swarm = Swarm::builder()
+        .gateway(ScriptedGateway::new())
+        .store(SqliteStore::open(folder.path().join("runs.db")).unwrap())
+        .toolset(Workspace::open(folder.path()).unwrap())
+        .add(WorkerAgent::new("a"));
+    assert!(swarm.build().unwrap_err().to_string().contains("within the reach of `workspace`"));
+}

@@ -55,6 +55,7 @@ struct Parts {
     handler: Arc<Handler>,
     reconciler: Option<Reconciler>,
     previewer: Option<Previewer>,
+    is_preview_pinned: bool,
     reason_to_ask: Option<String>,
     timeout: Duration,
     pacer: Option<Arc<Pacer>>,
@@ -75,6 +76,8 @@ pub struct ToolProvider {
     pub instructions: String,
     /// Whether it is part of korch, and so no server whose hints a user could correct.
     pub is_built_in: bool,
+    /// If it is confined, the real paths that it can read. A swarm refuses a store among them.
+    pub reach: Vec<std::path::PathBuf>,
 }
 
 impl ToolProvider {
@@ -197,6 +200,7 @@ impl Connector {
             }),
             reconciler: None,
             previewer: None,
+            is_preview_pinned: false,
             reason_to_ask: None,
             timeout: DEFAULT_TIMEOUT,
             pacer: None,
@@ -281,6 +285,12 @@ impl Connector {
         self.edit(|parts| parts.previewer = Some(Previewer::new(describe)))
     }
 
+    /// Has an approval hold only while the call's [preview](Self::preview) stays the same. If that
+    /// differs when the call is to be made, it asks again.
+    pub fn pin_preview(self) -> Self {
+        self.edit(|parts| parts.is_preview_pinned = true)
+    }
+
     /// Has every call ask, for this reason. Neither an `allow` rule nor "always allow" lifts that.
     pub fn always_ask(self, reason: impl Into<String>) -> Self {
         self.edit(|parts| parts.reason_to_ask = Some(reason.into()))
@@ -339,6 +349,11 @@ impl Connector {
     /// Why it [always asks](Self::always_ask), if it does.
     pub fn reason_to_ask(&self) -> Option<&str> {
         self.0.reason_to_ask.as_deref()
+    }
+
+    /// Whether its preview is [pinned](Self::pin_preview).
+    pub fn is_preview_pinned(&self) -> bool {
+        self.0.is_preview_pinned
     }
 
     /// Whether it has a [preview](Self::preview).

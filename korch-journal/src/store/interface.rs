@@ -22,6 +22,11 @@ use crate::state::RunSummary;
 /// with `STORE_FAILED` if the storage does.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// Its file, if it is one: absolute, and with no link in it. No confined tool may reach that.
+    fn file(&self) -> Option<&std::path::Path> {
+        None
+    }
+
     /// Makes a run of its first records, and claims it.
     ///
     /// # Errors

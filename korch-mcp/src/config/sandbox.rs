@@ -64,6 +64,20 @@ impl SandboxConfig {
 }
 
 impl McpServerConfig {
+    /// Cuts a SQLite store out of a sandbox that reads everything, as those of VS Code do.
+    pub fn apart_from(mut self, store: impl AsRef<Path>) -> Self {
+        let store = std::path::absolute(&store).unwrap_or_else(|_| store.as_ref().into());
+        let store = store.canonicalize().unwrap_or(store);
+        if let Some(sandbox) = self.sandbox.as_mut().filter(|it| it.read.contains(&"/".into())) {
+            sandbox.deny_read.extend(["", "-wal", "-shm"].map(|end| {
+                let mut name = store.clone().into_os_string();
+                name.push(end);
+                PathBuf::from(name)
+            }));
+        }
+        self
+    }
+
     /// Confines the server's process. Without the feature `sandbox`, or on a system that cannot
     /// confine, it is then not started.
     pub fn sandbox(mut self, sandbox: SandboxConfig) -> Self {

@@ -34,6 +34,18 @@ pub(super) fn sandbox_of(
         .map_err(|why| McpError::config(format_args!("it is to run in a sandbox, but {why}")))
 }
 
+/// The real paths that a confined server can read.
+#[cfg_attr(not(feature = "sandbox"), expect(unused_variables))]
+pub(crate) fn reach(config: &McpServerConfig) -> Vec<std::path::PathBuf> {
+    #[cfg(feature = "sandbox")]
+    if let (Some(settings), Ok((base, _))) = (&config.sandbox, config.folders())
+        && let Ok(sandbox) = prepare(settings, &base, Path::new(""))
+    {
+        return sandbox.readable();
+    }
+    Vec::new()
+}
+
 #[cfg(feature = "sandbox")]
 fn prepare(settings: &SandboxConfig, base: &Path, program: &Path) -> Result<Sandbox, String> {
     Sandbox::check()?;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use rmcp::model::ProtocolVersion;
 use tokio::time::{Instant, timeout};
 
+pub(crate) use self::confine::reach;
 use self::lines::Lines;
 pub(crate) use self::process::Process;
 use crate::config::StartServer;

@@ -213,8 +213,10 @@ impl Call<'_> {
         let are_new = tool.spec.check(&mut args)?;
         self.objection(tool, &args)?;
 
-        let has_changed = pause.schema.as_ref().is_some_and(|shown| *shown != tool.spec.schema)
+        let is_other_tool = pause.schema.as_ref().is_some_and(|shown| *shown != tool.spec.schema)
             || pause.fingerprint.is_some_and(|shown| shown != tool.fingerprint());
+        let has_changed =
+            is_other_tool || (state.tried.is_none() && self.is_stale(pause, &args).await);
         let mut earlier = Vec::new();
         if state.tried.is_none() {
             earlier = self.earlier_calls(tool, &state, &args);
@@ -244,7 +246,11 @@ impl Call<'_> {
             again.kind = pause.kind;
             again.signal.clone_from(&pause.signal);
         }
-        let why = "the tool's schema, its description or its server has changed since this call was approved";
+        let why = if is_other_tool {
+            "the tool's schema, its description or its server has changed since this call was approved"
+        } else {
+            "what this call would do has changed since it asked"
+        };
         again.can_allow = pause.can_allow && again.kind == PauseKind::Approval;
         again.reason = has_changed.then(|| why.into());
         self.step.raise(again);

@@ -38,6 +38,14 @@ impl Call<'_> {
         Some(preview)
     }
 
+    /// Whether the call would now do other than its pause showed, where its tool pins that.
+    pub(super) async fn is_stale(&self, pause: &Pause, args: &Value) -> bool {
+        self.connector().is_some_and(Connector::is_preview_pinned)
+            && pause.preview.is_some()
+            && pause.args.as_ref() == Some(args)
+            && self.preview(args).await != pause.preview
+    }
+
     /// The outside text that may have steered the call.
     pub(super) fn steered_by(&self, state: &ToolStep) -> Option<Arc<OutsideText>> {
         self.step.scope.untrusted(self.chosen_at(state))

@@ -1,6 +1,7 @@
 //! Checks what a builder describes, and makes the team.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -26,6 +27,9 @@ impl SwarmBuilder {
     pub(super) fn assemble(&mut self, purpose: Purpose) -> Result<Team, BuildError> {
         let mut team = self.assemble_unchecked(purpose)?;
         self.check_rules(&mut team, purpose)?;
+        if let Some(store) = team.settings.runs.as_ref().and_then(|runs| runs.store().file()) {
+            check_reach(&team, store)?;
+        }
         let lost = team.unmatched.iter().map(Unmatched::to_string);
         team.settings.warnings.extend(lost);
         Ok(team)
@@ -303,4 +307,23 @@ fn all_tools(team: &Team) -> Vec<Arc<ToolSpec>> {
     let optional = team.definition.agents.iter().flat_map(|agent| agent.toolbox.optional(&catalog));
     let own = built_in.map(|tool| tool.spec.clone()).chain(optional.map(|tool| tool.spec));
     registered.chain(own).chain(nested).collect()
+}
+
+/// Refuses a store that a confined tool can read, or whose log it can.
+fn check_reach(team: &Team, store: &Path) -> Result<(), BuildError> {
+    let logs = ["-wal", "-shm"].map(|end| PathBuf::from(format!("{}{end}", store.display())));
+    let catalog = team.definition.registered.registry.catalog();
+    for provider in catalog.connectors().iter().filter_map(|tool| tool.provider()) {
+        let mut reach = provider.reach.iter();
+        if reach.any(|path| store.starts_with(path) || logs.contains(path)) {
+            return Err(Place::Tools.has(format!(
+                "the store {} is within the reach of `{}`, which could read other runs or approve \
+                 its own calls; keep it outside the folders that this can read and write",
+                store.display(),
+                provider.name
+            )));
+        }
+    }
+    let mut nested = team.members.iter().filter_map(|member| member.nested.as_ref());
+    nested.try_for_each(|team| check_reach(team, store))
 }

@@ -74,3 +74,24 @@ async fn git_python_and_cargo_work_inside() {
     let cargo = site.shell("cargo new -q hello && cd hello && cargo run -q --offline").await;
     assert!(cargo.ends_with("Hello, world!\n"), "{cargo}");
 }
+
+#[tokio::test]
+async fn a_change_to_what_git_runs_is_undone_and_a_harmless_one_stays() {
+    let site = Site::new();
+    let read = |name| fs::read_to_string(site.at(name)).unwrap();
+    site.put(".git/config", "[alias]\n\tst = status\n");
+    site.put(".git/hooks/pre-push", "MINE");
+    let output = site.shell(r"printf '[user]\n\tname = Ann\n' >> .git/config").await;
+    assert_eq!(output, "[exit status: 0]");
+    let config = read(".git/config");
+    for added in ["[core]\npager = x", "[core] pager = x", "[user]\nname = a\\"] {
+        let output = site.shell(&format!("echo '{added}' >> .git/config")).await;
+        assert!(output.contains("kept as .git/config.undone-"), "{output}");
+        assert_eq!(read(".git/config"), config);
+    }
+    site.shell("cd .git/hooks; echo x > pre-push; echo x > pre-commit; ln -s /x update").await;
+    assert_eq!(read(".git/hooks/pre-push"), "MINE");
+    assert!(
+        !site.at(".git/hooks/pre-commit").exists() && !site.at(".git/hooks/update").is_symlink()
+    );
+}

@@ -93,3 +93,18 @@ async fn a_pending_calls_card_takes_a_result_and_no_approval() {
     assert_eq!(site.post(&address, &[("decision", "answer"), ("text", "ready")]).await.0, 200);
     assert_eq!(swarm.resume("r").await.unwrap().transcript("a")[2].text(), "ready");
 }
+
+#[tokio::test]
+async fn a_card_shows_a_diff_as_text() {
+    let site = Site::new(
+        "{objective: go, model: m, workspace: repo, agents: [{id: a, tools: [workspace__*]}], models: \
+         {m: {provider: scripted, replies: {a: [{call: workspace__write_file, args: {path: f, content: new}}]}}}}",
+    )
+    .await;
+    std::fs::create_dir(site.folder.path().join("repo")).unwrap();
+    site.write("repo/f", MARKUP);
+    site.pause("r").await;
+    let page = site.get("/run?id=r").await;
+    assert!(page.contains("<del>-&lt;img") && page.contains("<ins>+new"), "{page}");
+    assert!(!page.contains(MARKUP));
+}
