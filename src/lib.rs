@@ -44,11 +44,11 @@ pub use korch_skills::Skills;
 #[cfg(feature = "sqlite")]
 pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
-    Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, Cx, FnAgent, Hook,
-    HookResult, Input, Launch, Limits, Memory, OnError, OutputView, Permissions, Place, Prompt,
-    RequestView, ResultView, Rule, Run, RunHandle, Script, ScriptCall, ScriptEngine, ScriptResult,
-    Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle, Unmatched, Verdict,
-    WorkerAgent, executor, search,
+    Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, ChangedCalls, Cx, FnAgent,
+    Hook, HookResult, Input, Launch, Limits, Memory, OnError, OutputView, PastCall, Permissions,
+    Place, Preflight, Prompt, Renewed, RequestView, ResultView, Rule, Run, RunHandle, Script,
+    ScriptCall, ScriptEngine, ScriptResult, Sending, StrandedRun, Supervisor, Swarm, SwarmAgent,
+    SwarmBuilder, Thread, Treatment, TurnHandle, Unmatched, Verdict, WorkerAgent, executor, search,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;

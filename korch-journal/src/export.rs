@@ -7,6 +7,7 @@ use korch_core::{Error, RunId};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::digest::Digest;
 use crate::record::Record;
 use crate::recording::Recording;
 use crate::{FORMAT, format1};
@@ -63,6 +64,26 @@ impl Recording {
     /// Those of the writer.
     pub fn export(&self, writer: impl Write) -> io::Result<()> {
         Exporter::new(writer, self.run_id().clone())?.write(self.records())
+    }
+
+    /// Replaces a file with the export, whole or not at all.
+    ///
+    /// # Errors
+    /// `INVALID`, naming the file.
+    pub fn replace_file(&self, path: impl AsRef<std::path::Path>) -> Result<(), Error> {
+        let replace = || {
+            let path = std::fs::canonicalize(&path)?;
+            let draft = path.with_added_extension(Digest::random().to_string());
+            let file = std::fs::File::create_new(&draft)?;
+            let permitted =
+                std::fs::metadata(&path).and_then(|it| file.set_permissions(it.permissions()));
+            let written =
+                permitted.and_then(|()| self.export(&file)).and_then(|()| file.sync_all());
+            written
+                .and_then(|()| std::fs::rename(&draft, path))
+                .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+        };
+        replace().map_err(|why| Error::invalid(format!("{}: {why}", path.as_ref().display())))
     }
 }
 

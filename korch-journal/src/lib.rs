@@ -22,6 +22,7 @@ mod pause;
 mod record;
 mod recording;
 mod report;
+mod rewording;
 mod sending;
 mod shape;
 pub mod state;
@@ -50,7 +51,8 @@ pub use record::{
 };
 pub use recording::Recording;
 pub use report::Report;
-pub use shape::{AgentShape, EdgeShape, Shape};
+pub use rewording::Rewording;
+pub use shape::{AgentShape, EdgeShape, Edition, Shape};
 pub use state::{Change, RunState, SharedContent, Step, StepKind};
 pub use status::Status;
 pub use subscription::Subscription;

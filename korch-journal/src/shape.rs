@@ -4,6 +4,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::digest::Digest;
+
 /// A swarm's agents and edges, as a run records them and as a diagram shows them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
@@ -12,6 +14,18 @@ pub struct Shape {
     /// The edges, in declared order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<EdgeShape>,
+    /// Tells whether a swarm was mended between two resumes. A nested swarm has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<Edition>,
+}
+
+/// Names what a swarm says beside its agents and edges.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edition {
+    /// Its agents' instructions, mounts and outputs.
+    pub wording: Digest,
+    /// Its permissions.
+    pub rules: Digest,
 }
 
 /// One agent of a [`Shape`].

@@ -23,8 +23,8 @@ pub use definition::{
     ScriptResult, Unmatched, Verdict,
 };
 pub use memory::Memory;
-pub use steps::{Branch, Cx, Input};
+pub use steps::{Branch, Cx, Input, Treatment};
 pub use swarm::{
-    Busy, Launch, Run, RunHandle, Sending, Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread,
-    TurnHandle,
+    Busy, ChangedCalls, Launch, PastCall, Preflight, Renewed, Run, RunHandle, Sending, StrandedRun,
+    Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle,
 };

@@ -80,7 +80,7 @@ async fn a_result_is_changed_in_turn_or_withheld() {
 }
 
 #[tokio::test]
-async fn a_request_is_changed_for_good_and_replays_without_its_hook() {
+async fn a_request_is_changed_for_good_and_can_replay_without_its_hook() {
     let (gateway, swarm) = sending(&Calls::default());
     let run = run(swarm.clone().before_model(|mut request| async move {
         request.prompt.instructions.push_str("Be brief.");
@@ -89,7 +89,7 @@ async fn a_request_is_changed_for_good_and_replays_without_its_hook() {
     }))
     .await;
     assert_eq!(gateway.requests()[1].text(), "Be brief.\na better objective\n\nsend done");
-    let replayed = swarm.replay(run.recording()).unwrap().await.unwrap();
+    let replayed = swarm.replay_hooks(false).replay(run.recording()).unwrap().await.unwrap();
     assert_eq!((replayed.report(), replayed.transcript("a")), (run.report(), run.transcript("a")));
 }
 

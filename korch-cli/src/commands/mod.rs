@@ -13,6 +13,7 @@ mod graph;
 mod init;
 mod memory;
 mod plan;
+mod preflight;
 mod prune;
 mod replay;
 mod resume;
@@ -49,6 +50,7 @@ pub enum Command {
     Usage(usage::Usage),
     Export(export::Export),
     Replay(replay::Replay),
+    Preflight(preflight::Preflight),
     Fork(fork::Fork),
     Delete(delete::Delete),
     Prune(prune::Prune),
@@ -85,6 +87,7 @@ impl Command {
             Self::Usage(command) => command.execute(store).await,
             Self::Export(command) => command.execute(store).await,
             Self::Replay(command) => command.execute().await,
+            Self::Preflight(command) => command.execute(store).await,
             Self::Fork(command) => command.execute(store).await,
             Self::Delete(command) => command.execute(store).await,
             Self::Prune(command) => command.execute(store).await,

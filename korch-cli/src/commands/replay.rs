@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use korch::Recording;
+use korch::{ErrorCode, Recording, Renewed};
 
-use crate::exit::CommandResult;
+use crate::exit::{CommandResult, Exit, Failure};
 use crate::follow::Follow;
-use crate::swarm;
+use crate::{output, swarm};
 
 /// Run a swarm file against an exported run alone: no model, server, key or store
 #[derive(clap::Args)]
@@ -14,6 +14,9 @@ pub struct Replay {
     /// The swarm file
     #[arg(long)]
     file: PathBuf,
+    /// Take a change of wording into the recording, and show it; any other change still fails
+    #[arg(long)]
+    update: bool,
     #[command(flatten)]
     follow: Follow,
 }
@@ -29,7 +32,28 @@ impl Replay {
             Some(objective) => launch.objective(file.secrets().mask(objective).into_owned()),
             None => launch,
         };
-        self.follow.follow(launch, None).await
+        if !self.update {
+            return self.follow.follow(launch, None).await;
+        }
+        let Renewed { recording, differences, run, .. } =
+            launch.update().await.map_err(|error| {
+                let has_diverged = error.code == ErrorCode::ReplayDiverged;
+                Failure::new(if has_diverged { Exit::Failed } else { Exit::Refused }, error)
+            })?;
+        let name = self.recording.display();
+        if differences.is_empty() {
+            output::note(format_args!("{name} is up to date"));
+        } else {
+            recording.replace_file(&self.recording)?;
+            output::note(format_args!("updated {name}"));
+        }
+        if self.follow.report.json {
+            differences.iter().for_each(output::note);
+            output::json(run.report())?;
+        } else {
+            differences.iter().try_for_each(output::line)?;
+        }
+        Ok(Exit::Done)
     }
 }
 

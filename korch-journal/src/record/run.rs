@@ -188,12 +188,20 @@ pub struct ModelConfig {
     pub mounts: Vec<String>,
     /// The list of tools on offer.
     pub tools: Digest,
+    /// The list of tools that are declared to its scripts, if it writes any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Digest>,
     /// The schema of the output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Schema>,
 }
 
 impl ModelConfig {
+    /// The lists of the tools that its model is shown.
+    pub fn tool_lists(&self) -> impl Iterator<Item = Digest> {
+        [self.tools].into_iter().chain(self.declared)
+    }
+
     /// The whole system prompt.
     pub fn system_prompt(&self) -> String {
         let parts = [self.instructions.as_str(), &self.tool_instructions];

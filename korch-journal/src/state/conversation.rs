@@ -3,7 +3,6 @@ use std::sync::Arc;
 use korch_core::{Error, ToolCall};
 use serde_json::Value;
 
-use super::script::ScriptState;
 use super::step::{ModelPhase, ModelStep, StepState, ToolStep};
 use crate::record::{CallSource, Ending};
 
@@ -35,6 +34,27 @@ pub enum AgentPhase {
     Ended(Arc<Ending>),
     /// It failed.
     Failed(Arc<Error>),
+}
+
+/// All that a script's course depends on, beside its code and its calls' results.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ScriptState {
+    /// Of its random numbers.
+    pub seed: u32,
+    /// When it began, in milliseconds since 1970.
+    pub began: u64,
+    /// Its calls and their ends, in the order of their records.
+    pub events: Vec<ScriptEvent>,
+}
+
+/// What happened to the call of this number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ScriptEvent {
+    /// The script made it.
+    Called(u32),
+    /// It got its result at this time, which is the script's clock from then on.
+    Returned(u32, u64),
 }
 
 impl ConversationState {

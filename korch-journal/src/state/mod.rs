@@ -14,16 +14,16 @@ mod shared;
 mod steering;
 mod step;
 mod summary;
+mod tools;
 mod transcripts;
 mod trust;
 mod waits;
 
 pub use change::{Change, SharedContent, Step, StepKind};
 pub use clock::Clock;
-pub use conversation::{AgentPhase, ConversationState};
+pub use conversation::{AgentPhase, ConversationState, ScriptEvent, ScriptState};
 pub use index::{Durability, IndexChange};
 pub use run::{PauseState, Resolution, RunState};
-pub use script::{ScriptEvent, ScriptState};
 pub use step::{
     EffectPhase, EffectStep, ModelPhase, ModelStep, OutputStep, StepState, ToolPhase, ToolStep,
     WaitStep,

@@ -1,7 +1,8 @@
-//! What a script has done, in the order that a second run of it has to keep.
+//! What a run's scripts have done.
 
 use std::fmt::Write;
 
+use super::conversation::ScriptState;
 use super::run::RunState;
 use super::step::{StepState, ToolPhase};
 use crate::path::{Path, StepKey};
@@ -10,27 +11,6 @@ use crate::record::Repeat;
 /// How many of a script's side effects are told one by one, and how much of their arguments.
 const MAX_TOLD: usize = 100;
 const MAX_ARGUMENT_BYTES: usize = 200;
-
-/// All that a script's course depends on, beside its code and its calls' results.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct ScriptState {
-    /// Of its random numbers.
-    pub seed: u32,
-    /// When it began, in milliseconds since 1970.
-    pub began: u64,
-    /// Its calls and their ends, in the order of their records.
-    pub events: Vec<ScriptEvent>,
-}
-
-/// What happened to the call of this number.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ScriptEvent {
-    /// The script made it.
-    Called(u32),
-    /// It got its result at this time, which is the script's clock from then on.
-    Returned(u32, u64),
-}
 
 impl RunState {
     /// The script whose calls are the conversation of this path.

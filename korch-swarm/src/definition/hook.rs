@@ -30,7 +30,8 @@ pub type HookResult<T> = Result<Verdict<T>, ToolError>;
 /// Code that sees what passes between models and tools, and can pass, change, reject or pause it.
 ///
 /// Hooks run in the order that they were added, each on what the one before let through. What
-/// they decide is journaled, so a resume or a replay does not ask them again. For one method a
+/// they decide is journaled, so a resume does not ask them again. A replay asks `before_model`, and
+/// `before_call` about a call that was stopped, to see that they still decide so. For one method a
 /// closure is enough: see [`SwarmBuilder::before_call`](crate::SwarmBuilder::before_call).
 #[async_trait]
 pub trait Hook: Send + Sync + 'static {

@@ -14,7 +14,7 @@ use super::hook::Hook;
 use super::limits::Limits;
 use super::registered::{PerCatalog, Registered};
 use super::spec::{AgentSpec, paragraphs};
-use super::toolbox::{Toolbox, Tools};
+use super::toolbox::{Shown, Toolbox, Tools};
 use super::wiring::{Condition, List};
 use crate::graph::Graph;
 use crate::search::Embedder;
@@ -34,6 +34,8 @@ pub(crate) struct SwarmDefinition {
     pub registered: Registered,
     pub gate: Gate,
     pub hooks: Vec<Arc<dyn Hook>>,
+    /// In a replay, the hooks that are held against the recording.
+    pub replayed_hooks: Option<Vec<Arc<dyn Hook>>>,
     /// Whether one of the hooks looks at outputs.
     pub screens_outputs: bool,
     pub limits: Limits,
@@ -153,6 +155,8 @@ pub(crate) struct RequestConfig {
     pub recorded: Arc<ModelConfig>,
     pub system_prompt: String,
     pub tools: ToolList,
+    /// The tools that are declared to its scripts.
+    pub declared: Option<ToolList>,
     /// About how much of a request it takes.
     pub bytes: usize,
 }
@@ -167,7 +171,7 @@ impl RequestConfig {
         output: Option<&Schema>,
         found: &[String],
     ) -> Arc<Self> {
-        let (listed, declarations) = tools.shown(found);
+        let Shown { listed, declared, declarations } = tools.shown(found);
         let instructions = instructions.or_else(|| choices?.instructions.as_deref());
         let parts =
             [&tools.instructions, brief, &declarations].into_iter().filter(|it| !it.is_empty());
@@ -181,6 +185,7 @@ impl RequestConfig {
             tool_instructions: parts.collect::<Vec<_>>().join("\n\n"),
             mounts: tools.mounts.clone(),
             tools: listed.digest,
+            declared: declared.as_ref().map(|it| it.digest),
             output: output.map(|schema| tools.secrets.mask_schema(schema)),
         };
         let system_prompt = recorded.system_prompt();
@@ -188,6 +193,7 @@ impl RequestConfig {
             digest: Digest::of(&recorded),
             bytes: listed.bytes + system_prompt.len(),
             tools: listed.list,
+            declared: declared.map(|it| it.list),
             recorded: recorded.into(),
             system_prompt,
         })

@@ -194,6 +194,7 @@ impl Toolbox {
                 catalog: catalog.clone(),
                 built_in_names: self.built_in_names().map(Into::into).collect(),
                 positions: usable.iter().map(|tool| tool.spec.name.clone()).zip(0..).collect(),
+                patterns: self.mounts.clone(),
                 secrets,
                 offered,
                 scripted,
@@ -251,19 +252,20 @@ pub(crate) struct Tools {
     pub(super) instructions: String,
     built_in_names: Vec<String>,
     positions: HashMap<String, usize>,
+    patterns: Vec<Pattern>,
 }
 
 impl Tools {
-    /// What a model is shown once it has found these tools: the list of its request, and the
-    /// declarations for its scripts.
-    pub(super) fn shown(&self, found: &[String]) -> (Listed, String) {
+    /// What a model is shown once it has found these tools.
+    pub(super) fn shown(&self, found: &[String]) -> Shown {
         let is_new = |name: &&String| self.offered.list.iter().all(|it| it.name != **name);
         let found = found.iter().filter(is_new).filter_map(|name| self.get(name));
         let (declared, listed): (Vec<_>, Vec<_>) =
             found.partition(|tool| self.scripted.is_some() && tool.is_for_scripts());
-        let declarations = self.scripted.as_ref().map(|(engine, known)| {
-            let all = known.iter().chain(declared.iter().map(|tool| &tool.spec));
-            engine.0.declare(&Vec::from_iter(all.map(Arc::as_ref)))
+        let scripted = self.scripted.as_ref().map(|(engine, known)| {
+            let all: ToolList =
+                known.iter().chain(declared.iter().map(|tool| &tool.spec)).cloned().collect();
+            (engine.0.declare(&Vec::from_iter(all.iter().map(Arc::as_ref))), Listed::new(all))
         });
         let list = self.offered.list.iter().chain(listed.iter().map(|tool| &tool.spec));
         let listed = if listed.is_empty() {
@@ -271,7 +273,13 @@ impl Tools {
         } else {
             Listed::new(list.cloned().collect())
         };
-        (listed, declarations.unwrap_or_default())
+        let (declarations, declared) = scripted.unzip();
+        Shown { listed, declared, declarations: declarations.unwrap_or_default() }
+    }
+
+    /// Whether a tool of this name would be the agent's, if there were one and no rule hid it.
+    pub fn mounts(&self, name: &str) -> bool {
+        self.positions.contains_key(name) || self.patterns.iter().any(|mount| mount.matches(name))
     }
 
     /// Whether there is such a tool, usable or not.
@@ -299,6 +307,14 @@ impl Tools {
         }
         ToolError::with_code(ErrorCode::ToolNotFound, format!("there is no tool `{name}`"))
     }
+}
+
+pub(super) struct Shown {
+    /// The tools of the request.
+    pub listed: Listed,
+    /// Those for the agent's scripts, and how they stand in its instructions.
+    pub declared: Option<Listed>,
+    pub declarations: String,
 }
 
 /// A list of tools, with its name in the journal and its rough size in a request.

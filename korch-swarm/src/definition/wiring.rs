@@ -243,5 +243,5 @@ fn shape(specs: &[&AgentSpec], edges: &[Edge], graph: &Graph) -> Shape {
         }),
         repeats: graph.is_loop_edge(edge),
     });
-    Shape { agents: agents.collect(), edges: edges.collect() }
+    Shape { agents: agents.collect(), edges: edges.collect(), edition: None }
 }

@@ -4,14 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use korch_core::{Content, Context, Error, RunValues, Secrets};
 use korch_journal::store::{MemoryStore, Runs};
-use korch_journal::{Digest, Path};
+use korch_journal::{Digest, Edition, Path, Shape};
 use serde_json::{Value, json};
 
 use super::progress::{Progress, TaskKey};
 use crate::agents::Agent;
 use crate::definition::{
-    AgentDefinition, Capability, ContextType, Limits, Model, Permissions, SwarmDefinition,
-    Unmatched,
+    AgentDefinition, AgentSpec, Capability, ContextType, Limits, Model, Permissions,
+    SwarmDefinition, Unmatched,
 };
 use crate::graph::{Graph, Part, Task};
 use crate::steps::{NoticeHandler, PauseHandler};
@@ -147,7 +147,21 @@ impl Team {
             .zip(&self.members)
             .map(|(agent, member)| self.describe(agent, member))
             .collect();
+        let shape = Shape { edition: None, ..Shape::clone(shape) };
         Digest::of(&(shape, agents, answer, &self.permissions, limits))
+    }
+
+    pub(crate) fn edition(&self) -> Edition {
+        let agents = self.definition.agents.iter().zip(&self.members).map(|(agent, member)| {
+            let AgentSpec { id, role, instructions, tools, output, .. } = &agent.spec;
+            let offers = Vec::from_iter(agent.toolbox.built_in_names());
+            let nested = member.nested.as_deref().map(Team::edition);
+            (id, role, instructions, tools, output, offers, nested)
+        });
+        Edition {
+            wording: Digest::of(&Vec::from_iter(agents)),
+            rules: Digest::of(&self.permissions),
+        }
     }
 
     pub(super) fn agent_of(&self, task: &Task) -> &AgentDefinition {

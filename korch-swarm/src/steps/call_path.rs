@@ -34,6 +34,9 @@ impl Call<'_> {
     /// Takes the call from wherever the journal has it to the result that the model reads: look-up,
     /// hooks, validation, permissions, approval, the call, masking, hooks, review.
     pub async fn make(&mut self, history: &[Message]) -> Result<ToolOutcome, Error> {
+        if let Some(checked) = self.check_guard() {
+            checked.await?;
+        }
         loop {
             if let Some(outcome) = self.advance(history).await? {
                 return Ok(outcome);

@@ -220,7 +220,11 @@ impl Cx {
         let content = match step.enter(Kind::UserMessage)? {
             Some(StepState::UserMessage(parts)) => {
                 let recorded = self.scope.journal().state().message(&parts);
-                step.expect(self.scope.run().log.check_message(&recorded, &briefing.content))?;
+                step.expect(self.scope.run().log.check_message(
+                    &step.key,
+                    &recorded,
+                    &briefing.content,
+                ))?;
                 recorded.join()
             }
             _ => {

@@ -1,8 +1,9 @@
 //! The step log: whether a step is recorded or may be taken live, and what a record is held to.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
-use korch_core::{Content, Error, ErrorCode};
+use korch_core::{Content, Error, ErrorCode, ToolSpec};
 use korch_journal::state::AgentPhase;
 use korch_journal::{
     AgentEntry, Digest, Ending, Event, EventKind, Journal, Path, Record, SharedContent, StepKey,
@@ -12,10 +13,32 @@ use crate::definition::{Gate, RequestConfig, Tools};
 
 /// A request that the journal has, beside what the swarm would send now.
 pub(crate) struct RecordedRequest<'a> {
+    pub step: &'a StepKey,
     pub recorded: Option<Digest>,
     pub now: &'a RequestConfig,
     pub tools: &'a Tools,
     pub gate: &'a Gate,
+}
+
+/// What a log holds hooks and rules to.
+pub(crate) trait Audit: Send + Sync {
+    /// A tool as it was shown last in the recording.
+    fn shown_tool(&self, name: &str) -> Option<Arc<ToolSpec>>;
+
+    /// Whether the swarm was mended after this step, so that it need not ask there as it did.
+    fn is_excused(&self, step: &StepKey) -> bool;
+
+    /// Checks the instructions that hooks make of `given` for a request.
+    fn check_hooked(
+        &self,
+        step: &StepKey,
+        given: &str,
+        recorded: Option<&str>,
+        now: &str,
+    ) -> Result<(), String>;
+
+    /// Counts the uses of the shared state. A replay has only its last value.
+    fn state_uses(&self) -> &AtomicUsize;
 }
 
 /// A run's journal, as its steps use it. Each `check` says how the swarm departs from a record.
@@ -40,7 +63,16 @@ pub(crate) trait StepLog: Send + Sync {
     /// The agent's code has come to this step.
     fn visit(&self, _step: &StepKey) {}
 
-    fn check_message(&self, _recorded: &SharedContent, _now: &Content) -> Result<(), String> {
+    fn audit(&self) -> Option<&dyn Audit> {
+        None
+    }
+
+    fn check_message(
+        &self,
+        _step: &StepKey,
+        _recorded: &SharedContent,
+        _now: &Arc<Content>,
+    ) -> Result<(), String> {
         Ok(())
     }
 

@@ -45,7 +45,14 @@ impl Cx {
         self.take_steers()?;
         self.refresh_tools();
         let step = self.next_step();
-        let reply = match self.recorded_reply(&step) {
+        let unedited =
+            self.scope.swarm().replayed_hooks.as_ref().map(|_| self.transcript.messages().clone());
+        let mut recorded = self.recorded_reply(&step);
+        if let (Some(messages), Ok(Some(_))) = (unedited, &recorded) {
+            recorded =
+                Box::pin(self.check_hooked_instructions(&step, messages)).await.and(recorded);
+        }
+        let reply = match recorded {
             Ok(Some(reply)) => Ok(reply),
             Ok(None) => self.ask_model(&step).await.map_err(|error| {
                 step.record_failure(error, |error| StepEntry::Model(ModelEntry::Failed(error)))
@@ -83,6 +90,7 @@ impl Cx {
         let config = self.config();
         let log = &self.scope.run().log;
         step.expect(log.check_request(RecordedRequest {
+            step: &step.key,
             recorded: self.recorded_config,
             now: &config,
             tools: self.scope.tools(),
@@ -147,6 +155,9 @@ impl Cx {
         }
         self.recorded_config = Some(config.digest);
         step.define(config.recorded.tools, || Definition::Tools(config.tools.clone()));
+        if let Some((digest, tools)) = config.recorded.declared.zip(config.declared.as_ref()) {
+            step.define(digest, || Definition::Tools(tools.clone()));
+        }
         step.define(config.digest, || Definition::Config(config.recorded.clone()));
         step.record_model(ModelEntry::ConfigSet(config.digest));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use korch_core::{Connector, ErrorCode, ToolError, mask_credentials};
+use korch_core::{Connector, ErrorCode, ToolError, ToolSpec, mask_credentials};
 use korch_journal::state::ToolStep;
 use korch_journal::{Grant, OutsideText, Pause};
 use serde_json::Value;
@@ -14,6 +14,8 @@ use crate::definition::{Action, Permission, Tool};
 use crate::provenance::urls_in_arguments;
 
 const MAX_PREVIEW_BYTES: usize = 64 << 10;
+pub(super) const STUCK: &str = "the same call has just given the same result";
+pub(super) const UNCLEAR: &str = "a permission rule may hold for this call: an argument that it names is left out, or has more fields";
 
 impl Call<'_> {
     fn connector(&self) -> Option<&Connector> {
@@ -72,29 +74,36 @@ impl Call<'_> {
         state: &ToolStep,
         args: &Value,
     ) -> Result<Permission, ToolError> {
-        if let Some(objection) = self.objection(tool, args)? {
-            return Ok(objection);
-        }
-        let (scope, hints, step) = (&self.step.scope, tool.spec.hints, self.chosen_at(state));
+        let is_steered = || self.steered_by(state).is_some();
+        Ok(self
+            .objection(tool, args)?
+            .unwrap_or_else(|| self.risk(&tool.spec, state, args, is_steered)))
+    }
+
+    /// What the tool's hints and the `allow` rules say.
+    pub(super) fn risk(
+        &self,
+        tool: &ToolSpec,
+        state: &ToolStep,
+        args: &Value,
+        is_steered: impl Fn() -> bool,
+    ) -> Permission {
+        let (scope, hints, step) = (&self.step.scope, tool.hints, self.chosen_at(state));
         let risk = if hints.is_destructive() {
             Permission::Destructive
-        } else if hints.is_guarded() && self.steered_by(state).is_some() {
+        } else if hints.is_guarded() && is_steered() {
             Permission::Guarded
-        } else if !hints.is_open_world() || self.steered_by(state).is_none() {
-            return Ok(Permission::Run);
+        } else if !hints.is_open_world() || !is_steered() {
+            return Permission::Run;
         } else if !hints.is_read_only() {
             Permission::Outward
         } else if urls_in_arguments(args).iter().all(|url| scope.has_seen(step, url)) {
-            return Ok(Permission::Run);
+            return Permission::Run;
         } else {
             Permission::NewUrl
         };
         let is_trusted = |value: &str| scope.trusted_origin(step, value).is_some();
-        Ok(if scope.swarm().gate.allows(&tool.spec, args, &is_trusted) {
-            Permission::Run
-        } else {
-            risk
-        })
+        if scope.swarm().gate.allows(tool, args, &is_trusted) { Permission::Run } else { risk }
     }
 
     /// Whether a person has allowed the tool for good. That does not outlast the first outside text.
@@ -122,11 +131,13 @@ impl Call<'_> {
                 .map(|source| format!("this conversation has read outside text ({source}), {how}"))
         };
         let reason = match permission {
-            _ if is_stuck => Some(format!("the same call has just given the same result {MAX_REPEATS} times")),
-            Permission::Unclear => Some("a permission rule may hold for this call: an argument that it names is left out, or has more fields".into()),
+            _ if is_stuck => Some(format!("{STUCK} {MAX_REPEATS} times")),
+            Permission::Unclear => Some(UNCLEAR.into()),
             Permission::Outward => steered("and this call can send something out"),
             Permission::Guarded => steered("which may have prompted this call"),
-            Permission::NewUrl => steered("and this call has a URL that it has not seen, which could carry data out"),
+            Permission::NewUrl => {
+                steered("and this call has a URL that it has not seen, which could carry data out")
+            }
             _ => None,
         };
         pause.advice = match (permission, source) {

@@ -2,20 +2,22 @@
 //! be done live and every record is held against the swarm as it is now.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use korch_core::{Content, Error, ErrorCode};
+use korch_core::{Content, Error, ErrorCode, ToolSpec};
 use korch_journal::state::{AgentPhase, ConversationState};
 use korch_journal::{
-    Digest, Ending, Event, EventKind, EventSender, Journal, ModelConfig, Path, Recording, RunState,
-    SharedContent, Status, StepKey,
+    Digest, Edition, Ending, Event, EventKind, EventSender, Journal, ModelConfig, Path, Recording,
+    Rewording, RunState, SharedContent, Status, StepKey,
 };
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::input::as_text;
-use super::log::{RecordedRequest, StepLog};
+use super::log::{Audit, RecordedRequest, StepLog};
 
 /// How much of a difference is shown.
 const MAX_DIFFERENCE_BYTES: usize = 8000;
@@ -24,10 +26,24 @@ pub(crate) struct Replay {
     journal: Journal,
     recorded: RunState,
     objective: Arc<Content>,
+    tools: HashMap<String, Arc<ToolSpec>>,
+    /// The steps from before the swarm got the wording that it has now, and its latest rules.
+    before_wording: HashSet<StepKey>,
+    before_rules: HashSet<StepKey>,
     /// The last step that each conversation has come to.
     visited: Mutex<HashMap<Path, u32>>,
     /// The recorded and the present configurations that were found to agree.
     compared: Mutex<HashSet<(Digest, Digest)>>,
+    state_uses: AtomicUsize,
+    renewal: Option<Arc<Mutex<Renewal>>>,
+}
+
+/// The changes of wording that a replay has taken, in place of failing on them.
+#[derive(Default)]
+pub(crate) struct Renewal {
+    pub rewording: Rewording,
+    pub differences: Vec<String>,
+    known: HashSet<Digest>,
 }
 
 impl Replay {
@@ -35,15 +51,78 @@ impl Replay {
     pub fn new(
         recording: Recording,
         objective: Option<Content>,
+        edition: Option<Edition>,
+        renewal: Option<Arc<Mutex<Renewal>>>,
         events: Option<EventSender>,
     ) -> Self {
+        let recorded = recording.state();
+        let wording = |edition: &Edition| edition.wording;
+        let last = recorded.shape().and_then(|shape| shape.edition.as_ref()).map(wording);
+        let is_as_mended = last == edition.as_ref().map(wording);
         Self {
             objective: objective.map_or_else(|| recording.origin().objective.clone(), Arc::new),
-            recorded: recording.state(),
+            tools: recorded.shown_tools(),
+            before_wording: if is_as_mended {
+                recording.steps_before_mend(wording)
+            } else {
+                HashSet::default()
+            },
+            before_rules: recording.steps_before_mend(|edition| edition.rules),
+            recorded,
             journal: Journal::new(recording.without_endings(), events),
             visited: Mutex::default(),
             compared: Mutex::default(),
+            state_uses: AtomicUsize::new(0),
+            renewal,
         }
+    }
+
+    /// Fails if two texts differ, unless the recording is being renewed.
+    fn same_words(
+        &self,
+        what: &str,
+        recorded: &str,
+        now: &str,
+        take: impl FnOnce(&mut Rewording),
+    ) -> Result<(), String> {
+        let Some(renewal) = self.renewal.as_ref().filter(|_| recorded != now) else {
+            return same(what, recorded, now);
+        };
+        let Renewal { rewording, differences, known } = &mut *renewal.lock();
+        take(rewording);
+        if known.insert(Digest::of(&(recorded, now))) {
+            differences.extend(same(what, recorded, now).err());
+        }
+        Ok(())
+    }
+
+    /// The recorded tools stand in for the servers, as far as the permissions are the same.
+    fn check_tools(
+        &self,
+        config: &ModelConfig,
+        request: &RecordedRequest<'_>,
+    ) -> Result<(), String> {
+        let lists = config.tool_lists().filter_map(|list| self.recorded.tools(list));
+        for recorded in lists.flat_map(|list| list.iter()).filter_map(|it| self.tools.get(&it.name))
+        {
+            if request.gate.hides(&recorded.name) && !self.before_rules.contains(request.step) {
+                return same("list of tools", &recorded.name, "");
+            }
+            // korch's own tools may stand in for absent tools of their names.
+            let present = request.tools.get(&recorded.name);
+            let Some(present) = present.filter(|it| it.spec != *recorded && !it.is_optional) else {
+                continue;
+            };
+            let [then, now] = [recorded, &present.spec].map(|spec| json!(spec));
+            let [then_text, now_text] = [&then, &now].map(|spec| format!("{spec:#}"));
+            if without_words(then) != without_words(now) {
+                return same("tool", &then_text, &now_text);
+            }
+            self.same_words("tool", &then_text, &now_text, |new| {
+                new.tools.insert(recorded.name.clone(), present.spec.clone());
+            })?;
+        }
+        Ok(())
     }
 
     /// Whether the agent of this path, or one that it works for, failed and the run went on.
@@ -83,34 +162,49 @@ impl StepLog for Replay {
         self.visited.lock().insert(path.clone(), *number);
     }
 
-    fn check_message(&self, recorded: &SharedContent, now: &Content) -> Result<(), String> {
-        same("message", &show(&recorded.join()), &show(now))
+    fn audit(&self) -> Option<&dyn Audit> {
+        Some(self)
     }
 
-    /// The recorded list of tools stands in for the servers, as far as the mounts and the
-    /// permissions are the same.
+    fn check_message(
+        &self,
+        step: &StepKey,
+        recorded: &SharedContent,
+        now: &Arc<Content>,
+    ) -> Result<(), String> {
+        let objective = &self.recorded.origin().objective;
+        let has_objective = recorded.0.iter().any(|piece| Arc::ptr_eq(piece, objective));
+        self.same_words("message", &show(&recorded.join()), &show(now), |new| {
+            if has_objective && *objective != self.objective {
+                new.objective = Some(self.objective.clone());
+            } else {
+                new.messages.insert(step.clone(), now.clone());
+            }
+        })
+    }
+
     fn check_request(&self, request: RecordedRequest<'_>) -> Result<(), String> {
         let Some(digest) = request.recorded else { return Ok(()) };
-        if !self.compared.lock().insert((digest, request.now.digest)) {
+        let pair = (digest, request.now.digest);
+        if self.before_wording.contains(request.step) || self.compared.lock().contains(&pair) {
             return Ok(());
         }
         let lacks = || "the recording lacks this request's instructions".to_owned();
-        let config = self.recorded.config(digest).ok_or_else(lacks)?;
-        same("request", &describe(config), &describe(&request.now.recorded))?;
-        for recorded in self.recorded.tools(config.tools).ok_or_else(lacks)?.iter() {
-            if request.gate.hides(&recorded.name) {
-                return same("list of tools", &recorded.name, "");
-            }
-            // korch's own tools may stand in for absent tools of their names.
-            if let Some(present) = request
-                .tools
-                .get(&recorded.name)
-                .filter(|it| it.spec != *recorded && !it.is_optional)
-            {
-                let [then, now] = [recorded, &present.spec]
-                    .map(|spec| serde_json::to_string_pretty(spec).unwrap_or_default());
-                return same("tool", &then, &now);
-            }
+        let (config, now) =
+            (self.recorded.config(digest).ok_or_else(lacks)?, &request.now.recorded);
+        let [then_text, now_text] = [config, now].map(|it| describe(it));
+        let form = |it: &ModelConfig| (it.agent.clone(), without_words(json!(it.output)));
+        if form(config) != form(now) {
+            same("request", &then_text, &now_text)?;
+        }
+        self.same_words("request", &then_text, &now_text, |new| {
+            let ModelConfig { instructions, mounts, output, .. } = ModelConfig::clone(now);
+            let config = ModelConfig { instructions, mounts, output, ..ModelConfig::clone(config) };
+            new.configs.insert(request.step.clone(), config.into());
+        })?;
+        self.check_tools(config, &request)?;
+        if then_text == now_text && !self.before_rules.contains(request.step) {
+            self.compared.lock().insert(pair);
         }
         Ok(())
     }
@@ -146,6 +240,10 @@ impl StepLog for Replay {
                     "agent `{agent}` gives another output than recorded:\n{difference}"
                 )))
             }
+            // What an agent is told may be renewed, and must not hide an edge that no longer fires.
+            Some(recorded) if self.renewal.is_some() && recorded.matched != ending.matched => {
+                Err(diverged(format!("other edges of agent `{agent}` fire than in the recording")))
+            }
             _ => Ok(()),
         }
     }
@@ -172,6 +270,53 @@ impl StepLog for Replay {
             _ => Ok(()),
         }
     }
+}
+
+impl Audit for Replay {
+    fn shown_tool(&self, name: &str) -> Option<Arc<ToolSpec>> {
+        self.tools.get(name).cloned()
+    }
+
+    fn is_excused(&self, step: &StepKey) -> bool {
+        self.before_rules.contains(step) || self.before_wording.contains(step)
+    }
+
+    fn check_hooked(
+        &self,
+        step: &StepKey,
+        given: &str,
+        recorded: Option<&str>,
+        now: &str,
+    ) -> Result<(), String> {
+        if self.before_wording.contains(step) {
+            return Ok(());
+        }
+        self.same_words("prompt that hooks make", recorded.unwrap_or(given), now, |new| {
+            new.hooked.insert(step.clone(), (now != given).then(|| Content::from(now).into()));
+        })
+    }
+
+    fn state_uses(&self) -> &AtomicUsize {
+        &self.state_uses
+    }
+}
+
+/// A tool or a schema without its descriptions and titles.
+fn without_words(mut value: Value) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Object(fields) => {
+                fields.retain(|key, it| {
+                    !(it.is_string() && ["description", "title"].contains(&&**key))
+                });
+                fields.values_mut().for_each(strip);
+            }
+            _ => {}
+        }
+    }
+    strip(&mut value);
+    value
 }
 
 fn diverged(how: String) -> Error {

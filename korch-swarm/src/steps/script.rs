@@ -117,6 +117,9 @@ impl Desk {
 
     async fn make(&self, number: u32, written: &ToolCall) -> Result<ToolOutcome, Error> {
         let mut call = self.call(number, written);
+        if let Some(checked) = call.check_guard() {
+            checked.await?;
+        }
         loop {
             let state = call.state()?;
             let pause = match &state.phase {

@@ -2,6 +2,7 @@
 //! reducer takes it only if that is still the latest, so none is lost on any number of machines.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use korch_core::{Error, StateChange, check_depth};
 use korch_journal::store::check_id;
@@ -27,6 +28,9 @@ pub(super) struct Author {
 
 impl Scope {
     fn shared(&self, key: &str) -> (SharedValue, u32) {
+        if let Some(audit) = self.run().log.audit() {
+            audit.state_uses().fetch_add(1, Relaxed);
+        }
         let state = self.journal().state();
         state.shared(key).map(|(it, version)| (it.clone(), version)).unwrap_or_default()
     }
@@ -51,6 +55,7 @@ impl Scope {
             if let Some(result) = self.journal().state().update_result(author.id) {
                 return Ok((Value::clone(result), untrusted));
             }
+            self.run().log.check_live().map_err(Error::invalid)?;
             let (mut new, mut result) = change(&old)?;
             for value in [&mut new, &mut result] {
                 check_depth(value).map_err(|why| {

@@ -32,6 +32,8 @@ impl SwarmBuilder {
         }
         let lost = team.unmatched.iter().map(Unmatched::to_string);
         team.settings.warnings.extend(lost);
+        let edition = Some(team.edition());
+        Arc::make_mut(&mut team.definition.shape).edition = edition;
         Ok(team)
     }
 
@@ -143,6 +145,8 @@ impl SwarmBuilder {
             answer,
             gate,
             hooks,
+            replayed_hooks: (purpose == Purpose::Replay && !self.skips_hooks)
+                .then(|| self.hooks.clone()),
         };
         Ok(Team {
             definition,
@@ -217,6 +221,7 @@ impl SwarmBuilder {
         };
         let mut nested = own.clone().permissions(self.permissions.clone());
         nested.hooks.extend(self.hooks.iter().cloned());
+        nested.skips_hooks |= self.skips_hooks;
         nested.secrets.extend(secrets.iter().cloned());
         nested.gateway = nested.gateway.or_else(|| self.gateway.clone());
         nested.embedder = nested.embedder.or_else(|| self.embedder.clone());

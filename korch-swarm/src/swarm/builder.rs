@@ -41,6 +41,7 @@ pub struct SwarmBuilder {
     pub(super) unavailable: Vec<NameTest>,
     pub(super) permissions: Permissions,
     pub(super) hooks: Vec<Arc<dyn Hook>>,
+    pub(super) skips_hooks: bool,
     pub(super) secrets: Vec<Secret>,
     pub(super) limits: Limits,
     pub(super) settings: RunSettings,
@@ -185,6 +186,12 @@ impl SwarmBuilder {
     /// Adds a hook.
     pub fn hook(self, hook: impl Hook) -> Self {
         self.with(|swarm| swarm.hooks.push(Arc::new(hook)))
+    }
+
+    /// With `false` a replay runs no hook, and takes what was recorded of them on trust. That is for
+    /// hooks that go online, or read the clock.
+    pub fn replay_hooks(self, replay: bool) -> Self {
+        Self { skips_hooks: !replay, ..self }
     }
 
     hook_setters! {

@@ -1,16 +1,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use korch_core::{Content, Error, ErrorCode, Registry, RunId, Secrets, ToolList};
+use korch_core::{Content, Error, Registry, RunId, Secrets, ToolList};
 use korch_journal::store::Runs;
-use korch_journal::{Recording, Report, Shape};
+use korch_journal::{Recording, Shape};
 
 use super::assemble::Purpose;
 use super::builder::SwarmBuilder;
 use super::earlier::Earlier;
 use super::launch::Launch;
 use super::open::Source;
-use super::run::Run;
 use super::supervisor::Supervisor;
 use super::thread::Thread;
 use crate::definition::{BuildError, Unmatched};
@@ -134,31 +133,6 @@ impl SwarmBuilder {
         self.settings.on_pause = None;
         self.settings.notify = None;
         Ok(Launch::new(self.assemble(Purpose::Replay)?.into(), Source::Replay(recording)))
-    }
-
-    /// A whole offline test: replays the export in this file, and returns the replayed run.
-    ///
-    /// # Errors
-    /// `REPLAY_DIVERGED`, showing the difference, unless it goes and ends as the recorded one did.
-    pub async fn check_replay(self, export: impl AsRef<std::path::Path>) -> Result<Run, Error> {
-        let recording = Recording::from_file(export)?;
-        let recorded = recording.report();
-        let run = self.replay(recording)?.await?;
-        // The replay itself fails on another step, output or answer, but not on another way to stop.
-        let end = |report: &Report| (report.status, report.error.as_ref().map(|error| error.code));
-        let show = |report: &Report| match &report.error {
-            Some(error) => format!("{} ({error})", report.status),
-            None => report.status.to_string(),
-        };
-        match run.error() {
-            Some(error) if error.code == ErrorCode::ReplayDiverged => Err(error.clone()),
-            _ if end(&recorded) == end(run.report()) => Ok(run),
-            _ => {
-                let (then, now) = (show(&recorded), show(run.report()));
-                let why = format!("the run ends otherwise than recorded:\n-{then}\n+{now}");
-                Err(Error::new(ErrorCode::ReplayDiverged, why))
-            }
-        }
     }
 }
 

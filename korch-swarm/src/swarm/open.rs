@@ -11,9 +11,10 @@ use korch_journal::{
 
 use super::draft::{Draft, Labels, new_id};
 use super::earlier::{Earlier, store_of};
+use super::rehearsal::replay;
 use super::succession::successions;
 use crate::executor::{ActiveRun, Executor, Team};
-use crate::steps::{Live, PauseHandler, Replay, StepLog};
+use crate::steps::{Live, PauseHandler};
 
 /// All that a program has said of a run that is about to begin or go on.
 pub(super) struct Opening {
@@ -167,7 +168,7 @@ impl Opening {
                 (store_of(&team, &run)?.recording(&run).await?, Some(lease))
             }
             Source::Replay(recording) => {
-                return Ok(replay(team, recording, objective, values, events));
+                return Ok(replay(team, recording, objective, values, None, events));
             }
         };
         let is_turn = recording.origin().thread.is_some();
@@ -316,19 +317,4 @@ fn opening(team: &Team, state: &RunState, labels: &Labels) -> Vec<Record> {
     }
     records.extend(inheritance.into_iter().flat_map(|it| successions(team, it)));
     records
-}
-
-fn replay(
-    team: Arc<Team>,
-    recording: Recording,
-    mut objective: Option<Content>,
-    values: RunValues,
-    events: Option<EventSender>,
-) -> ActiveRun {
-    if let Some(objective) = &mut objective {
-        objective.mask(&team.secrets());
-    }
-    let log = Replay::new(recording, objective, events);
-    log.journal().push(Record::of_run(RunEntry::Opened(Some(team.definition.shape.clone()))));
-    ActiveRun::new(team, log, values, None)
 }

@@ -12,8 +12,8 @@ use crate::record::{
 };
 use crate::state::change::{Change, StepKind};
 use crate::state::conversation::AgentPhase;
+use crate::state::conversation::ScriptState;
 use crate::state::run::{Resolution, RunState, SteerState};
-use crate::state::script::ScriptState;
 use crate::state::step::{EffectPhase, ModelPhase, StepState};
 
 impl RunState {

@@ -8,8 +8,8 @@ use crate::event::{Event, EventKind};
 use crate::path::{Path, StepKey};
 use crate::state::change::{Change, Step, StepKind};
 use crate::state::conversation::ConversationState;
+use crate::state::conversation::ScriptEvent;
 use crate::state::run::{Incidents, RunState};
-use crate::state::script::ScriptEvent;
 use crate::state::step::StepState;
 use crate::untrusted::OutsideText;
 

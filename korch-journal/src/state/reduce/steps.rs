@@ -12,7 +12,7 @@ use crate::record::{
     WaitFor,
 };
 use crate::state::change::StepKind;
-use crate::state::script::ScriptEvent;
+use crate::state::conversation::ScriptEvent;
 use crate::state::step::{
     EffectPhase, EffectStep, ModelPhase, ModelStep, OutputStep, StepState, ToolPhase, ToolStep,
     WaitStep,

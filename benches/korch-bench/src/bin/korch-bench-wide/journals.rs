@@ -106,6 +106,19 @@ pub async fn list(trial: &mut Trial) -> Result<()> {
     trial.time(query).await
 }
 
+pub async fn preflight(trial: &mut Trial) -> Result<()> {
+    let (runs, count) = (Runs::new(trial.store()?), trial.size);
+    crowd(&counter().store(runs.clone()).build()?, count, 2).await?;
+    let stricter = counter().ask([Rule::from("orders").when("left", 0)]);
+    let found =
+        trial.time(async { Ok(stricter.preflight(&runs, &RunQuery::default()).await?) }).await?;
+    ensure!(
+        found.calls == 2 * count && found.changes.iter().map(|it| it.count).eq([count]),
+        "{found:?}"
+    );
+    Ok(())
+}
+
 pub async fn leftovers(trial: &mut Trial) -> Result<()> {
     let swarm = counter().build()?;
     let repeat = async |runs: usize| {

@@ -84,6 +84,7 @@ cases! {
     journals::fork, 10_000, "Fork it at its last step";
     journals::replay, 10_000, "Export it, read that and replay it";
     journals::list, 100_000, "List the newest of N stored runs, and search them all";
+    journals::preflight, 100_000, "A preflight over N stored runs of 2 calls";
     journals::leftovers, 100_000, "N runs of 8 calls, one after another";
     threads::late_turn, 1_000, "Turn N, with the whole conversation";
     threads::late_turn_cold, 1_000, "The same, new to the process";
