@@ -52,7 +52,8 @@ impl ScriptEngine for JavaScript {
         "Run JavaScript that calls your tools. `code` is the body of an async function. \
          `await tools.NAME(args)` gives a tool's structured result, or else its whole text, and throws if the call fails. \
          Use Promise.all for calls that may overlap. You read only what the code returns and what it gives to console.log, \
-         so filter and sum up there. It has no imports, network, files or timers, and keeps no variable for the next script."
+         so filter and sum up there. It has no imports, timers or browser API such as fetch, URL or btoa, and keeps no variable for the next script. \
+         Integers past 2^53 are BigInts."
             .into()
     }
 

@@ -222,9 +222,6 @@ impl Told {
                 Err(failed(&format!("a promise that the script did not await has failed: {why}")))
             }
             (None, _) => Err(failed("the script awaits a promise that nothing will settle")),
-            (Some(value), _) if value.is_empty() && self.log.is_empty() => {
-                Ok("(the script has returned and logged nothing)".into())
-            }
             (Some(value), _) => Ok(format!("{}{value}", self.log)),
         };
         Progress { calls, end, took }

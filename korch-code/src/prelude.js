@@ -16,8 +16,18 @@
  * @param {number} now
  */
 function run(host, code, seed, now) {
-  const { parse, stringify } = JSON;
+  const { parse: parseJson, stringify, rawJSON } = /** @type {any} */ (JSON);
   const globals = /** @type {any} */ (globalThis);
+
+  // A number would round a 64-bit id to that of another record.
+  /** @type {(key: string, value: unknown, context: {source: string}) => unknown} */
+  const exact = (_, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+  JSON.parse = (text, reviver) => parseJson(text, reviver ?? (/[:,[\s]-?\d{16}|^-?\d{16}/.test(text) ? exact : undefined));
+  globals.BigInt.prototype.toJSON = function () {
+    return rawJSON(String(this));
+  };
+  const { parse } = JSON;
 
   // A Weyl sequence through MurmurHash3's finaliser.
   const next = () => {
@@ -52,7 +62,8 @@ function run(host, code, seed, now) {
   /** @param {any[]} args */
   const time = (args) => {
     if (args.length !== 1) return args.length ? Reflect.apply(UTC, null, args) : now;
-    return typeof args[0] === "string" ? Date.parse(args[0]) : args[0];
+    const given = typeof args[0] === "object" && args[0] && !(args[0] instanceof Date) ? String(args[0]) : args[0];
+    return typeof given === "string" ? Date.parse(given) : given;
   };
   globals.Date = dates.constructor = new Proxy(Date, {
     construct: (target, args, kind) => Reflect.construct(target, [time(args)], kind),
@@ -64,23 +75,43 @@ function run(host, code, seed, now) {
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Set) return [...value];
     if (value instanceof Promise) return "(a promise: await it)";
-    return value instanceof Error || typeof value === "bigint" ? String(value) : value;
+    if (typeof value === "string") return value.toWellFormed();
+    return value instanceof Error ? String(value) : value;
+  };
+  /** JSON would make `null`, `{}` or another number of these, which a tool may take at their word.
+   * @type {(key: string, value: unknown) => unknown} */
+  const checked = (key, value) => {
+    if (value instanceof Promise) throw new TypeError(`the argument "${key}" is a promise: await it`);
+    if (typeof value === "function") throw new TypeError(`the argument "${key}" is a function`);
+    if (typeof value !== "number") return plain(key, value);
+    if (!Number.isFinite(value)) throw new TypeError(`the argument "${key}" is ${value}`);
+    if (Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21) {
+      throw new TypeError(`the argument "${key}" is too large to be exact: write it as a BigInt, such as 1n`);
+    }
+    return value;
   };
   /** @param {unknown} value */
   const show = (value) => {
-    const isData = typeof value === "object" && !(value instanceof Error);
-    return (isData ? stringify(value, plain) : String(value)).toWellFormed();
+    try {
+      if (typeof value === "object" && !(value instanceof Error)) return stringify(value, plain);
+    } catch (error) {
+      if (!(error instanceof TypeError)) throw error;
+      return `(no JSON: ${error.message})`;
+    }
+    return String(value).toWellFormed();
   };
   /** @param {unknown[]} values */
   const log = (...values) => host.log(values.map(show).join(" "));
-  globals.console = { log, info: log, warn: log, error: log, debug: log };
+  globals.console = { log, info: log, warn: log, error: log, debug: log, table: log, dir: log };
 
   /** @type {Map<number, {resolve: (value: unknown) => void, reject: (error: Error) => void, error: Error}>} */
   const waiting = new Map();
   /** @param {string} name */
-  const tool = (name) => (args = {}) =>
+  const tool = (name) => (args = {}) => {
+    const json = stringify(args, checked);
     // The error is made here, where its stack has the script's line.
-    new Promise((resolve, reject) => waiting.set(host.call(name, stringify(args)), { resolve, reject, error: new Error() }));
+    return new Promise((resolve, reject) => waiting.set(host.call(name, json), { resolve, reject, error: new Error() }));
+  };
   globals.tools = new Proxy({}, {
     get: (_, name) => (typeof name === "string" && name !== "then" && name !== "toJSON" ? tool(name) : undefined),
   });

@@ -39,7 +39,7 @@ async fn a_call_gives_its_data_or_its_whole_text_byte_for_byte() {
     ];
     let code = r#"console.log("got", await tools.data(), new Map([["a", new Set([1n])]]));
         return [await tools["json-text"](), await tools.empty(), await tools.long() === "SGVsbG8x".repeat(40000)];"#;
-    let expected = "got {\"rows\":[1,2]} {\"a\":[\"1\"]}\n[\"[1]\",\"\",true]";
+    let expected = "got {\"rows\":[1,2]} {\"a\":[1]}\n[\"[1]\",\"\",true]";
     assert_eq!(result_of(code, tools).await, expected);
 }
 
@@ -83,8 +83,40 @@ async fn a_resume_keeps_the_order_of_results_the_clock_and_the_dice() {
 }
 
 #[tokio::test]
+async fn arguments_are_what_the_script_meant_or_no_call_is_made() {
+    let calls = Calls::default();
+    let id = 1_234_567_890_123_456_789_u64;
+    let tools =
+        [giving("data", json!({"id": id})), giving("text", format!("[{id}]")), calls.tool("act")];
+    let code = "const loop = {}; loop.loop = loop; console.log(loop);
+        await tools.act({ids: new Set([(await tools.data()).id, JSON.parse(await tools.text())[0]]), cut: 'a😀'.slice(0, 2)})";
+    assert!(result_of(code, tools.clone()).await.starts_with("(no JSON: circular"));
+    for slip in ["NaN", "tools.data()", "() => 1", "1234567890123456789"] {
+        let result =
+            result_of(&format!("await tools.act({{n: [1, {{cents: {slip}}}]}})"), tools.clone())
+                .await;
+        assert!(result.contains("TypeError: the argument \"cents\" is"), "{result}");
+    }
+    assert_eq!(calls.args(), [json!({"ids": [id], "cut": "a\u{fffd}"})]);
+    let silent = result_of("(async () => tools.act())()", tools).await;
+    assert!(silent.ends_with("- act({}) was made"), "{silent}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_script_that_has_failed_begins_no_call_and_asks_nobody() {
+    let calls = Calls::default();
+    let code = "await Promise.all([tools.pay(), tools.ask_human({question: 'Well?'}), tools.nope(),
+        ...Array.from({length: 60}, (_, n) => tools.send({n, seconds: 1}))])";
+    let builder = swarm(code, [calls.tool("pay").destructive(), calls.tool("send")]);
+    let ended = run(builder.clone()).await;
+    assert_eq!((ended.status(), calls.names()), (Status::Completed, vec!["send".to_owned(); 16]));
+    assert_eq!(results(&ended, "a")[0].matches("was made").count(), 16);
+    assert_eq!(builder.replay(ended.recording()).unwrap().await.unwrap().report(), ended.report());
+}
+
+#[tokio::test]
 async fn dates_are_in_utc() {
-    let code = r#"return [new Date(2020, 1, 3, 4), new Date("2020-02-03T04:00"), new Date("Feb 3, 2020 04:00"),
+    let code = r#"return [new Date(2020, 1, 3, 4), new Date(["2020-02-03T04:00"]), new Date("Feb 3, 2020 04:00"),
         new Date("2020-02-03 04:00:00"), new Date("2020-02-03T06:00:00+02:00"), new Date("2020-02-03T04:00:00.000Z")]
         .map(date => date.getTime() + date.getHours()).concat(+new Date("2020-02-03"), +new Date("Feb 3, 2020"))"#;
     let (four, midnight) = (1_580_702_400_004_u64, 1_580_688_000_000_u64);

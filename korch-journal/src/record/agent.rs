@@ -14,6 +14,8 @@ pub enum AgentEntry {
     Started(Arc<str>),
     /// The conversation is the calls of a script, which draws its random numbers from this seed.
     Script(u32),
+    /// Its script has failed for this reason, and is not run again.
+    ScriptFailed(Arc<str>),
     /// From the step of this number on, the conversation has read outside text. A result that is
     /// untrusted says so itself.
     Untrusted(u32, Arc<OutsideText>),

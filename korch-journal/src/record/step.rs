@@ -211,6 +211,9 @@ pub struct CallEffects {
     /// The result was cut, and the model can read on in this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub whole: Option<Arc<str>>,
+    /// A hook has rejected the call.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_blocked: bool,
     /// A script made the call, and the result's text is the JSON of the tool's structured data.
     #[serde(skip_serializing_if = "Not::not")]
     pub is_json: bool,

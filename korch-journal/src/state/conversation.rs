@@ -46,6 +46,8 @@ pub struct ScriptState {
     pub began: u64,
     /// Its calls and their ends, in the order of their records.
     pub events: Vec<ScriptEvent>,
+    /// Why it has failed.
+    pub failure: Option<Arc<str>>,
 }
 
 /// What happened to the call of this number.

@@ -37,7 +37,7 @@ pub trait Script: Send {
         is_recorded: bool,
     ) -> Result<Vec<ScriptCall>, String>;
 
-    /// What the model reads of a script whose calls have all returned.
+    /// What the model reads of a script whose calls have all returned. It may be empty.
     ///
     /// # Errors
     /// As for [`resume`](Self::resume).

@@ -41,6 +41,8 @@ pub(super) struct Call<'a> {
 pub(super) enum Stopped {
     /// This is its result, and the run goes on.
     Refused(ToolError),
+    /// The same, by a hook's word.
+    Blocked(String),
     /// Its agent cannot go on.
     Failed(Error),
 }

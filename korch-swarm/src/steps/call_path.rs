@@ -87,13 +87,19 @@ impl Call<'_> {
     }
 
     fn stop(&self, state: &ToolStep, stopped: Stopped) -> Result<(), Error> {
+        let is_blocked = matches!(stopped, Stopped::Blocked(_));
         let mut refusal = match stopped {
             Stopped::Refused(refusal) => refusal,
+            Stopped::Blocked(why) => rejected(why),
             Stopped::Failed(error) => return Err(error),
         };
         refusal.message += doubt_note(state);
         let handling = Handling::default();
-        self.record_outcome(self.outcome(Err(refusal), &handling), handling);
+        let mut outcome = self.outcome(Err(refusal), &handling);
+        if is_blocked {
+            outcome.effects_mut().is_blocked = true;
+        }
+        self.record_outcome(outcome, handling);
         Ok(())
     }
 
@@ -143,7 +149,7 @@ impl Call<'_> {
     /// The arguments, whether the hooks changed them, and their reason if they paused.
     async fn screen_call(&self, args: Value) -> Result<(Value, bool, Option<String>), Stopped> {
         let view = CallView { context: self.context(), tool: self.call.name.clone(), args };
-        let mut screened = self.step.screen(view).await?.map_err(rejected)?;
+        let mut screened = self.step.screen(view).await?.map_err(Stopped::Blocked)?;
         self.step.scope.secrets().mask_value(&mut screened.view.args);
         Ok((screened.view.args, screened.changed, screened.pause))
     }

@@ -15,7 +15,6 @@ use super::activation::{Activation, Scope, Subtasks};
 use super::call::Call;
 use super::input::{Briefing, Input};
 use super::permission::{STUCK, UNCLEAR};
-use super::reconcile::ALREADY_DONE;
 use super::run::RunContext;
 use super::step::Step;
 use crate::definition::{Action, Gate, Permission};
@@ -72,6 +71,11 @@ impl Call<'_> {
         let asked =
             pauses().find(|it| it.kind == PauseKind::Approval || !it.earlier.is_empty()).cloned();
         let result = state.phase.outcome().map(|it| &it.result);
+        let is_blocked = state
+            .phase
+            .outcome()
+            .and_then(|it| it.effects.as_ref())
+            .is_some_and(|it| it.is_blocked);
         let is_own = self.tool().is_some_and(|it| !matches!(it.action, Action::Connector(_)));
         let (treatment, cause) = match (&asked, result.and_then(|it| it.error)) {
             (Some(pause), _) => (Treatment::Ask, cause_of(pause, state)),
@@ -79,13 +83,9 @@ impl Call<'_> {
                 let is_granted = run.grants().iter().any(|it| it.tool == self.call.name);
                 (Treatment::Run, if is_granted { Cause::Other } else { Cause::Rules })
             }
+            _ if is_blocked => (Treatment::Deny, Cause::Hook),
             _ if is_own => return None,
             (_, Some(ErrorCode::ToolAccessDenied)) => (Treatment::Deny, Cause::Rules),
-            (_, Some(ErrorCode::ToolRejected))
-                if !state.is_screened && !result?.content.text.contains(ALREADY_DONE) =>
-            {
-                (Treatment::Deny, Cause::Hook)
-            }
             _ => return None,
         };
         let review = pauses().find(|it| it.kind == PauseKind::Review);

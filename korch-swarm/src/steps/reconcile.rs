@@ -10,8 +10,6 @@ use super::call::{Call, Handling, rejected};
 use super::later::given_result;
 use crate::definition::{Action, Tool};
 
-pub(super) const ALREADY_DONE: &str = "this call was not made, because your earlier one";
-
 impl Call<'_> {
     async fn look_up_effect(&self, context: CallContext, args: Value) -> Reconciled {
         let Some(Tool { action: Action::Connector(connector), .. }) = self.tool() else {
@@ -171,6 +169,6 @@ impl Call<'_> {
 
 fn already_done(args: &Value, result: &str) -> ToolError {
     rejected(format!(
-        "{ALREADY_DONE} with {args} did take effect. If you want this one too, make it again. The earlier result: {result}"
+        "this call was not made, because your earlier one with {args} did take effect. If you want this one too, make it again. The earlier result: {result}"
     ))
 }

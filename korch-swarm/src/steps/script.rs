@@ -10,12 +10,14 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use korch_core::{Error, ErrorCode, Message, Reply, ToolCall, ToolError};
 use korch_journal::state::{ScriptEvent, StepState, ToolPhase, ToolStep};
-use korch_journal::{AgentEntry, CallSource, Digest, Record, ToolOutcome};
+use korch_journal::{
+    AgentEntry, CallSource, Digest, Pause, PauseKind, Record, ToolEntry, ToolOutcome,
+};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::activation::Scope;
-use super::call::Call;
+use super::call::{Call, Handling};
 use super::calls::{cause_among, request};
 use super::repeats::WINDOW;
 use super::step::{Kind, Step};
@@ -79,16 +81,25 @@ impl Call<'_> {
             if let Some(source) = self.steered_by(state) {
                 desk.scope.mark_untrusted(0, source);
             }
-            let past = journal.state().script(path).map(|it| (it.seed, it.began, it.events.len()));
-            let (seed, began, recorded) = past.unwrap_or_default();
-
             let mut calls = Calls::new(&desk, &self.call.id);
-            let end = calls.follow(engine.0.load(code, seed, began), recorded).await;
+            let past = journal.state().script(path).map(|it| (it.seed, it.began, it.events.len()));
+            let end = match (desk.failure(), past.unwrap_or_default()) {
+                (Some(why), _) => Err(why.to_string()),
+                (None, (seed, began, recorded)) => {
+                    let end = calls.follow(engine.0.load(code, seed, began), recorded).await;
+                    end.inspect_err(|why| calls.give_up(why))
+                }
+            };
             let notes = calls.finish().await?;
-            Ok(end.map(|text| text + &notes).map_err(|why| {
-                let made = journal.state().script_side_effects(path);
-                format!("{why}\n{}", made.as_deref().unwrap_or("It has changed nothing."))
-            }))
+            let made = || journal.state().script_side_effects(path);
+            let made = || made().unwrap_or_else(|| "It has changed nothing.".into());
+            Ok(match end {
+                Ok(text) if text.is_empty() => {
+                    Ok(format!("The script has returned and logged nothing. {}{notes}", made()))
+                }
+                Ok(text) => Ok(text + &notes),
+                Err(why) => Err(format!("{why}\n{}", made())),
+            })
         })
     }
 
@@ -121,14 +132,9 @@ impl Desk {
             checked.await?;
         }
         loop {
+            self.drop_if_moot(&call)?;
             let state = call.state()?;
-            let pause = match &state.phase {
-                ToolPhase::AwaitingApproval => state.approval.as_ref(),
-                ToolPhase::Waiting(pause) => Some(pause),
-                ToolPhase::AwaitingReview(review) => Some(&review.1),
-                _ => None,
-            };
-            if let Some(pause) = pause {
+            if let Some(pause) = pause_of(&state) {
                 call.step.end_of(pause).await?;
             }
             // Before the checks, since a doubt may arise while the call waits for its turn.
@@ -136,6 +142,7 @@ impl Desk {
                 ToolPhase::Done(_) => None,
                 _ => self.slots.acquire().await.ok(),
             };
+            self.drop_if_moot(&call)?;
             let recent = Vec::from_iter(self.recent.lock().iter().cloned());
             if let Some(outcome) = call.advance(&recent).await? {
                 return Ok(outcome);
@@ -146,6 +153,24 @@ impl Desk {
             }
             drop(slot);
         }
+    }
+
+    fn failure(&self) -> Option<Arc<str>> {
+        self.scope.journal().state().script(&self.scope.path)?.failure.clone()
+    }
+
+    /// A script that has failed begins no call, and keeps nobody waiting.
+    fn drop_if_moot(&self, call: &Call<'_>) -> Result<(), Error> {
+        let state = call.state()?;
+        if is_unmade(&state) && self.failure().is_some() {
+            call.step.check_live()?;
+            if let Some(pause) = pause_of(&state) {
+                self.scope.run().withdraw(pause);
+            }
+            let why = ToolError::new("the call was not made, since its script had failed");
+            call.record(ToolEntry::Finished(call.outcome(Err(why), &Handling::default())));
+        }
+        Ok(())
     }
 
     fn remember(&self, call: &ToolCall, outcome: &ToolOutcome) {
@@ -213,7 +238,7 @@ impl<'a> Calls<'a> {
                 }
                 match self.running.next().await {
                     Some(made) => self.keep(made),
-                    None if self.has_unmade_calls() => return Err(DIVERGED.into()),
+                    None if self.has_skipped_calls() => return Err(DIVERGED.into()),
                     None => return script.finish(),
                 }
                 while let Some(Some(made)) = self.running.next().now_or_never() {
@@ -223,7 +248,29 @@ impl<'a> Calls<'a> {
         }
     }
 
-    fn has_unmade_calls(&self) -> bool {
+    /// Records the script's failure, and wakes the calls that it has made moot.
+    fn give_up(&self, why: &str) {
+        let scope = &self.desk.scope;
+        if !self.errors.is_empty() {
+            return;
+        }
+        let entry = AgentEntry::ScriptFailed(scope.secrets().mask(why).into());
+        scope.journal().push(Record::of_agent(scope.path.clone(), entry));
+        let moot: Vec<_> = {
+            let state = scope.journal().state();
+            let steps =
+                state.conversation(scope.path.as_str()).into_iter().flat_map(|it| it.steps());
+            let pause = |(_, step): (u32, &StepState)| match step {
+                StepState::Tool(call) if is_unmade(call) => pause_of(call).cloned(),
+                _ => None,
+            };
+            steps.filter_map(pause).collect()
+        };
+        moot.iter().for_each(|pause| scope.run().withdraw(pause));
+        scope.journal().wake_waiters();
+    }
+
+    fn has_skipped_calls(&self) -> bool {
         let state = self.desk.scope.journal().state();
         let script = state.conversation(self.desk.scope.path.as_str());
         script.and_then(|it| it.steps().next_back()).is_some_and(|(last, _)| last > self.made)
@@ -280,11 +327,29 @@ impl<'a> Calls<'a> {
         results
     }
 
-    /// Each call runs to its end even if the script has failed, so that no side effect is cut off.
+    /// Each call that has begun runs to its end even if the script has failed, so that no side effect is cut off.
     async fn finish(mut self) -> Result<String, Error> {
         while let Some(made) = self.running.next().await {
             self.keep(made);
         }
         cause_among(self.errors.iter()).cloned().map_or(Ok(self.notes), Err)
+    }
+}
+
+fn pause_of(call: &ToolStep) -> Option<&Arc<Pause>> {
+    match &call.phase {
+        ToolPhase::AwaitingApproval => call.approval.as_ref(),
+        ToolPhase::Waiting(pause) => Some(pause),
+        ToolPhase::AwaitingReview(review) => Some(&review.1),
+        _ => None,
+    }
+}
+
+/// Whether a call has done nothing yet but wait.
+fn is_unmade(call: &ToolStep) -> bool {
+    match &call.phase {
+        ToolPhase::New | ToolPhase::AwaitingApproval => call.tried.is_none(),
+        ToolPhase::Waiting(pause) => pause.kind != PauseKind::Pending,
+        _ => false,
     }
 }

@@ -22,7 +22,7 @@ pub fn write(from: u64, pick: u64) -> String {
         "const call = (name, nth, more) => tools[name]({{mark: '{from:x}', pick: '{pick:x}', nth, ...more}});
          const brief = result => result.then(text => text.slice(0, 20), error => error.message);"
     );
-    let body = match (pick >> 20) % 4 {
+    let body = match (pick >> 20) % 5 {
         0 => format!(
             "const order = [];
              await Promise.all({first}.map(async (name, nth) => {{
@@ -32,6 +32,7 @@ pub fn write(from: u64, pick: u64) -> String {
              }}));"
         ),
         1 => format!("for (const [nth, name] of {first}.entries()) await call(name, nth);"),
+        2 => format!("await Promise.all({first}.map((name, nth) => call(name, nth, {{race: 1}})));"),
         _ => format!(
             "const all = await Promise.all({first}.map((name, nth) => brief(call(name, nth))));
              return [all, await brief(call('{last}', 5))];"

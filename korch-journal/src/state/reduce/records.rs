@@ -146,8 +146,13 @@ impl Reducer<'_> {
         let conversation = self.conversation(path, || agent);
         match entry {
             AgentEntry::Script(seed) => {
-                let script = ScriptState { seed: *seed, began, events: Vec::new() };
+                let script = ScriptState { seed: *seed, began, events: Vec::new(), failure: None };
                 conversation.script.get_or_insert(script.into());
+            }
+            AgentEntry::ScriptFailed(why) => {
+                if let Some(script) = &mut conversation.script {
+                    script.failure = Some(why.clone());
+                }
             }
             AgentEntry::Started(_) => {
                 let before = std::mem::replace(&mut conversation.phase, AgentPhase::Started);
