@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use korch_core::Usage;
 use korch_journal::{
-    Decision, EffectEntry, Entry, ModelEntry, Pause, Record, Repeat, RunEntry, StepEntry, StepKey,
-    ToolEntry,
+    AgentEntry, Decision, EffectEntry, Entry, ModelEntry, Path, Pause, Record, Repeat, RunEntry,
+    StepEntry, StepKey, ToolEntry,
 };
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -153,6 +153,13 @@ impl Journal {
             Entry::Step(step, entry) => Some((position, step, entry)),
             _ => None,
         })
+    }
+
+    pub fn has_failed_script(&self, path: &Path) -> bool {
+        let mut entries = self.records.iter().map(|record| &record.entry);
+        entries.any(
+            |entry| matches!(entry, Entry::Agent(own, AgentEntry::ScriptFailed(_)) if own == path),
+        )
     }
 
     pub fn has_result_of(&self, call_id: &str) -> bool {

@@ -174,9 +174,11 @@ impl Trial {
         for pause in &run.pauses()[self.world.chance(run.pauses().len())..] {
             match course.runs.decide(course.run, pause, self.world.decision(pause)).await {
                 Err(error) if error.code == ErrorCode::StoreFailed => {}
-                // The workers that an earlier decision woke may have put it to their handler.
+                // The workers that an earlier decision woke may have put it to their handler, or
+                // have found that its script has failed.
                 Err(error) if error.code == ErrorCode::AlreadyDecided && course.fleet.is_some() => {
-                    ensure(self.world.is_decided_in_place(pause), || error.to_string())?;
+                    let is_moot = self.world.state().judge.journal.has_failed_script(&pause.path);
+                    ensure(is_moot || self.world.is_decided_in_place(pause), || error.to_string())?;
                 }
                 decided => decided.map_err(|error| error.to_string())?,
             }
