@@ -8,9 +8,11 @@ mod manual;
 
 mod origins;
 
-#[cfg(feature = "mcp-server")]
+#[cfg(any(feature = "mcp-server", feature = "serve"))]
 pub mod serve;
 
+#[cfg(feature = "a2a")]
+pub use korch_a2a as a2a;
 #[cfg(feature = "code")]
 pub use korch_code::JavaScript;
 pub use korch_core::{

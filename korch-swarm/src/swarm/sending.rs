@@ -154,16 +154,29 @@ impl TurnHandle {
         self.next().await
     }
 
+    /// Its events, for a reader that does not hold the handle. It has none after that.
+    pub fn take_events(&mut self) -> Events {
+        std::mem::replace(&mut self.events, EventSender::channel().1)
+    }
+
     /// As [`RunHandle::shutdown`](crate::RunHandle::shutdown), for whichever turn this process is
     /// driving. A message that is still queued stays so.
     ///
     /// # Errors
     /// As when it is awaited.
     pub async fn shutdown(self, grace: Duration) -> Result<Run, Error> {
+        self.until(async { grace }).await
+    }
+
+    /// Waits for the turn, and [shuts it down](Self::shutdown) if `stop` gives a grace first.
+    ///
+    /// # Errors
+    /// As when it is awaited.
+    pub async fn until(self, stop: impl Future<Output = Duration>) -> Result<Run, Error> {
         let mut ended = std::pin::pin!(joined(self.task));
         tokio::select! {
             biased;
-            () = self.brake.apply(grace) => ended.await,
+            () = async { self.brake.apply(stop.await).await } => ended.await,
             run = &mut ended => run,
         }
     }

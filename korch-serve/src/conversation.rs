@@ -1,0 +1,101 @@
+//! One user's thread, and what a client may do with it.
+
+use axum::http::StatusCode;
+use korch_core::{Content, Error, ErrorCode, PauseId, RunId};
+use korch_journal::{Decision, Events, Pause, PauseKind};
+use korch_swarm::{Busy, Thread};
+use sha2::{Digest, Sha256};
+
+use crate::host::Host;
+use crate::visitor::{Refusal, Visitor};
+
+/// A thread as its user reaches it.
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    pub(crate) host: Host,
+    pub(crate) visitor: Visitor,
+    pub(crate) id: String,
+    pub(crate) thread: Thread,
+}
+
+/// A turn that goes on, whether or not its events are read.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Started {
+    /// Its id.
+    pub turn: RunId,
+    /// Its events from here on.
+    pub events: Events,
+}
+
+impl Conversation {
+    /// Its id, as the client knows it.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Its thread: to read, to subscribe to and to cancel.
+    pub fn thread(&self) -> &Thread {
+        &self.thread
+    }
+
+    /// The id of the turn of the message that the client has given this id.
+    pub fn turn_of(&self, message: &str) -> RunId {
+        let digest = Sha256::new()
+            .chain_update(self.thread.id())
+            .chain_update([0])
+            .chain_update(message)
+            .finalize();
+        digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect::<String>().into()
+    }
+
+    /// Sends a message. The same one again, under the same id, only follows its turn.
+    ///
+    /// # Errors
+    /// As [`Sending::start`](korch_swarm::Sending::start); 503 while the host drains.
+    pub async fn send(
+        &self,
+        message: &str,
+        content: Content,
+        if_busy: Busy,
+    ) -> Result<Started, Refusal> {
+        let sending = self.thread.send(content).id(&*self.turn_of(message)).if_busy(if_busy);
+        self.host.drive(async { Ok(sending.start().await?) }).await
+    }
+
+    /// Whether the user may decide this pause. They can always answer a question.
+    pub fn may_decide(&self, pause: &Pause) -> bool {
+        pause.kind == PauseKind::Question || (pause.needs_person() && self.visitor.may_approve)
+    }
+
+    /// Decides pauses of the turn that waits, in the user's name, and has it go on.
+    ///
+    /// # Errors
+    /// With nothing decided: 404 for a pause that is not open in this conversation, 403 for one that
+    /// is not the user's to decide, and 400 for a decision that does not fit its pause.
+    pub async fn decide(&self, decisions: Vec<(PauseId, Decision)>) -> Result<Started, Refusal> {
+        let turn = self.thread.unfinished().await?.into_iter().next().map(|turn| turn.run_id);
+        let open = self.thread.pauses().await?;
+        for (id, decision) in &decisions {
+            let none =
+                || Error::new(ErrorCode::PauseNotFound, format!("nothing waits under the id {id}"));
+            let pause = open.iter().find(|pause| pause.id == *id).ok_or_else(none)?;
+            if !self.may_decide(pause) {
+                return Err(Refusal::new(
+                    StatusCode::FORBIDDEN,
+                    "this is for somebody else to decide",
+                ));
+            }
+            pause.check(decision.clone())?;
+        }
+        let (thread, user) = (self.thread.clone(), self.visitor.user.clone());
+        let start = async move {
+            for (pause, decision) in decisions {
+                let turn = turn.as_deref().unwrap_or_default();
+                thread.runs().decide(turn, pause, decision.by(&user)).await?;
+            }
+            Ok(thread.resume().start().await?)
+        };
+        self.host.drive(start).await
+    }
+}

@@ -1,0 +1,10 @@
+//! A swarm behind HTTP. A [`Host`] says whose request it is and gives that user's threads, and each
+//! protocol is a mapping onto those. Programs have this as `korch::serve`, with the feature `serve`.
+
+mod conversation;
+mod host;
+mod visitor;
+
+pub use conversation::{Conversation, Started};
+pub use host::Host;
+pub use visitor::{Refusal, Visitor};
