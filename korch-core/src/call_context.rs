@@ -14,7 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
 use crate::error::Error;
+use crate::output::ToolError;
 use crate::schema::Schema;
+
+const MAX_HANDLE_BYTES: usize = 16 << 10;
 
 /// What a tool's handler knows of its call, and its way to reach the people behind the run.
 ///
@@ -25,6 +28,7 @@ pub struct CallContext(Arc<Call<dyn CallHost>>);
 struct Call<H: ?Sized> {
     cancellation: OnceLock<CancellationToken>,
     asking: Mutex<Asking>,
+    handle: Mutex<Option<Arc<Value>>>,
     host: H,
 }
 
@@ -39,7 +43,12 @@ struct Asking {
 impl CallContext {
     /// A context that this host answers for.
     pub fn new(host: impl CallHost) -> Self {
-        Self(Arc::new(Call { cancellation: OnceLock::new(), asking: Mutex::default(), host }))
+        Self(Arc::new(Call {
+            cancellation: OnceLock::new(),
+            asking: Mutex::default(),
+            handle: Mutex::default(),
+            host,
+        }))
     }
 
     /// The id of the run.
@@ -113,6 +122,36 @@ impl CallContext {
     /// is dropped then, so only work that the handler has spawned needs to watch this.
     pub fn cancellation(&self) -> &CancellationToken {
         self.0.cancellation.get_or_init(CancellationToken::new)
+    }
+
+    /// Stores a handle to the work that this call has started elsewhere, such as a job's id. If the
+    /// call is cut off from then on, a resume gives its latest handle to the tool's
+    /// [`rejoin`](crate::Connector::rejoin). Known secrets in it are masked.
+    ///
+    /// # Errors
+    /// If it is not JSON of at most 16 KiB, or the store fails. The call is in doubt then.
+    pub async fn keep_handle(&self, handle: impl Serialize) -> Result<(), ToolError> {
+        let not_kept = |why: String| {
+            ToolError::new(format!("the call's handle could not be kept: {why}")).in_doubt()
+        };
+        let handle = serde_json::to_value(handle).map_err(|why| not_kept(why.to_string()))?;
+        if handle.to_string().len() > MAX_HANDLE_BYTES {
+            return Err(not_kept(format!("it has more than {MAX_HANDLE_BYTES} bytes")));
+        }
+        self.set_handle(Arc::new(handle.clone()));
+        self.0.host.keep_handle(handle).await.map_err(|error| not_kept(error.message))
+    }
+
+    pub(crate) fn has_handle(&self) -> bool {
+        self.0.handle.lock().is_some()
+    }
+
+    pub(crate) fn take_handle(&self) -> Option<Arc<Value>> {
+        self.0.handle.lock().take()
+    }
+
+    pub(crate) fn set_handle(&self, handle: Arc<Value>) {
+        *self.0.handle.lock() = Some(handle);
     }
 
     /// Tells the run's listener how far the call has come.
@@ -225,6 +264,11 @@ pub trait CallHost: Send + Sync + 'static {
     /// See [`CallContext::update_state`].
     async fn update_state(&self, key: &str, _change: StateChange<'_>) -> Result<Value, Error> {
         Err(Error::invalid(format!("the state `{key}` cannot be updated outside a run")))
+    }
+
+    /// See [`CallContext::keep_handle`].
+    async fn keep_handle(&self, _handle: Value) -> Result<(), Error> {
+        Ok(())
     }
 
     /// Takes the call's progress and log lines.

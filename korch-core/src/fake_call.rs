@@ -33,6 +33,7 @@ struct Exchange {
     responses: VecDeque<Response>,
     questions: Vec<Question>,
     notices: Vec<Notice>,
+    handle: Option<Value>,
     state: BTreeMap<String, Arc<Value>>,
     has_read_outside: bool,
 }
@@ -118,6 +119,11 @@ impl FakeCall {
         self.exchange.lock().questions.clone()
     }
 
+    /// The latest handle that was [kept](CallContext::keep_handle).
+    pub fn handle(&self) -> Option<Value> {
+        self.exchange.lock().handle.clone()
+    }
+
     /// The progress and the log lines so far.
     pub fn notices(&self) -> Vec<Notice> {
         self.exchange.lock().notices.clone()
@@ -186,6 +192,11 @@ impl CallHost for Host {
         let (new, result) = change(value)?;
         *value = new.into();
         Ok(result)
+    }
+
+    async fn keep_handle(&self, handle: Value) -> Result<(), Error> {
+        self.0.exchange.lock().handle = Some(handle);
+        Ok(())
     }
 
     fn notify(&self, notice: Notice) {

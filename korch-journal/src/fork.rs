@@ -8,7 +8,7 @@ use korch_core::{Error, RunId, Trust};
 use crate::digest::Digest;
 use crate::path::{Path, StepKey};
 use crate::pause::EarlierCall;
-use crate::record::{Entry, Fork, Origin, Record, RunEntry, StateUpdate};
+use crate::record::{Entry, Fork, Origin, Record, RunEntry, StateUpdate, StepEntry, ToolEntry};
 use crate::recording::Recording;
 use crate::state::{EffectPhase, RunState, StepState, ToolPhase};
 
@@ -40,6 +40,8 @@ impl Recording {
                 | RunEntry::Followed,
             ) => false,
             Entry::Run(RunEntry::StateUpdated(update)) => !undone.contains(&update.id),
+            // The work behind a handle is the original's to wait for, and to cancel.
+            Entry::Step(_, StepEntry::Tool(ToolEntry::HandleKept(_))) => false,
             Entry::Step(key, _) => !under_way.contains(key),
             Entry::Run(_) | Entry::Agent(..) => true,
         });

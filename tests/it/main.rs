@@ -15,6 +15,7 @@ mod doubts;
 mod examples;
 mod files;
 mod format_1;
+mod handles;
 mod history;
 mod hooks;
 mod journal;

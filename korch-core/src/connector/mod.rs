@@ -1,5 +1,6 @@
 mod preview;
 mod reconcile;
+mod remote;
 mod spec;
 
 use std::fmt;
@@ -16,6 +17,7 @@ use serde_json::Value;
 use self::preview::Previewer;
 pub use self::reconcile::Reconciled;
 use self::reconcile::{Reconciler, reconciler};
+use self::remote::{Canceller, Orphan};
 pub use self::spec::{Hints, ToolSpec};
 use crate::call_context::CallContext;
 use crate::code::ErrorCode;
@@ -54,6 +56,8 @@ struct Parts {
     spec: Arc<ToolSpec>,
     handler: Arc<Handler>,
     reconciler: Option<Reconciler>,
+    rejoiner: Option<Arc<Handler>>,
+    canceller: Option<Canceller>,
     previewer: Option<Previewer>,
     is_preview_pinned: bool,
     reason_to_ask: Option<String>,
@@ -199,6 +203,8 @@ impl Connector {
                 handler(cx, args).map(|end| end.map(O::into)).boxed()
             }),
             reconciler: None,
+            rejoiner: None,
+            canceller: None,
             previewer: None,
             is_preview_pinned: false,
             reason_to_ask: None,
@@ -397,19 +403,30 @@ impl Connector {
     ///
     /// # Errors
     /// The function's own error; `TOOL_EXECUTION_FAILED` if it panics; `TOOL_TIMEOUT`.
-    pub async fn invoke(&self, cx: CallContext, args: Value) -> Result<ToolOutput, ToolError> {
+    pub fn invoke(
+        &self,
+        cx: CallContext,
+        args: Value,
+    ) -> impl Future<Output = Result<ToolOutput, ToolError>> + Send {
+        self.run(&*self.0.handler, cx, args)
+    }
+
+    async fn run(&self, function: &Handler, cx: CallContext, input: Value) -> CallResult {
         let mut unfinished = CancelOnDrop(Some(&cx));
-        let work = AssertUnwindSafe(async { (self.0.handler)(cx.clone(), args).await });
+        let _orphan = Orphan { tool: self, cx: &cx };
+        let work = AssertUnwindSafe(async { function(cx.clone(), input).await });
         let end = tokio::select! {
             biased;
             end = work.catch_unwind() => end,
             // Boxed when first needed, so that a call which never waits sets no timer.
             () = async { Box::pin(self.run_out_of_time(&cx)).await } => {
+                Box::pin(self.give_up(&cx)).await;
                 let why = format!("no result within {:?}; the call may have taken effect", self.0.timeout);
                 return Err(ToolError::with_code(ErrorCode::ToolTimeout, why));
             }
         };
         unfinished.0 = None;
+        cx.take_handle();
         end.unwrap_or_else(|panic| {
             let why = format!("the tool panicked: {}", panic_message(&*panic));
             Err(ToolError::new(why).in_doubt())

@@ -16,6 +16,6 @@ pub use run::{
     Stop,
 };
 pub use step::{
-    CallEffects, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry, Receipt, Repeat,
-    StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    CallEffects, CallHandle, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry,
+    Receipt, Repeat, StepEntry, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
 };

@@ -126,6 +126,10 @@ pub enum ToolEntry {
         #[serde(default, skip_serializing_if = "Not::not")]
         reveals: bool,
     },
+    /// The running call's work goes on elsewhere, and can be waited for again by this handle.
+    HandleKept(Arc<CallHandle>),
+    /// The call was cut off, and waits for its handle's work again. That is no new try.
+    Rejoined,
     /// The call was dropped while it ran, and its run went on.
     Abandoned,
     /// The call was in doubt, and its tool has found out whether it took effect.
@@ -146,6 +150,16 @@ pub enum ToolEntry {
     Passed,
     /// The call has the result that the model reads.
     Finished(ToolOutcome),
+}
+
+/// A call's handle to the work that it has started elsewhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallHandle {
+    /// What the tool has kept.
+    pub value: Value,
+    /// Of the identity of the tool's provider. To another, the handle may mean other work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Digest>,
 }
 
 /// Where the tool and the arguments of a call are written.

@@ -65,7 +65,9 @@ fn guards_a_side_effect(record: &Record) -> bool {
         }
         Entry::Agent(..) => false,
         Entry::Step(_, entry) => match entry {
-            StepEntry::Paused(_) | StepEntry::Decided(_) => true,
+            StepEntry::Paused(_)
+            | StepEntry::Decided(_)
+            | StepEntry::Tool(ToolEntry::HandleKept(_)) => true,
             // An idempotent start too, or a power cut could leave its key to another step.
             StepEntry::Tool(ToolEntry::Started { repeat, .. })
             | StepEntry::Effect(EffectEntry::Started(repeat)) => *repeat != Repeat::ReadOnly,

@@ -5,6 +5,7 @@ mod change;
 mod clock;
 mod conversation;
 mod doubts;
+mod handles;
 mod index;
 mod passing;
 mod reduce;

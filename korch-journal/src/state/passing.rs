@@ -50,7 +50,8 @@ impl RunState {
         let forked = self.forked_with().filter(|call| !self.has_settled(call)).cloned();
         let dated =
             |call: EarlierCall| EarlierCall { run: call.run.clone().or(Some(id.clone())), ..call };
-        next.earlier_calls = self.in_doubt(false).into_iter().chain(forked).map(dated).collect();
+        next.earlier_calls =
+            self.without_known_end(false).into_iter().chain(forked).map(dated).collect();
         next
     }
 

@@ -337,8 +337,7 @@ impl RunState {
         &self.incidents().warnings
     }
 
-    /// The side effects that began and have no known end. One that is running is not among them.
-    pub fn in_doubt(&self, driven: bool) -> Vec<EarlierCall> {
+    pub(super) fn without_known_end(&self, driven: bool) -> Vec<EarlierCall> {
         let mut calls: Vec<_> = self.incidents().doubts.open().cloned().collect();
         if self.summary.status_if_driven(driven) != Status::Running {
             calls.extend(self.running_steps().iter().filter_map(|key| self.doubt(key)));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::digest::Digest;
 use crate::pause::Pause;
-use crate::record::{CallSource, MessagePart, Repeat, ToolOutcome, WaitFor};
+use crate::record::{CallHandle, CallSource, MessagePart, Repeat, ToolOutcome, WaitFor};
 use crate::transcript::Edit;
 
 /// What a step is, and how far it has come. A clone shares whatever is large in it.
@@ -135,6 +135,8 @@ pub struct ToolStep {
     pub approval: Option<Arc<Pause>>,
     /// What another try would do, once there has been one.
     pub tried: Option<Repeat>,
+    /// The handle that its latest try has kept, until that try has a result.
+    pub handle: Option<Arc<CallHandle>>,
     /// Whether it may run beside its neighbours.
     pub concurrent: bool,
     /// Whether the hooks have let it through.

@@ -174,6 +174,11 @@ impl Tool {
     pub fn fingerprint(&self) -> Digest {
         Digest::of(&(&self.spec.description, self.provider().map(|it| &it.identity)))
     }
+
+    /// What a call's handle is bound to.
+    pub fn provider_digest(&self) -> Option<Digest> {
+        self.provider().map(|it| Digest::of(&it.identity))
+    }
 }
 
 fn title(agent: &AgentSpec) -> String {

@@ -130,13 +130,16 @@ impl<'a> Call<'a> {
     }
 
     /// The context of the tool's own function.
-    pub fn work_context(&self, handling: &Handling) -> CallContext {
-        let work = Work {
+    pub fn work_context(&self, work: Work) -> CallContext {
+        self.step.work_context(self.position, work)
+    }
+
+    pub fn work(handling: &Handling) -> Work {
+        Work {
             is_open_world: handling.trust == Trust::Untrusted,
             edited: handling.edited.as_ref().map(Digest::of),
             ..Work::default()
-        };
-        self.step.work_context(self.position, work)
+        }
     }
 
     /// The context in which its tool looks up the call of this idempotency key.

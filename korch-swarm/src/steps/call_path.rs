@@ -27,6 +27,13 @@ pub(super) struct Cleared {
     are_new: bool,
 }
 
+enum Attempt {
+    /// The record of its start, and its arguments.
+    Call(ToolEntry, Value),
+    /// The handle that it has kept.
+    Rejoin(Value),
+}
+
 /// Each stage records how far it took the call, or clears it to run.
 type Stage = Result<Option<Cleared>, Stopped>;
 
@@ -283,6 +290,13 @@ impl Call<'_> {
             self.raise_pending(state, Duration::MAX);
             return Ok(None);
         }
+        if let Some((tool, connector, handle)) = self.rejoinable(state) {
+            self.step.unless_stopping().await;
+            let handling = self.handling(state, &self.arguments(state)?);
+            let repeat = state.tried.unwrap_or(tool.repeat());
+            let work = self.carry_out(connector, repeat, Attempt::Rejoin(handle), handling);
+            return recorded(self.step.ahead_of_pauses(AT_ONCE, work).await);
+        }
         if [state.tried, self.tool().map(Tool::repeat)].contains(&Some(Repeat::Unsafe)) {
             let args = self.arguments(state)?;
             if !self.reconcile_own(state, args.clone()).await {
@@ -325,7 +339,7 @@ impl Call<'_> {
         }
         self.step.unless_stopping().await;
         self.step.check_live()?;
-        let mut handling = self.handling(&self.state()?, &args);
+        let handling = self.handling(&self.state()?, &args);
         let started = ToolEntry::Started {
             reveals: !handling.masks_credentials,
             repeat: tool.repeat(),
@@ -336,20 +350,38 @@ impl Call<'_> {
             return Box::pin(async { self.run_built_in(&self.state()?, &tool.action, args).await })
                 .await;
         };
+        self.carry_out(connector, tool.repeat(), Attempt::Call(started, args), handling).await
+    }
 
-        let running = if tool.repeat() == Repeat::ReadOnly {
+    /// Runs the tool's function between the records of its start and its end.
+    async fn carry_out(
+        &self,
+        connector: &Connector,
+        repeat: Repeat,
+        attempt: Attempt,
+        mut handling: Handling,
+    ) -> Result<(), Error> {
+        let (started, input, is_rejoin) = match attempt {
+            Attempt::Call(started, args) => (started, args, false),
+            Attempt::Rejoin(handle) => (ToolEntry::Rejoined, handle, true),
+        };
+        let running = if repeat == Repeat::ReadOnly {
             self.record(started);
             None
         } else {
             Some(self.step.start(StepEntry::Tool(started), StepEntry::Tool(ToolEntry::Abandoned)))
         };
         let began = now();
-        let mut output = match self.step.may_begin().await? {
-            true => self.invoke(connector, args, &mut handling).await,
-            false => Err(rejected("the run was cancelled, so the call was not made")),
+        let output = match self.step.may_begin().await? || is_rejoin {
+            true => self.invoke(connector, input, is_rejoin, &mut handling).await,
+            false => Some(Err(rejected("the run was cancelled, so the call was not made"))),
         };
-        let is_in_doubt =
-            |error: &ToolError| tool.repeat() == Repeat::Unsafe && error.is_in_doubt();
+        let Some(mut output) = output else {
+            drop(running);
+            self.step.unless_stopping().await;
+            return Ok(());
+        };
+        let is_in_doubt = |error: &ToolError| repeat == Repeat::Unsafe && error.is_in_doubt();
         if let Some(error) = output.as_ref().err().filter(|error| is_in_doubt(error)) {
             output = Box::pin(self.reconcile_failure(error.clone())).await;
         }
@@ -379,12 +411,14 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// `None` if the call is left for a resume to rejoin.
     async fn invoke(
         &self,
         connector: &Connector,
-        args: Value,
+        input: Value,
+        is_rejoin: bool,
         handling: &mut Handling,
-    ) -> Result<ToolOutput, ToolError> {
+    ) -> Option<Result<ToolOutput, ToolError>> {
         let span = info_span!(
             "execute_tool",
             otel.name = %format_args!("execute_tool {}", self.call.name),
@@ -395,13 +429,19 @@ impl Call<'_> {
             error.type = Empty,
         );
         let _working = self.step.scope.activation.activity.work();
-        let context = self.work_context(handling);
-        let output = connector.invoke(context.clone(), args).instrument(span.clone()).await;
+        let (context, output) = if connector.can_rejoin() {
+            let work = Box::pin(self.invoke_remote(connector, input, is_rejoin, handling));
+            work.instrument(span.clone()).await?
+        } else {
+            let context = self.work_context(Self::work(handling));
+            let output = connector.invoke(context.clone(), input).instrument(span.clone()).await;
+            (context, output)
+        };
         // It may pass on what an untrusted model wrote, so nothing in it counts as trusted or seen.
         if context.has_read_outside() && handling.trust == Trust::Trusted {
             handling.trust = Trust::Unknown;
         }
-        output.inspect_err(|error| mark_failed(&span, error.code))
+        Some(output.inspect_err(|error| mark_failed(&span, error.code)))
     }
 }
 

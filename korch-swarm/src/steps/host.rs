@@ -8,9 +8,13 @@ use korch_core::{
     CallContext, CallHost, Context, Error, Notice, Progress, Question, Response, RunValues,
     StateChange, async_trait, mask_credentials,
 };
-use korch_journal::{Decision, Digest, EventKind, OutsideText, Pause, PauseKind, StepKey};
+use korch_journal::{
+    CallHandle, Decision, Digest, EventKind, OutsideText, Pause, PauseKind, StepEntry, StepKey,
+    ToolEntry,
+};
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::activation::Scope;
 use super::shared_state::Author;
@@ -40,6 +44,8 @@ pub(super) struct Work {
     pub edited: Option<Digest>,
     /// How often it has updated each name. A second try makes the same updates.
     pub updates: Mutex<BTreeMap<String, u32>>,
+    /// Is told when a call whose tool can rejoin it has kept a handle.
+    pub handle_kept: Option<Arc<Notify>>,
 }
 
 impl Work {
@@ -176,6 +182,19 @@ impl CallHost for Host {
         let id = self.work.as_ref().map_or_else(Digest::random, |it| it.next_update(&step, key));
         let author = Author { id, step, untrusted: self.outside_text() };
         Ok(self.take_mark(self.scope.update_state(author, key, change).await?))
+    }
+
+    async fn keep_handle(&self, mut value: Value) -> Result<(), Error> {
+        let kept = self.work.as_ref().and_then(|work| work.handle_kept.as_ref());
+        let kept = kept.ok_or_else(|| Error::invalid("only a tool with `rejoin` can keep one"))?;
+        self.scope.secrets().mask_value(&mut value);
+        let provider =
+            self.tool.and_then(|tool| self.scope.tools().usable.get(tool)?.provider_digest());
+        let step = Step::new(self.scope.clone(), self.step);
+        step.record(StepEntry::Tool(ToolEntry::HandleKept(CallHandle { value, provider }.into())));
+        step.commit().await?;
+        kept.notify_one();
+        Ok(())
     }
 
     fn notify(&self, mut notice: Notice) {

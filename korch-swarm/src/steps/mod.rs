@@ -29,6 +29,7 @@ mod permission;
 mod present;
 mod reading;
 mod reconcile;
+mod remote_work;
 mod repeats;
 mod replay;
 mod replayed_hooks;

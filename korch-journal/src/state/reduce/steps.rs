@@ -72,6 +72,7 @@ impl Reducer<'_> {
                 args: None,
                 approval: None,
                 tried: None,
+                handle: None,
                 concurrent: *concurrent,
                 is_screened: false,
                 is_edited: false,
@@ -96,11 +97,21 @@ impl Reducer<'_> {
             ToolEntry::Started { repeat, args, .. } => {
                 tool.args = args.clone().or(tool.args.take());
                 let is_retry = tool.tried.replace(*repeat).is_some();
+                tool.handle = None;
                 tool.lost_a_try = tool.took_effect;
                 tool.took_effect |= *repeat == Repeat::Unsafe && !is_cancelled;
                 if is_retry {
                     self.note_retry(key);
                 }
+                self.set_tool_phase(key, ToolPhase::Started);
+                self.settle_step(key);
+                self.emit_call(key);
+            }
+            ToolEntry::HandleKept(handle) if tool.phase == ToolPhase::Started => {
+                tool.handle = Some(handle.clone());
+            }
+            ToolEntry::HandleKept(_) => {}
+            ToolEntry::Rejoined => {
                 self.set_tool_phase(key, ToolPhase::Started);
                 self.settle_step(key);
                 self.emit_call(key);
@@ -139,6 +150,7 @@ impl Reducer<'_> {
     /// Takes in a call's first result, which says whether its try has a known end.
     fn end_try(&mut self, key: &StepKey, outcome: &ToolOutcome) {
         let Some(StepState::Tool(tool)) = self.step_mut(key) else { return };
+        tool.handle = None;
         if !matches!(tool.phase, ToolPhase::Started | ToolPhase::Waiting(_)) {
             return;
         }
