@@ -26,6 +26,8 @@ pub use korch_core::{
     ToolList, ToolOutput, ToolProvider, ToolResult, ToolSpec, Toolset, Trust, UnsupportedFile,
     Usage, UsageSink, async_trait, mask_credentials, mask_settings, parse_json, places, visible,
 };
+#[cfg(feature = "evals")]
+pub use korch_evals as evals;
 pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};
 pub use korch_journal::{
@@ -47,10 +49,11 @@ pub use korch_skills::Skills;
 pub use korch_sqlite::SqliteStore;
 pub use korch_swarm::{
     Agent, AgentSpec, Branch, BuildError, Busy, CallView, Capability, ChangedCalls, Cx, FnAgent,
-    Hook, HookResult, Input, Launch, Limits, Memory, OnError, OutputView, PastCall, Permissions,
-    Place, Preflight, Prompt, Renewed, RequestView, ResultView, Rule, Run, RunHandle, Script,
-    ScriptCall, ScriptEngine, ScriptResult, Sending, StrandedRun, Supervisor, Swarm, SwarmAgent,
-    SwarmBuilder, Thread, Treatment, TurnHandle, Unmatched, Verdict, WorkerAgent, executor, search,
+    Hook, HookResult, Input, Launch, Limits, Memory, NO_ANSWER, OnError, OutputView, PastCall,
+    Permissions, Place, Preflight, Prompt, Renewed, RequestView, ResultView, Rule, Run, RunHandle,
+    Script, ScriptCall, ScriptEngine, ScriptResult, Sending, StandIn, StrandedRun, Supervisor,
+    Swarm, SwarmAgent, SwarmBuilder, Thread, Treatment, TurnHandle, Unmatched, Verdict,
+    WorkerAgent, executor, search,
 };
 #[cfg(feature = "temporal")]
 pub use korch_temporal as temporal;

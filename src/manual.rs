@@ -14,6 +14,8 @@ pages! {
     #[cfg(feature = "mcp-server")]
     console: "console.md",
     durability: "durability.md",
+    #[cfg(feature = "evals")]
+    evals: "evals.md",
     knowledge: "knowledge.md",
     mcp: "mcp.md",
     memory: "memory.md",

@@ -23,7 +23,7 @@ pub use definition::{
     ScriptResult, Unmatched, Verdict,
 };
 pub use memory::Memory;
-pub use steps::{Branch, Cx, Input, Treatment};
+pub use steps::{Branch, Cx, Input, NO_ANSWER, StandIn, Treatment};
 pub use swarm::{
     Busy, ChangedCalls, Launch, PastCall, Preflight, Renewed, Run, RunHandle, Sending, StrandedRun,
     Supervisor, Swarm, SwarmAgent, SwarmBuilder, Thread, TurnHandle,

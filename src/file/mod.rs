@@ -11,12 +11,16 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "evals")]
+mod cases;
 mod connect;
 mod entries;
 mod error;
 mod knowledge;
 mod memory;
 mod models;
+#[cfg(feature = "evals")]
+mod new_case;
 mod notify;
 mod plan;
 mod skills;
@@ -32,6 +36,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+#[cfg(feature = "evals")]
+pub use cases::CasesFile;
 pub use connect::Connected;
 pub use entries::{AgentEntry, EdgeEntry};
 pub use error::FileError;

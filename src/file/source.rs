@@ -54,6 +54,11 @@ impl Source {
         Ok(())
     }
 
+    #[cfg(feature = "evals")]
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn absolute(&self) -> Option<&Path> {
         self.absolute.as_deref()
     }

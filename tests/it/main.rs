@@ -12,6 +12,7 @@ mod credentials;
 mod decisions;
 mod documents;
 mod doubts;
+mod evals;
 mod examples;
 mod files;
 mod format_1;

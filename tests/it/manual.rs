@@ -18,6 +18,9 @@ fn every_yaml_sample_is_a_swarm_file_or_part_of_one() {
     let mut checked = 0;
     for (page, text) in pages() {
         for sample in text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()) {
+            if sample.starts_with("cases:") {
+                continue;
+            }
             let file: SwarmFile =
                 sample.parse().unwrap_or_else(|why| panic!("{}: {why}\n{sample}", page.display()));
             if !file.agents.is_empty() && file.model.is_some() {

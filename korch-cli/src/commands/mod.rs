@@ -1,12 +1,14 @@
 //! One module a command.
 
 mod cancel;
+mod case;
 mod chat;
 mod check;
 mod completions;
 mod decide;
 mod delete;
 mod demo_server;
+mod eval;
 mod export;
 mod fork;
 mod graph;
@@ -51,6 +53,8 @@ pub enum Command {
     Export(export::Export),
     Replay(replay::Replay),
     Preflight(preflight::Preflight),
+    Case(case::Case),
+    Eval(eval::Eval),
     Fork(fork::Fork),
     Delete(delete::Delete),
     Prune(prune::Prune),
@@ -88,6 +92,8 @@ impl Command {
             Self::Export(command) => command.execute(store).await,
             Self::Replay(command) => command.execute().await,
             Self::Preflight(command) => command.execute(store).await,
+            Self::Case(command) => command.execute(store).await,
+            Self::Eval(command) => command.execute(store).await,
             Self::Fork(command) => command.execute(store).await,
             Self::Delete(command) => command.execute(store).await,
             Self::Prune(command) => command.execute(store).await,

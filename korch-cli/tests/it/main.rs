@@ -8,6 +8,7 @@ mod console;
 mod decisions;
 #[cfg(unix)]
 mod doubts;
+mod evals;
 mod files;
 #[cfg(unix)]
 mod kills;

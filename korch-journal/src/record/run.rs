@@ -122,6 +122,9 @@ pub struct Origin {
     /// Its place in a thread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thread: Option<Arc<InThread>>,
+    /// Whether a stand-in answers in place of its tools, so that it has no side effect.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rehearsal: bool,
 }
 
 /// What a run is in its thread. A thread is nothing but its runs, each of which follows the last.

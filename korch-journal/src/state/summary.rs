@@ -55,6 +55,9 @@ pub struct RunSummary {
     /// Whether it failed, and another run has gone on from there.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_followed: bool,
+    /// Whether it is a rehearsal, such as an eval's, which only its maker goes on with.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_rehearsal: bool,
     /// Whether a process or an engine holds it now. See [`driven`](Self::driven).
     #[serde(skip)]
     pub is_held: bool,
@@ -83,6 +86,7 @@ impl RunSummary {
             context: Context::default(),
             is_unstarted: false,
             is_followed: false,
+            is_rehearsal: false,
             is_held: false,
         }
     }
@@ -115,6 +119,7 @@ impl RunSummary {
                     self.status = Status::Queued;
                     self.is_unstarted = true;
                 }
+                self.is_rehearsal = origin.is_rehearsal;
                 self.created_at = at;
                 self.updated_at = at;
             }

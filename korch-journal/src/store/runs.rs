@@ -145,6 +145,7 @@ impl Runs {
     /// Whether a run is one of those that [`stranded`](Self::stranded) lists.
     pub async fn can_go_on(&self, run: &RunSummary) -> Result<bool, Error> {
         Ok(match run.status {
+            _ if run.is_rehearsal => false,
             Status::Interrupted => true,
             // An engine has timers of its own, and hears of every decision.
             Status::Paused => run.is_due(timer_now()) && !self.is_on_engine(&run.run_id).await?,

@@ -1,4 +1,5 @@
 use std::any::TypeId;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -110,6 +111,28 @@ impl Team {
     /// `INVALID`, naming the type.
     pub fn check_objective(&self, objective: &Content) -> Result<(), Error> {
         self.settings.check_input.map_or(Ok(()), |check| check(objective))
+    }
+
+    /// Checks that a new run has the labels that the swarm's capabilities need.
+    ///
+    /// # Errors
+    /// `INVALID`, naming one that it lacks.
+    pub fn check_labels(&self, labels: &BTreeMap<String, String>) -> Result<(), Error> {
+        self.settings.capabilities.iter().try_for_each(|it| it.check(labels))
+    }
+
+    /// The names of the registered tools and of all others that its agents have, nested or not.
+    pub fn tool_names(&self) -> BTreeSet<String> {
+        let catalog = self.definition.registered.registry.catalog();
+        let mut names: BTreeSet<_> =
+            catalog.connectors().iter().map(|it| it.name().into()).collect();
+        for tools in self.definition.possible_tools() {
+            names.extend(tools.usable.iter().map(|tool| tool.spec.name.clone()));
+        }
+        for nested in self.members.iter().filter_map(|member| member.nested.as_ref()) {
+            names.extend(nested.tool_names());
+        }
+        names
     }
 
     /// The path of an agent's round.

@@ -334,6 +334,7 @@ impl Call<'_> {
         let Some(tool) = self.tool() else { return self.require_tool() };
         if let Action::Connector(connector) = &tool.action
             && connector.pacer().is_some()
+            && !(self.step.scope.run().is_rehearsal && tool.may_change())
         {
             Box::pin(self.wait_for_rate_limit(connector)).await?;
         }
@@ -429,7 +430,9 @@ impl Call<'_> {
             error.type = Empty,
         );
         let _working = self.step.scope.activation.activity.work();
-        let (context, output) = if connector.can_rejoin() {
+        let (context, output) = if let Some(answered) = self.rehearse(&input, handling) {
+            answered
+        } else if connector.can_rejoin() {
             let work = Box::pin(self.invoke_remote(connector, input, is_rejoin, handling));
             work.instrument(span.clone()).await?
         } else {

@@ -126,6 +126,9 @@ impl Effect<'_> {
                     _ => return Ok(None),
                 },
                 _ if self.repeat != Repeat::Unsafe => return Ok(None),
+                EffectPhase::Started | EffectPhase::CutOff if step.scope.run().is_rehearsal => {
+                    return Ok(None);
+                }
                 EffectPhase::Started | EffectPhase::CutOff => step.pause(PauseKind::InDoubt),
                 EffectPhase::New => {
                     let state = step.scope.journal().state();
@@ -162,7 +165,10 @@ impl Effect<'_> {
         let running = step.start(started, StepEntry::Effect(EffectEntry::Abandoned));
         let done = if step.may_begin().await? {
             let _working = step.scope.activation.activity.work();
-            work(step.work_context(None, Work::default())).await
+            match step.scope.run().rehearse_step(self.name, self.repeat) {
+                Some(value) => value.map(Ok),
+                None => work(step.work_context(None, Work::default())).await,
+            }
         } else {
             Err(ToolError::new("the run was cancelled, so it was not done"))
         };

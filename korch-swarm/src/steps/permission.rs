@@ -32,7 +32,9 @@ impl Call<'_> {
 
     /// What the tool says that the call would do: masked first, so that no cut leaves half a secret.
     pub(super) async fn preview(&self, args: &Value) -> Option<String> {
-        let connector = self.connector().filter(|it| it.has_preview())?;
+        let connector = self
+            .connector()
+            .filter(|it| it.has_preview() && !self.step.scope.run().is_rehearsal)?;
         let _working = self.step.scope.activation.activity.work();
         let preview = connector.preview_of(args).await?;
         let mut preview = mask_credentials(&self.step.scope.secrets().mask(&preview)).into_owned();

@@ -15,6 +15,9 @@ impl Call<'_> {
         let Some(Tool { action: Action::Connector(connector), .. }) = self.tool() else {
             return Reconciled::Unknown;
         };
+        if self.step.scope.run().is_rehearsal {
+            return Reconciled::Unknown;
+        }
         let _working = self.step.scope.activation.activity.work();
         match connector.look_up(context, args).await {
             Some(Ok(found)) => found,
@@ -103,7 +106,11 @@ impl Call<'_> {
 
     /// Settles a call that was cut off in an earlier process. False if its tool cannot tell.
     pub(super) async fn reconcile_own(&self, state: &ToolStep, args: Value) -> bool {
-        match self.look_up_effect(self.context(), args.clone()).await {
+        let found = match self.step.scope.run().is_rehearsal {
+            true => Reconciled::NotDone,
+            false => self.look_up_effect(self.context(), args.clone()).await,
+        };
+        match found {
             Reconciled::Done(output) => {
                 self.record(ToolEntry::Reconciled(true));
                 match output.pending {

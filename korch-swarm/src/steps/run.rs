@@ -70,6 +70,7 @@ pub(crate) struct RunContext {
     pub log: Box<dyn StepLog>,
     pub context: Context,
     pub values: RunValues,
+    pub(super) is_rehearsal: bool,
     pub on_pause: Option<PauseHandler>,
     pub(super) notifier: Option<Box<Notifier>>,
     attendance: OnceLock<Box<Attendance>>,
@@ -100,20 +101,22 @@ impl RunContext {
             tell: tell.clone(),
             secrets: swarm.registered.secrets(),
         };
-        // A replay tells nobody of anything.
-        let notify = notify.filter(|_| log.check_live().is_ok());
+        let is_rehearsal = log.journal().state().origin().is_rehearsal;
+        // A replay and a rehearsal tell nobody of anything.
+        let notify = notify.filter(|_| log.check_live().is_ok() && !is_rehearsal);
         let context = log.journal().state().origin().context.clone();
         Self {
             log: Box::new(log),
             context,
             model_calls: Semaphore::new(swarm.limits.concurrency.min(Semaphore::MAX_PERMITS)),
             is_stopping: AtomicBool::new(false),
-            live_until: AtomicU64::new(u64::MAX),
+            live_until: AtomicU64::new(if is_rehearsal { 0 } else { u64::MAX }),
             unfinished: AtomicUsize::new(0),
             finished: Notify::new(),
             notifier: notify.map(|tell| notifier(tell).into()),
             attendance: OnceLock::new(),
             values,
+            is_rehearsal,
             on_pause,
             budget,
         }

@@ -95,7 +95,7 @@ impl Cx {
 impl Step {
     pub(super) fn timer(&self, duration: Duration) -> Result<Pause, Error> {
         let mut pause = self.pause(PauseKind::Timer);
-        pause.until = Some(deadline(duration)?);
+        pause.until = Some(self.deadline(duration, None)?);
         Ok(pause)
     }
 
@@ -106,7 +106,7 @@ impl Step {
     ) -> Result<Pause, Error> {
         check_id("signal's name", name)?;
         let mut pause = self.pause(PauseKind::Signal);
-        pause.until = timeout.map(deadline).transpose()?;
+        pause.until = timeout.map(|it| self.deadline(it, Some(name))).transpose()?;
         pause.signal_number = self.scope.journal().state().next_signal(name);
         pause.signal = Some(name.into());
         Ok(pause)
@@ -117,12 +117,12 @@ impl Step {
         let name = pause.signal.as_ref().filter(|_| *end == Resolution::Signalled)?;
         self.scope.journal().state().signal(name, pause.signal_number).cloned()
     }
-}
 
-fn deadline(wait: Duration) -> Result<u64, Error> {
-    if wait > MAX_WAIT {
-        let wait = HumanDuration(wait);
-        return Err(Error::invalid(format!("a wait of {wait} is over the limit of 10 years")));
+    fn deadline(&self, wait: Duration, signal: Option<&str>) -> Result<u64, Error> {
+        if wait > MAX_WAIT {
+            let wait = HumanDuration(wait);
+            return Err(Error::invalid(format!("a wait of {wait} is over the limit of 10 years")));
+        }
+        Ok(time_after(self.scope.run().time_to_wait(wait, signal)))
     }
-    Ok(time_after(wait))
 }

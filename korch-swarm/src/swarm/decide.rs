@@ -17,6 +17,7 @@ use super::open::{Caller, Opening, Source, check_resumable};
 use super::queue::Queue;
 use super::run::Run;
 use crate::executor::Team;
+use crate::steps::check_cast;
 
 /// How soon to try again for a run whose driver has paused it and not yet let it go.
 const RETRY: Duration = Duration::from_millis(50);
@@ -66,6 +67,7 @@ struct Resume {
 impl Resume {
     async fn after(mut self, pause: String, decision: Signed) -> Result<(), Error> {
         let state = self.run.read(&self.team).await?.state();
+        check_cast(&state.summary().run_id, state.origin().is_rehearsal, &self.caller.values)?;
         if !state.status().is_final() {
             check_resumable(&self.team, &state)?;
         }

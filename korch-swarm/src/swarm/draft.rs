@@ -24,6 +24,7 @@ pub(super) struct Draft {
     pub objective: Arc<Content>,
     context: Option<Context>,
     labels: Labels,
+    pub is_rehearsal: bool,
 }
 
 pub(super) fn new_id(chosen: Option<RunId>) -> Result<RunId, Error> {
@@ -65,7 +66,7 @@ impl Draft {
         if let Some(context) = &mut context {
             context.mask(&secrets);
         }
-        Ok(Self { id, objective: objective.into(), context, labels })
+        Ok(Self { id, objective: objective.into(), context, labels, is_rehearsal: false })
     }
 
     /// The run's first record, and its labels. It has the context and the labels of the run that it
@@ -76,7 +77,7 @@ impl Draft {
         after: Option<&RunSummary>,
         thread: Option<Arc<InThread>>,
     ) -> Result<(Recording, Labels), Error> {
-        let Self { id, objective, context, mut labels } = self;
+        let Self { id, objective, context, mut labels, is_rehearsal } = self;
         if let Some(after) = after {
             labels = after.labels.clone().into_iter().chain(labels).collect();
         }
@@ -85,7 +86,7 @@ impl Draft {
         }
         let context = context.or_else(|| after.map(|it| it.context.clone())).unwrap_or_default();
         team.check_context(&context)?;
-        team.settings.capabilities.iter().try_for_each(|it| it.check(&labels))?;
+        team.check_labels(&labels)?;
         let origin = Origin {
             nonce: Digest::random(),
             after: after.map(|run| run.run_id.clone()),
@@ -93,6 +94,7 @@ impl Draft {
             objective,
             context,
             thread,
+            is_rehearsal,
         };
         Ok((Recording::begin(id, origin.into()), labels))
     }

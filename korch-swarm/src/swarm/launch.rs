@@ -14,7 +14,7 @@ use super::open::{Opening, Source};
 use super::queue::Queue;
 use super::run::Run;
 use crate::executor::{Executor, Team};
-use crate::steps::pause_handler;
+use crate::steps::{Cast, StandIn, pause_handler};
 
 /// A run that is about to begin or go on. Await it for the [`Run`], or [`start`](Self::start) it.
 ///
@@ -107,6 +107,16 @@ impl Launch {
     {
         self.0.caller.on_pause = Some(pause_handler(handler));
         self
+    }
+
+    /// Makes the run a rehearsal: its models are live, and this answers in place of its tools and
+    /// of its agents' own steps. Only a read-only tool can run, nobody is notified, and no wait takes
+    /// time. Permissions, hooks and pauses are as ever.
+    ///
+    /// The run is stored as one. No supervisor wakes it, and a resume, a fork and a run after it are
+    /// refused unless they are given a stand-in too.
+    pub fn rehearse(self, stand_in: Arc<dyn StandIn>) -> Self {
+        self.with(Cast(stand_in))
     }
 
     /// Has this executor's workers carry out the run, while this process only follows it. The run

@@ -14,7 +14,7 @@ use super::earlier::{Earlier, store_of};
 use super::rehearsal::replay;
 use super::succession::successions;
 use crate::executor::{ActiveRun, Executor, Team};
-use crate::steps::{Live, PauseHandler};
+use crate::steps::{Cast, Live, PauseHandler, check_cast};
 
 /// All that a program has said of a run that is about to begin or go on.
 pub(super) struct Opening {
@@ -47,6 +47,9 @@ impl Caller {
     /// Checks that the swarm's runs can be carried out for it.
     pub fn check(&self, team: &Arc<Team>) -> Result<(), Error> {
         match &self.executor {
+            Some(_) if self.values.get::<Cast>().is_some() => {
+                Err(Error::invalid("a rehearsal runs in this process, not on an engine"))
+            }
             Some(executor) => executor.accepts(team),
             None => team.check_values(&self.values),
         }
@@ -151,10 +154,11 @@ impl Opening {
         let (mut recording, lease) = match source {
             Source::New => {
                 let objective = objective.unwrap_or_default();
-                let draft = Draft::new(&team, id, objective, context.transpose()?, labels)?;
+                let mut draft = Draft::new(&team, id, objective, context.transpose()?, labels)?;
+                draft.is_rehearsal = values.get::<Cast>().is_some();
                 let recording;
                 (recording, labels) = match after {
-                    Some(earlier) => Box::pin(follow(&team, draft, &earlier)).await?,
+                    Some(earlier) => Box::pin(follow(&team, draft, &earlier, &values)).await?,
                     None => draft.begin(&team, None, None)?,
                 };
                 (recording, None)
@@ -171,6 +175,7 @@ impl Opening {
                 return Ok(replay(team, recording, objective, values, None, events));
             }
         };
+        check_cast(recording.run_id(), recording.origin().is_rehearsal, &values)?;
         let is_turn = recording.origin().thread.is_some();
         let runs = if is_turn { Some(team.thread_runs()) } else { team.runs() };
         let mut checkpoint = None;
@@ -213,8 +218,10 @@ async fn follow(
     team: &Arc<Team>,
     draft: Draft,
     earlier: &Earlier,
+    values: &RunValues,
 ) -> Result<(Recording, Labels), Error> {
     let mut summary = earlier.summary(team).await?;
+    check_cast(&summary.run_id, summary.is_rehearsal, values)?;
     let mut place = None;
     if let Some(thread) = summary.thread.as_ref().map(|thread| team.thread_runs().thread(thread)) {
         place = Some(thread.place(Purpose::Message)?);

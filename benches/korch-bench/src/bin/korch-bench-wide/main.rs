@@ -4,6 +4,7 @@
 
 mod code;
 mod comparison;
+mod evals;
 mod graphs;
 mod journals;
 mod outside;
@@ -93,6 +94,8 @@ cases! {
     threads::many_threads, 100_000, "Turn 20, among N threads";
     outside::listed_url, 10_000, "Call N reads a URL that the first result listed";
     outside::trusted_recipient, 10_000, "Call N sends under `Rule::trusted`";
+    evals::many_cases, 10_000, "An eval of N cases of two calls";
+    evals::stored_cases, 10_000, "The same on SQLite, against a second swarm";
     waits::fill, 1_000_000, "Store N sleeping runs";
     waits::idle, 30_000, "Supervise for N ms, with nothing due";
     waits::due, 10_000, "N sleeping runs fall due at once";
