@@ -28,7 +28,6 @@ pub use interval::Difference;
 pub use outcome::{Call, Outcome};
 pub use recorded::turns_up_to;
 pub use results::{CaseScore, Results, Scores, Try};
-#[doc(hidden)]
 pub use texts::texts;
 pub use variant::Variant;
 

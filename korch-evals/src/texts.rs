@@ -6,6 +6,9 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+/// Reads one text or a list of them, for `deserialize_with`.
+///
+/// # Errors
 /// A number is refused, since `1.50` and `007` would not stay as they were written.
 pub fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     from.deserialize_any(Texts)

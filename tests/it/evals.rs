@@ -70,9 +70,8 @@ async fn a_recording_answers_by_arguments_then_by_tool_and_hooks_see_it_once() {
     let swarm = |calls| {
         let swarm =
             calling(calls).connectors([tool("pay", &made), tool("look", &made).read_only()]);
-        let swarm = swarm.after_call(async |view| {
-            Ok(Verdict::Replace(format!("{}!", view.content.text).into()))
-        });
+        let swarm = swarm
+            .after_call(async |view| Ok(Verdict::Change(format!("{}!", view.content.text).into())));
         swarm.add(WorkerAgent::new("a").tools(["*"])).build().unwrap()
     };
     let pay = |n: Value| ("pay", json!({"n": n}));
