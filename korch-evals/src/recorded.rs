@@ -12,12 +12,15 @@ use korch_journal::{
 use serde::Serialize;
 use serde_json::Value;
 
+/// The value of a step, or its error.
+type StepResult = Result<Arc<Value>, String>;
+
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Recorded {
     #[serde(skip)]
     pub calls: Vec<RecordedCall>,
     #[serde(skip)]
-    pub steps: Vec<(Arc<str>, Result<Arc<Value>, String>)>,
+    pub steps: Vec<(Arc<str>, StepResult)>,
     #[serde(skip)]
     pub decisions: Vec<(Subject, Decision)>,
     #[serde(skip)]
