@@ -28,9 +28,7 @@ fn calls(tool: &str, ids: impl Iterator<Item = usize>) -> Reply {
 fn read() -> Connector {
     let text = prose(1950);
     let record = move |Record { id }| {
-        std::future::ready(Ok(
-            json!({"id": id, "overdue": ([3, 7, 11].contains(&id)), "text": text}),
-        ))
+        std::future::ready(Ok(json!({"id": id, "overdue": matches!(id, 3 | 7 | 11), "text": text})))
     };
     Connector::new("read", record).description("Read a record.").read_only()
 }
