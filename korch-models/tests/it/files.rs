@@ -81,9 +81,7 @@ async fn a_tools_audio_goes_only_to_a_chat_model_that_hears() {
         ("gpt-audio", given_by_a_tool(mp3()), true),
     ] {
         let server = Server::start([sunny(OpenAi)]).await;
-        let mut config = server.config(OpenAi);
-        config.name = name.into();
-        let reply = ask(&*config.build().unwrap(), &messages).await.unwrap();
+        let reply = ask(&*server.named(OpenAi, name).build().unwrap(), &messages).await.unwrap();
         let sent = (holds(&server.last().body, &part), reply.warnings.is_empty());
         assert_eq!(sent, (is_sent, is_sent), "{name}");
     }
