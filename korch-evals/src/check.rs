@@ -155,6 +155,7 @@ impl<'a> Checker<'a> {
         let (slips, unprefixed) = (usize::from(name.len() > 4), format!("__{name}"));
         let is_near = |tool: &&String| {
             tool.ends_with(&unprefixed)
+                || *tool == name.trim()
                 || (tool.len().abs_diff(name.len()) <= slips
                     && strsim::osa_distance(&tool.to_lowercase(), &name.to_lowercase()) <= slips)
         };

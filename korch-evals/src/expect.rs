@@ -9,6 +9,7 @@ use korch_journal::Status;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::calls::{ExpectedCall, covers, missing_in_any_order, missing_in_order};
 use crate::outcome::Outcome;
@@ -166,9 +167,9 @@ impl Expect {
     }
 
     fn score_answer(&self, outcome: &Outcome, failures: &mut Vec<String>) {
-        let text = outcome.text();
-        let lowered = text.to_lowercase();
-        let holds = |part: &&String| lowered.contains(&part.to_lowercase());
+        let text = composed(&outcome.text());
+        let lowered = folded(&text);
+        let holds = |part: &&String| lowered.contains(&folded(part));
         let mut fail = |how: String| {
             let quoted: String = text.chars().take(QUOTED_CHARS).collect();
             let more = if quoted.len() < text.len() { "…" } else { "" };
@@ -180,17 +181,17 @@ impl Expect {
         for part in self.never_contains.iter().filter(holds) {
             fail(format!("contains {part:?}"));
         }
-        if let Some(wanted) = self.equals.as_ref().filter(|it| it.trim() != text.trim()) {
+        if let Some(wanted) = self.equals.as_ref().filter(|it| composed(it.trim()) != text.trim()) {
             fail(format!("is not {wanted:?}"));
         }
         for pattern in &self.matches {
-            if !Regex::new(pattern).is_ok_and(|it| it.is_match(&text)) {
+            if !Regex::new(&composed(pattern)).is_ok_and(|it| it.is_match(&text)) {
                 fail(format!("does not match `{pattern}`"));
             }
         }
         if let Some(wanted) = &self.output {
             // An agent with no `output` may still be told to write JSON.
-            let parsed = korch_core::parse_json(&text).ok();
+            let parsed = korch_core::parse_json(&outcome.text()).ok();
             if !outcome.report.answer.iter().chain(&parsed).any(|found| covers(found, wanted)) {
                 fail(format!("does not have {wanted}"));
             }
@@ -213,6 +214,16 @@ impl Expect {
             }
         }
     }
+}
+
+/// An accent may be a character of its own, or part of its letter.
+fn composed(text: &str) -> String {
+    text.nfc().collect()
+}
+
+/// Without differences of case or width.
+fn folded(text: &str) -> String {
+    text.nfkc().collect::<String>().to_lowercase()
 }
 
 fn over<T: PartialOrd + fmt::Display>(what: &str, used: T, limit: Option<T>) -> Option<String> {

@@ -210,7 +210,7 @@ async fn each_scorer_can_fail_and_the_reports_keep_text_as_text() {
             "",
         ),
         (expect().contains("no"), "lacks"),
-        (expect().never_contains("OK"), "contains"),
+        (expect().never_contains("ＯＫ\":true,\"id\":\"e\u{301}"), "contains"),
         (expect().output(json!({"ok": false})), "does not have"),
         (expect().calls([("pay", json!({"n": 2}))]), "did not call"),
         (expect().never_calls(["pay"]), "it called"),
@@ -221,7 +221,7 @@ async fn each_scorer_can_fail_and_the_reports_keep_text_as_text() {
         (expect().judge("It is kind."), "untrue"),
     ];
     let cases = rows.iter().enumerate().map(|(n, (expect, _))| {
-        case(expect.clone()).named(format!("<{n}\">")).tool("pay", json!({"ok": true, "id": 7}))
+        case(expect.clone()).named(format!("<{n}\">")).tool("pay", json!({"ok": true, "id": "é"}))
     });
     let results = Eval::new(&swarm, cases).judge(judge).await.unwrap();
     for (case, (_, why)) in results.scores.cases.iter().zip(&rows) {
