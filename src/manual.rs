@@ -11,13 +11,13 @@ macro_rules! pages {
 pages! {
     #[cfg(feature = "code")]
     code: "code.md",
-    #[cfg(feature = "mcp-server")]
-    console: "console.md",
     durability: "durability.md",
     #[cfg(feature = "evals")]
     evals: "evals.md",
     knowledge: "knowledge.md",
     mcp: "mcp.md",
+    #[cfg(all(feature = "mcp-server", feature = "serve"))]
+    mcp_server: "mcp-server.md",
     memory: "memory.md",
     models: "models.md",
     outside_text: "outside-text.md",

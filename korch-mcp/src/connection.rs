@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use crate::config::RESOURCE_TOOL;
 use crate::link::{Link, Live};
 use crate::pool::Pool;
+use crate::remote_tool::RemoteTool;
 use crate::{McpError, McpErrorKind, PromptMessage, PromptTemplate, Resource};
 
 /// How many of a server's tools an error names.
@@ -93,7 +94,15 @@ impl McpConnection {
         })
     }
 
-    async fn send<T, F>(
+    pub(crate) fn is_closed(&self) -> bool {
+        self.link.server.stopped.is_cancelled()
+    }
+
+    pub(crate) fn explain(&self, error: McpError) -> McpError {
+        self.link.server.explain(error)
+    }
+
+    pub(crate) async fn send<T, F>(
         &self,
         context: &Context,
         request: impl Fn(Arc<Live>) -> F,
@@ -129,16 +138,8 @@ impl McpConnection {
     }
 
     fn tool(&self, spec: &ToolSpec) -> Connector {
-        let target = Arc::new((self.clone(), spec.name.clone()));
-        Connector::from_spec(self.link.server.config.mounted(spec), move |cx, args| {
-            let target = target.clone();
-            async move {
-                let ((server, name), args, cx) = (&*target, &args, &cx);
-                let call =
-                    |live: Arc<Live>| async move { live.session.call_tool(name, args, cx).await };
-                server.send(cx.run_context(), call).await.map_err(McpError::into_tool_error)
-            }
-        })
+        let tool = RemoteTool { server: self.clone(), name: spec.name.clone() };
+        tool.into_connector(self.link.server.config.mounted(spec))
     }
 
     fn resource_tool(&self) -> Connector {

@@ -16,6 +16,7 @@ mod limits;
 mod link;
 mod meta;
 mod pool;
+mod remote_tool;
 mod rpc;
 #[cfg(feature = "server")]
 pub mod server;

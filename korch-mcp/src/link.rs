@@ -1,5 +1,6 @@
 //! A connection to a server, made again when it is lost.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::rpc::no_answer;
+use crate::rpc::{RpcSession, no_answer};
 use crate::{McpClient, McpError, McpErrorKind, McpServerConfig, McpSession, limits};
 
 /// How long a result waits for the new list of tools that its call announced.
@@ -42,7 +43,7 @@ pub(crate) struct Server {
     pub(crate) client: McpClient,
     masks: Secrets,
     follow: bool,
-    stopped: CancellationToken,
+    pub(crate) stopped: CancellationToken,
 }
 
 /// A session in use. Calls hold it, so one that is replaced is closed when its last call ends.
@@ -285,6 +286,13 @@ impl Server {
 }
 
 impl Live {
+    /// The session, unless it is a stand-in. Those have no tasks.
+    pub(crate) fn rpc(&self) -> Result<&RpcSession, McpError> {
+        let session: &dyn Any = &*self.session;
+        let none = || McpError::new(McpErrorKind::Failed, "this session has no tasks");
+        session.downcast_ref().ok_or_else(none)
+    }
+
     fn is_usable(&self) -> bool {
         !self.refused.load(Ordering::Acquire) && !self.session.is_lost()
     }

@@ -1,3 +1,5 @@
+use std::any::Any;
+
 use korch_core::{CallContext, Content, ToolOutput, ToolSpec, async_trait};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,7 +12,7 @@ use crate::{McpError, McpErrorKind};
 ///
 /// Picking, prefixes, timeouts, rate limits and reconnecting all happen above this trait.
 #[async_trait]
-pub trait McpSession: Send + Sync + 'static {
+pub trait McpSession: Any + Send + Sync {
     /// All the tools, under the server's own names. A hint that is not set gets MCP's default.
     async fn list_tools(&self) -> Result<Vec<ToolSpec>, McpError>;
 

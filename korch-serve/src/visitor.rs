@@ -51,6 +51,24 @@ impl Visitor {
     pub fn user(&self) -> &str {
         &self.user
     }
+
+    /// The labels of their runs.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.labels
+    }
+
+    /// The context of their runs.
+    ///
+    /// # Errors
+    /// If what [`context`](Self::context) was given is not JSON.
+    pub fn run_context(&self) -> Result<Option<&Value>, Error> {
+        self.context.as_ref().map(|context| context.as_ref().map_err(Error::clone)).transpose()
+    }
+
+    /// Whether they [may approve](Self::may_approve).
+    pub fn is_approver(&self) -> bool {
+        self.may_approve
+    }
 }
 
 /// Why a request gets no further. Each protocol words it in its own way.

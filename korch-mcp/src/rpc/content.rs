@@ -37,7 +37,7 @@ pub(super) fn tool_spec(server: &str, mut tool: Value) -> Option<ToolSpec> {
         return None;
     };
     if !is_for_models(&tool) {
-        tracing::debug!("MCP server {server:?}: {name:?} needs a task or an app, and is left out");
+        tracing::debug!("MCP server {server:?}: {name:?} is for an app, and is left out");
         return None;
     }
     if let Err(why) = check_depth(&schema) {
@@ -57,11 +57,10 @@ pub(super) fn tool_spec(server: &str, mut tool: Value) -> Option<ToolSpec> {
     Some(spec)
 }
 
-/// Whether a plain call can reach the tool, and it is not kept for a page of the server's own.
+/// Whether the tool is not kept for a page of the server's own.
 fn is_for_models(tool: &Value) -> bool {
     let audience = tool["_meta"]["ui"]["visibility"].as_array();
-    tool["execution"]["taskSupport"] != "required"
-        && audience.is_none_or(|audience| audience.iter().any(|one| one == "model"))
+    audience.is_none_or(|audience| audience.iter().any(|one| one == "model"))
 }
 
 /// Takes the schema of a tool's structured results, with the tool's name.
@@ -77,8 +76,6 @@ pub(super) fn tool_output(
 ) -> Result<ToolOutput, McpError> {
     if !result.is_object() {
         return Err(McpError::new(McpErrorKind::Protocol, "its result is not a JSON object"));
-    } else if result["resultType"] == "task" || result["task"]["taskId"].is_string() {
-        return Err(McpError::new(McpErrorKind::Protocol, "it began a task in place of a result"));
     }
     let mut output = ToolOutput::from(content(take(&mut result, "content")));
     // Revision 2024-10-07 called it `toolResult`, and some servers still do.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::as_text;
-use crate::limits;
+use crate::{limits, meta};
 
 /// Marks the error that stands in for an answer which was too large to read.
 pub(crate) const TOO_LARGE: ErrorCode = ErrorCode(-32_999);
@@ -35,13 +35,21 @@ fn parse(bytes: &[u8]) -> Option<ServerJsonRpcMessage> {
             id,
         ));
     }
-    let (Some(id), Some(result)) = (id, result) else {
+    let (Some(id), Some(mut result)) = (id, result) else {
         return serde_json::from_slice(bytes).ok();
     };
     if result["tools"].as_array().is_some_and(|tools| tools.len() > limits::TOOLS) {
         // Refused here, before it is copied on its way through rmcp.
         let why = format!("tools/list gives over {} tools", limits::TOOLS);
         return Some(ServerJsonRpcMessage::error(ErrorData::new(TOO_LARGE, why, None), Some(id)));
+    }
+    for tool in result.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten() {
+        if tool["execution"]["taskSupport"] == "required" {
+            if !tool["_meta"].is_object() {
+                tool["_meta"] = Value::Null;
+            }
+            tool["_meta"][meta::NEEDS_TASK] = true.into();
+        }
     }
     // rmcp itself needs to read only these. Trying its twenty kinds of result on each one is slow.
     let for_rmcp = ["protocolVersion", "supportedVersions", "tools"];

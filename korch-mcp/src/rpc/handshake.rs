@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rmcp::RoleClient;
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion, TASKS_EXTENSION_ID};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::Transport;
 use serde_json::json;
@@ -40,7 +40,9 @@ impl RpcSession {
             let preferred_versions = vec![revision.clone()];
             ("server/discover", ClientLifecycleMode::Discover { preferred_versions })
         };
-        let capabilities = serde_json::from_value(json!({"elicitation": {"form": {}}}));
+        let capabilities = serde_json::from_value(
+            json!({"elicitation": {"form": {}}, "extensions": {TASKS_EXTENSION_ID: {}}}),
+        );
         let korch = Implementation::new("korch", env!("CARGO_PKG_VERSION"));
         let info = ClientConfig::new(capabilities.unwrap_or_default(), korch);
         let span = RequestSpan::new(&origin, &revision, method, None, None);

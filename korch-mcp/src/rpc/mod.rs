@@ -8,6 +8,7 @@ mod handshake;
 mod inbox;
 mod masks;
 mod request;
+mod tasks;
 mod trace;
 
 use std::collections::{HashMap, HashSet};
@@ -29,6 +30,7 @@ use self::content::{items, take};
 pub(crate) use self::handshake::{no_answer, revisions};
 use self::inbox::{Handler, Inbox};
 pub(crate) use self::masks::Masks;
+pub(crate) use self::tasks::{Begun, InputRequest, TaskHandle, TaskNews};
 pub(crate) use self::trace::Origin;
 use crate::stdio::Process;
 use crate::{McpError, McpErrorKind, McpSession, PromptMessage, PromptTemplate, Resource, limits};
@@ -47,6 +49,8 @@ pub(crate) struct RpcSession {
     origin: Origin,
     /// What each tool says that its structured results look like.
     output_schemas: parking_lot::Mutex<HashMap<String, Schema>>,
+    /// The tools that revision 2025-11-25 lets a client call only as a task.
+    need_tasks: parking_lot::Mutex<HashSet<String>>,
     service: Mutex<RunningService<RoleClient, Handler>>,
     ended: CancellationToken,
     _end: DropGuard,
@@ -61,8 +65,19 @@ impl RpcSession {
         let (peer, ended) = (service.peer().clone(), CancellationToken::new());
         let info = peer.peer_info().ok_or_else(errors::lost)?;
         let (service, _end) = (Mutex::new(service), ended.clone().drop_guard());
-        let output_schemas = parking_lot::Mutex::default();
-        Ok(Self { process: None, peer, info, inbox, origin, output_schemas, service, ended, _end })
+        let (output_schemas, need_tasks) = Default::default();
+        Ok(Self {
+            process: None,
+            peer,
+            info,
+            inbox,
+            origin,
+            output_schemas,
+            need_tasks,
+            service,
+            ended,
+            _end,
+        })
     }
 
     /// All pages of a list. Each cursor is followed once, and each item kept once.
@@ -138,6 +153,7 @@ impl McpSession for RpcSession {
             listed => listed?,
         };
         *self.output_schemas.lock() = tools.iter_mut().filter_map(content::output_schema).collect();
+        *self.need_tasks.lock() = tools.iter().filter_map(tasks::name_if_needed).collect();
         Ok(tools
             .into_iter()
             .filter_map(|tool| content::tool_spec(&self.inbox.server, tool))
@@ -150,10 +166,11 @@ impl McpSession for RpcSession {
         args: &Value,
         cx: &CallContext,
     ) -> Result<ToolOutput, McpError> {
-        let params = || json!({"name": name, "arguments": args});
-        let schema = self.output_schemas.lock().get(name).cloned();
-        let result = self.request("tools/call", Some(name), params, Some(cx)).await?;
-        content::tool_output(result, schema.as_ref())
+        // A task outlasts sessions, so a connection calls `begin_call`, and follows the task itself.
+        match self.begin_call(name, args, cx).await? {
+            Begun::Done(output) => Ok(output),
+            Begun::Task(..) => Err(McpError::new(McpErrorKind::Protocol, "it began a task")),
+        }
     }
 
     async fn close(&self) {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tracing::Instrument;
 
 use super::content::take;
-use super::inbox::{ELICIT, Inbox};
+use super::inbox::Inbox;
 use super::trace::RequestSpan;
 use super::{RpcSession, errors};
 use crate::{McpError, McpErrorKind, limits, meta};
@@ -91,12 +91,8 @@ impl RpcSession {
     ) -> Result<Value, McpError> {
         let mut answers = Map::new();
         if let Value::Object(requests) = take(&mut asked, "inputRequests") {
-            for (key, mut request) in requests {
-                if request["method"] != ELICIT {
-                    let why = format!("it needs {}, which korch does not offer", request["method"]);
-                    return Err(McpError::new(McpErrorKind::Protocol, why));
-                }
-                answers.insert(key, self.inbox.elicit(cx, take(&mut request, "params")).await);
+            for (key, request) in requests {
+                answers.insert(key, self.input_request(request)?.ask(cx).await);
             }
         }
         match take(&mut asked, "requestState") {

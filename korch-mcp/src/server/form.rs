@@ -1,7 +1,10 @@
 //! A [`Question`] as an elicitation, and the result as a [`Response`].
 
 use korch_core::{Question, Response};
-use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema};
+use rmcp::model::{
+    ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
+    InputRequest,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -32,6 +35,17 @@ impl Form {
         });
         let message = self.question.text.clone();
         ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema }
+    }
+
+    pub(super) fn request(&self) -> InputRequest {
+        InputRequest::Elicitation(ElicitRequest::new(self.params()))
+    }
+
+    pub(super) fn read_json(&self, result: Value) -> Response {
+        match serde_json::from_value(result) {
+            Ok(result) => self.read(result),
+            Err(_) => Response::Unanswered("the client brought no answer".into()),
+        }
     }
 
     pub(super) fn read(&self, result: ElicitResult) -> Response {

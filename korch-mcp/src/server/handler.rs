@@ -1,23 +1,26 @@
 //! The requests that the server answers.
 
+use std::sync::Arc;
+
 use korch_core::{Connector, File, FileKind, Hints, Secrets, ToolError, ToolOutput};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rmcp::model::{
-    Annotations, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
-    EmbeddedResource, Implementation, ListResourceTemplatesResult, ListResourcesResult,
-    ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
-    ReadResourceResult, ResourceContents, Role, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    Annotations, CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams,
+    ContentBlock, CreateTaskResult, EmbeddedResource, GetTaskParams, GetTaskResult, Implementation,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceContents, Role,
+    ServerCapabilities, ServerConfig, TASKS_EXTENSION_ID, Tool, ToolAnnotations, UpdateTaskParams,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
-use super::call::{Call, Stop, cancelled};
-use super::{McpServer, Resources};
+use super::call::{Call, CallResult, Stop, cancelled};
+use super::running_tasks::prefers_tasks;
+use super::{Caller, McpServer, Resources};
 use crate::{hints, meta};
 
-type Request = RequestContext<RoleServer>;
+pub(super) type Request = RequestContext<RoleServer>;
 
 const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 const PAGE: &str = "korch/page";
@@ -26,6 +29,10 @@ impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools().build();
         capabilities.resources = self.resources.as_ref().map(|_| Default::default());
+        if self.has_tasks() {
+            let extensions = capabilities.extensions.get_or_insert_default();
+            extensions.insert(TASKS_EXTENSION_ID.into(), Default::default());
+        }
         let mut info = ServerConfig::new(capabilities)
             .with_server_info(Implementation::new(&self.name, &self.version));
         info.instructions.clone_from(&self.instructions);
@@ -53,35 +60,69 @@ impl ServerHandler for McpServer {
         let unknown = || ErrorData::invalid_params(format!("no tool `{}`", params.name), None);
         let tool = self.tools.get(&params.name).ok_or_else(unknown)?;
         let args = Value::Object(params.arguments.unwrap_or_default());
-        let illustrator = self.resources.as_ref().map(|resources| (resources, args.clone()));
-        let mut call = match params.request_state {
-            Some(ticket) => self.waiting.answer(&ticket, params.input_responses)?,
-            None => {
-                let key = request.meta.get(meta::IDEMPOTENCY_KEY).and_then(Value::as_str);
-                Call::start(tool.clone(), args, key.map(str::to_owned))
-            }
-        };
-        let outcome = match call.follow(&request).await? {
-            Stop::Ended(outcome) => outcome,
-            Stop::Asks(asked) => return Ok(self.waiting.park(call, asked).into()),
-        };
-        let succeeded = outcome.is_ok();
-        let mut result = report(outcome, &tool.secrets().iter().cloned().collect());
-        if let Some((resources, args)) = illustrator.filter(|_| succeeded)
-            && let Some(page) = resources.illustrate(tool.name(), &args).await
+        let caller = Caller::of(&request);
+        if let Some(tasks) = self.stored_tasks.as_ref().filter(|_| prefers_tasks(&request))
+            && params.request_state.is_none()
         {
-            let extensions = request.client_capabilities().and_then(|client| client.extensions);
-            let shows_apps = extensions.is_some_and(|all| all.contains_key(APPS_EXTENSION));
-            if shows_apps && resources.app(tool.name()).is_some() {
-                // Such a host gives `content` to its model, and `_meta` to the app alone.
-                result.meta.get_or_insert_default().insert(PAGE.into(), serde_json::json!(page));
-            } else {
-                let for_people = Annotations::default().with_audience(vec![Role::User]);
-                let page = EmbeddedResource::new(page).with_annotations(for_people);
-                result.content.push(ContentBlock::Resource(page));
+            let mut args = args.clone();
+            let started = async {
+                tool.spec().check(&mut args)?;
+                tasks.start(&caller, tool.name(), &args).await
+            };
+            match started.await {
+                Ok(Some(task)) => {
+                    return Ok(CallToolResponse::Task(CreateTaskResult::new(task.head())));
+                }
+                Ok(None) => {}
+                Err(error) => return Ok(report(Err(error), &secrets_of(&tool)).into()),
             }
         }
-        Ok(result.into())
+        let slot = self.task_slot(tool.name(), &request)?;
+        let presenter = self.presenter(&tool, &args, &request);
+        let mut call = match params.request_state {
+            Some(ticket) => {
+                self.waiting.answer(self.seal.open(&ticket, &caller), params.input_responses)?
+            }
+            None => {
+                let key = request.meta.get(meta::IDEMPOTENCY_KEY).and_then(Value::as_str);
+                Call::start(tool, args, key.map(str::to_owned), &caller)
+            }
+        };
+        Ok(match call.follow(&request, slot.as_ref().map(|slot| slot.after)).await? {
+            Stop::Ended(outcome) => presenter.present(outcome).await.into(),
+            Stop::Asks(asked) => {
+                self.waiting.park(call, asked, |ticket| self.seal.close(ticket, &caller)).into()
+            }
+            Stop::TakesLong => {
+                CallToolResponse::Task(
+                    self.go_on_as_task(call, slot, &request, |outcome| presenter.present(outcome)),
+                )
+            }
+        })
+    }
+
+    async fn get_task(
+        &self,
+        params: GetTaskParams,
+        request: Request,
+    ) -> Result<GetTaskResult, ErrorData> {
+        self.task(&params.task_id, &request).await.map(GetTaskResult::new)
+    }
+
+    async fn update_task(
+        &self,
+        params: UpdateTaskParams,
+        request: Request,
+    ) -> Result<(), ErrorData> {
+        self.answer_task(&params.task_id, params.input_responses, &request).await
+    }
+
+    async fn cancel_task(
+        &self,
+        params: CancelTaskParams,
+        request: Request,
+    ) -> Result<(), ErrorData> {
+        self.end_task(&params.task_id, &request).await
     }
 
     async fn list_resources(
@@ -110,7 +151,47 @@ impl ServerHandler for McpServer {
     }
 }
 
+/// Makes a call's outcome into the result that its client gets.
+struct Presenter {
+    tool: Connector,
+    illustrator: Option<(Arc<dyn Resources>, Value)>,
+    shows_apps: bool,
+}
+
+impl Presenter {
+    async fn present(self, outcome: CallResult) -> CallToolResult {
+        let succeeded = outcome.is_ok();
+        let mut result = report(outcome, &secrets_of(&self.tool));
+        if let Some((resources, args)) = self.illustrator.filter(|_| succeeded)
+            && let Some(page) = resources.illustrate(self.tool.name(), &args).await
+        {
+            if self.shows_apps && resources.app(self.tool.name()).is_some() {
+                // Such a host gives `content` to its model, and `_meta` to the app alone.
+                result.meta.get_or_insert_default().insert(PAGE.into(), serde_json::json!(page));
+            } else {
+                let for_people = Annotations::default().with_audience(vec![Role::User]);
+                let page = EmbeddedResource::new(page).with_annotations(for_people);
+                result.content.push(ContentBlock::Resource(page));
+            }
+        }
+        result
+    }
+}
+
+fn secrets_of(tool: &Connector) -> Secrets {
+    tool.secrets().iter().cloned().collect()
+}
+
 impl McpServer {
+    fn presenter(&self, tool: &Connector, args: &Value, request: &Request) -> Presenter {
+        let extensions = request.client_capabilities().and_then(|client| client.extensions);
+        Presenter {
+            tool: tool.clone(),
+            illustrator: self.resources.clone().map(|resources| (resources, args.clone())),
+            shows_apps: extensions.is_some_and(|all| all.contains_key(APPS_EXTENSION)),
+        }
+    }
+
     fn listed(&self, connector: &Connector) -> Tool {
         let mut tool = describe(connector);
         if let Some(uri) = self.resources.as_ref().and_then(|all| all.app(connector.name())) {
@@ -138,7 +219,7 @@ fn describe(connector: &Connector) -> Tool {
     Tool::new(spec.name.clone(), spec.description.clone(), schema).with_annotations(annotations)
 }
 
-fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallToolResult {
+pub(super) fn report(outcome: Result<ToolOutput, ToolError>, secrets: &Secrets) -> CallToolResult {
     let ToolOutput { mut content, mut structured, .. } = match outcome {
         Ok(output) => output,
         Err(error) => {

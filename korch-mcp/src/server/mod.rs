@@ -10,18 +10,24 @@
 //! ```
 
 mod call;
+mod caller;
+mod expiring;
 mod form;
 #[cfg(feature = "server-http")]
 mod guard;
 mod handler;
 #[cfg(feature = "server-http")]
 mod http;
+mod running_tasks;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::{fmt, io};
 
+pub use caller::Caller;
 #[cfg(feature = "server-http")]
 pub use guard::{Guard, GuardLayer};
 use korch_core::{Connector, DuplicateTool, Registry, async_trait};
@@ -29,7 +35,9 @@ pub use rmcp::ErrorData;
 use rmcp::ServiceExt;
 pub use rmcp::model::{Resource, ResourceContents, ResourceTemplate};
 use rmcp::service::ServerInitializeError;
+pub use running_tasks::TaskPolicy;
 use serde_json::Value;
+pub use tasks::{Task, TaskState, Tasks};
 use tokio_util::io::InspectReader;
 
 /// An MCP server whose tools are connectors. It is an [`rmcp::ServerHandler`], so it also runs on
@@ -49,6 +57,10 @@ pub struct McpServer {
     resources: Option<Arc<dyn Resources>>,
     on_hang_up: Option<Arc<dyn Fn() + Send + Sync>>,
     waiting: call::Waiting,
+    task_policies: Arc<HashMap<String, TaskPolicy>>,
+    running_tasks: running_tasks::RunningTasks,
+    stored_tasks: Option<Arc<dyn Tasks>>,
+    seal: caller::Seal,
 }
 
 /// What a server offers for reading, beside its tools.
@@ -102,6 +114,10 @@ impl McpServer {
             resources: None,
             on_hang_up: None,
             waiting: call::Waiting::default(),
+            task_policies: Arc::default(),
+            running_tasks: running_tasks::RunningTasks::default(),
+            stored_tasks: None,
+            seal: caller::Seal::random(),
         }
     }
 
@@ -120,6 +136,19 @@ impl McpServer {
     /// Offers resources.
     pub fn resources(mut self, resources: impl Resources) -> Self {
         self.resources = Some(Arc::new(resources));
+        self
+    }
+
+    /// Lets the calls of this tool become tasks, which a client polls. They live in this process's
+    /// memory. One that nobody asks about for an hour is stopped and forgotten.
+    pub fn as_task(mut self, tool: impl Into<String>, policy: TaskPolicy) -> Self {
+        Arc::make_mut(&mut self.task_policies).insert(tool.into(), policy);
+        self
+    }
+
+    /// Offers tasks that are kept elsewhere, and so can outlive this process.
+    pub fn tasks(mut self, tasks: impl Tasks) -> Self {
+        self.stored_tasks = Some(Arc::new(tasks));
         self
     }
 

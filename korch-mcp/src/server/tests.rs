@@ -1,5 +1,7 @@
 //! The server as a client sees it, line by line on the wire.
 
+use std::time::Duration;
+
 use korch_core::{CallContext, File, Image, Question, Response, ToolError, ToolOutput};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
@@ -10,8 +12,11 @@ struct Client(BufReader<DuplexStream>);
 
 impl Client {
     fn connect(tool: Connector) -> Self {
+        Self::of(McpServer::new("test", [tool]).unwrap())
+    }
+
+    fn of(server: McpServer) -> Self {
         let (ours, theirs) = tokio::io::duplex(1 << 16);
-        let server = McpServer::new("test", [tool]).unwrap();
         tokio::spawn(async move { server.serve(theirs).await.unwrap().waiting().await });
         Self(BufReader::new(ours))
     }
@@ -39,6 +44,24 @@ impl Client {
     async fn request(&mut self, method: &str, params: Value) -> Value {
         self.send(json!({"id": "r", "method": method, "params": params})).await;
         self.next().await
+    }
+
+    /// A request of revision 2026-07-28, from a client that has forms and tasks.
+    async fn stateless(&mut self, method: &str, mut params: Value) -> Value {
+        params["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {
+                "elicitation": {"form": {}},
+                "extensions": {"io.modelcontextprotocol/tasks": {}},
+            },
+            "io.modelcontextprotocol/clientInfo": {"name": "client", "version": "1"},
+        });
+        self.request(method, params).await
+    }
+
+    async fn start_task(&mut self) -> Value {
+        let started = self.stateless("tools/call", json!({"name": "tool"})).await;
+        json!({"taskId": started["result"]["taskId"]})
     }
 
     async fn call(&mut self, args: Value) -> Value {
@@ -166,17 +189,77 @@ async fn a_question_is_an_elicitation_whose_answer_is_checked() {
 #[tokio::test]
 async fn a_stateless_client_answers_in_a_second_request_and_only_once() {
     let mut client = Client::connect(asking("name?".into()));
-    let mut call = json!({"name": "tool", "_meta": {
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}},
-        "io.modelcontextprotocol/clientInfo": {"name": "client", "version": "1"},
-    }});
-    let asked = &client.request("tools/call", call.clone()).await["result"];
+    let mut call = json!({"name": "tool"});
+    let asked = &client.stateless("tools/call", call.clone()).await["result"];
     assert_eq!(asked["inputRequests"]["question"]["params"]["message"], "name?");
     call["requestState"] = asked["requestState"].clone();
     call["inputResponses"] =
         json!({"question": {"action": "accept", "content": {"answer": "Ada"}}});
-    let ended = client.request("tools/call", call.clone()).await;
+    let ended = client.stateless("tools/call", call.clone()).await;
     assert_eq!(ended["result"]["content"][0]["text"], "Ada");
-    assert_eq!(client.request("tools/call", call).await["error"]["code"], -32602);
+    assert_eq!(client.stateless("tools/call", call).await["error"]["code"], -32602);
+}
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// A client of a tool whose calls are tasks of this length. Each holds a clone of the `Arc`.
+fn with_tasks(length: Duration) -> (Client, std::sync::Weak<()>) {
+    let held = Arc::new(());
+    let calls = Arc::downgrade(&held);
+    let tool = Connector::with_state("tool", held, move |held, _: Value| async move {
+        tokio::time::sleep(length).await;
+        drop(held);
+        Ok("done")
+    });
+    let tool = tool.timeout(Duration::MAX);
+    let server = McpServer::new("test", [tool]).unwrap().as_task("tool", TaskPolicy::required());
+    (Client::of(server), calls)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_past_its_idle_limit_is_stopped_with_no_further_request() {
+    let (mut client, calls) = with_tasks(1_000 * MINUTE);
+    let task = client.start_task().await;
+    for _ in 0..3 {
+        tokio::time::sleep(59 * MINUTE).await;
+        assert_eq!(
+            client.stateless("tasks/get", task.clone()).await["result"]["status"],
+            "working"
+        );
+    }
+    let while_running = calls.strong_count();
+    tokio::time::sleep(61 * MINUTE).await;
+    assert_eq!(calls.strong_count(), while_running - 1);
+    assert_eq!(client.stateless("tasks/get", task).await["error"]["code"], -32602);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_was_sent_is_kept_for_a_limited_time() {
+    let (mut client, _) = with_tasks(MINUTE);
+    let task = client.start_task().await;
+    for (minutes, status) in [(59, Some("completed")), (4, Some("completed")), (6, None)] {
+        tokio::time::sleep(minutes * MINUTE).await;
+        let state = client.stateless("tasks/get", task.clone()).await;
+        assert_eq!(state["result"]["status"].as_str(), status);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_past_the_limit_is_refused_until_another_ends() {
+    let (mut client, _) = with_tasks(MINUTE);
+    for _ in 0..1_000 {
+        assert!(client.start_task().await["taskId"].is_string());
+    }
+    let refused = client.stateless("tools/call", json!({"name": "tool"})).await;
+    assert!(refused["error"]["message"].as_str().unwrap().contains("1000 tasks"));
+    tokio::time::sleep(2 * MINUTE).await;
+    assert!(client.start_task().await["taskId"].is_string());
+}
+
+#[tokio::test]
+async fn a_line_past_the_limit_gets_an_error_and_the_next_is_answered() {
+    let mut client = Client::initialized(asking("sure?".into()), json!({})).await;
+    let refused = client.call(json!({"text": "a".repeat(16 << 20)})).await;
+    assert!(refused["error"]["code"].is_i64(), "{refused}");
+    assert_eq!(client.request("ping", json!({})).await["result"], json!({}));
 }

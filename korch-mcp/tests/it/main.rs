@@ -14,6 +14,7 @@ mod revisions;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod stdio;
+mod tasks;
 mod tenants;
 mod tools;
 mod transports;

@@ -103,6 +103,30 @@ impl Mock {
             ("prompts/get", _) => {
                 json!({"messages": [{"role": "user", "content": {"type": "text", "text": args["who"]}}]})
             }
+            (_, Some("build")) if params["task"].is_object() => {
+                json!({"task": {"taskId": args["fate"], "status": "working", "pollInterval": 1}})
+            }
+            ("tasks/get", _) => {
+                let status =
+                    match (params["taskId"].as_str().unwrap(), self.seen("tasks/get").len()) {
+                        ("flaky", 1) => return Act::Die,
+                        ("lost", _) => return refuse("no such task"),
+                        (_, 1) => "working",
+                        ("flaky", _) => "completed",
+                        (status, _) => status,
+                    };
+                json!({"taskId": params["taskId"], "status": status, "pollInterval": 1})
+            }
+            ("tasks/result", _) => match params["taskId"].as_str().unwrap() {
+                "failed" => return refuse("the disk is full"),
+                "input_required" => {
+                    let form =
+                        json!({"type": "object", "properties": {"name": {"type": "string"}}});
+                    ask("elicitation/create", json!({"message": "who?", "requestedSchema": form}))
+                        .await
+                }
+                _ => text("built".into()),
+            },
             (_, Some("echo" | "fresh")) => text(args["text"].as_str().unwrap_or("fine").into()),
             (_, Some("fail")) => {
                 json!({"isError": true, "content": [{"type": "text", "text": "disk is full"}]})
@@ -184,6 +208,11 @@ impl Mock {
                 {"name": "reads", "annotations": {"readOnlyHint": true}},
                 {"name": "adds", "annotations": {"destructiveHint": false, "openWorldHint": false}},
             ]}),
+            ("tasks", _) => {
+                let mut build = tool("build");
+                build["execution"] = json!({"taskSupport": "required"});
+                json!({"tools": [build]})
+            }
             ("special", _) => json!({"tools": [
                 {"name": "is_a_task", "execution": {"taskSupport": "required"}},
                 {"name": "may_be_a_task", "execution": {"taskSupport": "optional"}},

@@ -69,9 +69,9 @@ async fn a_native_tools_hints_mean_the_same_when_it_is_served_or_faked() {
 }
 
 #[tokio::test]
-async fn tools_that_need_a_task_or_an_app_are_not_offered() {
+async fn tools_that_are_for_an_app_are_not_offered() {
     let tools = Bench::new(Way::Http, "special").await.connect().await.connectors();
-    assert_eq!(names(&tools), ["may_be_a_task", "for_both", "raw"]);
+    assert_eq!(names(&tools), ["is_a_task", "may_be_a_task", "for_both", "raw"]);
 }
 
 #[tokio::test]

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::{CallContext, Decision, Origins, Pause, PauseKind, Question, Response, visible};
+use crate::{Decision, Origins, Pause, PauseKind, Question, Response, visible};
 
 const APPROVE: &str = "approve";
 
 /// The person's decision, or why there is none.
-pub(super) async fn decide(cx: &CallContext, pause: &Pause) -> Result<Decision, String> {
-    match cx.ask(question(pause)).await {
+pub(super) fn decision(pause: &Pause, response: Response) -> Result<Decision, String> {
+    match response {
         Response::Answered(text) if pause.kind == PauseKind::Question => Ok(Decision::Answer(text)),
         Response::Answered(form) => {
             match serde_json::from_str::<Value>(&form).unwrap_or_default()[APPROVE].as_bool() {
@@ -22,7 +22,7 @@ pub(super) async fn decide(cx: &CallContext, pause: &Pause) -> Result<Decision, 
     }
 }
 
-fn question(pause: &Pause) -> Question {
+pub(super) fn question(pause: &Pause) -> Question {
     let Pause { agent, kind, .. } = pause;
     let subject = pause.tool.as_ref().map_or("its step".into(), |tool| format!("`{tool}`"));
     let heading = match (kind, &pause.tool) {

@@ -7,8 +7,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::SwarmService;
+use super::args::RunArgs;
 use super::live::{Caller, End};
 use super::reply::{self, CallResult};
+use crate::journal::Digest;
 use crate::{CallContext, Error, ErrorCode, Pause, Status, Swarm, ToolError};
 
 /// How often a caller hears that the run lives. Many clients restart their timeout at each notice.
@@ -17,7 +19,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 /// The least time that a run gets to end in after a person has filled in a form.
 const AFTER_A_FORM: Duration = Duration::from_secs(5);
-/// How long a call that was given up can be taken up by another with the same objective.
+/// How long a call that was given up can be taken up by another with the same arguments.
 const RETRY_WINDOW: Duration = Duration::from_secs(10 * 60);
 
 pub(super) struct Call<'a> {
@@ -30,16 +32,16 @@ pub(super) struct Call<'a> {
 /// Notes a `run` that is dropped. Its caller never got the id, and can only try again.
 struct RetryNote<'a> {
     service: &'a SwarmService,
-    objective: Option<String>,
+    request: Option<Digest>,
     run: &'a str,
 }
 
 impl Drop for RetryNote<'_> {
     fn drop(&mut self) {
-        if let Some(objective) = self.objective.take() {
+        if let Some(request) = self.request.take() {
             let mut given_up = self.service.shared.given_up.lock();
             given_up.retain(|_, (_, since)| since.elapsed() < RETRY_WINDOW);
-            given_up.insert(objective, (self.run.to_owned(), Instant::now()));
+            given_up.insert(request, (self.run.to_owned(), Instant::now()));
         }
     }
 }
@@ -52,44 +54,37 @@ impl<'a> Call<'a> {
         Self { service, cx, deadline: limit.and_then(|limit| Instant::now().checked_add(limit)) }
     }
 
-    pub(super) async fn run(&self, objective: String) -> CallResult {
+    pub(super) async fn run(&self, args: RunArgs) -> CallResult {
+        let request = Digest::of(&(self.service.user(), &args));
+        let objective = args.into_content()?;
         self.with_heartbeat(async {
-            let (run, caller) = match self.given_up_run(&objective).await {
+            let (run, caller) = match self.given_up_run(request).await {
                 Some(run) => (run, None),
                 None => {
-                    let launch = self.swarm().await?.run(objective.clone());
-                    let (run, caller) = self.service.launch(self.cx, launch).await?;
+                    let launch = self.service.claim(self.swarm().await?.run(objective));
+                    let launched = self.service.launch(self.cx, launch).await;
+                    let (run, caller) = launched.map_err(|error| self.service.told(error))?;
                     (run, Some(caller))
                 }
             };
-            let objective = Some(objective).filter(|_| self.service.is_served);
-            let mut note = RetryNote { service: self.service, objective, run: &run };
+            let request = Some(request).filter(|_| self.service.is_served);
+            let mut note = RetryNote { service: self.service, request, run: &run };
             let result = match caller {
                 Some(caller) => self.wait(&run, caller).await.result,
                 None => self.go_on(&run).await,
             };
-            note.objective = None;
+            note.request = None;
             result
         })
         .await
     }
 
     pub(super) async fn resume(&self, run: &str) -> CallResult {
-        let swarm = self.service.swarm();
-        // The same words for another swarm's run as for none, so that a caller learns nothing.
+        // The same words for another's run as for none, so that a caller learns nothing.
         let unknown =
             || ToolError::new(format!("{}: there is no run `{run}`", ErrorCode::RunNotFound));
-        let labels = match swarm.runs()?.summary(run).await {
-            Err(error) if error.code == ErrorCode::RunNotFound => return Err(unknown()),
-            summary => summary?.labels,
-        };
-        let secrets = swarm.secrets();
-        let has = |(name, value): (&String, &String)| {
-            labels.get(&*secrets.mask(name)).is_some_and(|stored| *stored == secrets.mask(value))
-        };
-        if !self.service.labels.iter().all(has) {
-            return Err(unknown());
-        }
+        let own = self.service.own_run(run).await;
+        own.map_err(|error| self.service.told(error))?.ok_or_else(unknown)?;
         self.with_heartbeat(self.go_on(run)).await
     }
 
@@ -103,18 +98,19 @@ impl<'a> Call<'a> {
         }
     }
 
-    async fn given_up_run(&self, objective: &str) -> Option<String> {
-        let (run, since) = self.service.shared.given_up.lock().remove(objective)?;
+    async fn given_up_run(&self, request: Digest) -> Option<String> {
+        let (run, since) = self.service.shared.given_up.lock().remove(&request)?;
         let status = self.status(&run).await.ok()?;
         (since.elapsed() < RETRY_WINDOW && status != Status::Cancelled).then_some(run)
     }
 
     async fn status(&self, run: &str) -> Result<Status, Error> {
-        Ok(self.service.swarm().runs()?.summary(run).await?.status)
+        let summary = self.service.swarm().runs()?.summary(run).await;
+        Ok(summary.map_err(|error| self.service.told(error))?.status)
     }
 
     /// The swarm to launch with. A slow refresh goes on for a later call.
-    async fn swarm(&self) -> Result<Swarm, ToolError> {
+    pub(super) async fn swarm(&self) -> Result<Swarm, ToolError> {
         if let Some(refreshing) = self.service.start_refresh() {
             let half = self.deadline.map(|deadline| deadline - self.service.answer_within / 2);
             tokio::select! {
@@ -147,7 +143,7 @@ impl<'a> Call<'a> {
                 match service.launch(self.cx, self.swarm().await?.resume(run)).await {
                     Ok((_, caller)) => return self.wait(run, caller).await.result,
                     Err(error) if error.code == ErrorCode::RunBusy => {}
-                    Err(error) => return Err(error.into()),
+                    Err(error) => return Err(service.told(error).into()),
                 }
             }
             let questions = self.open_questions(run).await?;
@@ -164,7 +160,8 @@ impl<'a> Call<'a> {
 
     /// The tools' own questions, which keep a run live, so that a call cannot wait for its end.
     async fn open_questions(&self, run: &str) -> Result<Vec<Pause>, Error> {
-        let report = self.service.swarm().runs()?.report(run).await?;
+        let report = self.service.swarm().runs()?.report(run).await;
+        let report = report.map_err(|error| self.service.told(error))?;
         Ok(report.pauses.into_iter().filter(|pause| pause.live && pause.needs_person()).collect())
     }
 

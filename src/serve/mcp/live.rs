@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::reply::{self, CallResult};
 use super::{SwarmService, ask};
-use crate::{CallContext, Decision, Error, Launch, Pause, Run, RunHandle, Status};
+use crate::{CallContext, Decision, Error, Handled, Launch, Pause, Run, RunHandle, Signed, Status};
 
 /// How long steps in flight get to end when the service shuts down.
 const GRACE: Duration = Duration::from_secs(3);
@@ -19,6 +19,8 @@ const GRACE_AT_HANG_UP: Duration = Duration::from_secs(1);
 const GRACE_WHEN_GIVEN_UP: Duration = Duration::from_secs(60 * 60);
 /// How long a pause waits for the next call before it is left to the inbox.
 const WAIT_FOR_CALLER: Duration = Duration::from_secs(60);
+/// How long a failure waits to be told. A later `resume` tries the run again, as after a restart.
+const KEEP_FAILURE: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Default)]
 pub(super) struct LiveRun(pub(super) watch::Sender<State>);
@@ -33,6 +35,10 @@ pub(super) struct State {
     pub(super) asking: usize,
     /// The tools' own questions that went unanswered. They keep the run live.
     pub(super) unanswered: Vec<Pause>,
+    /// Whether its client polls for it, so that no call is expected to come and wait.
+    is_task: bool,
+    /// The latest line of its progress.
+    pub(super) news: Option<String>,
     pub(super) end: Option<End>,
 }
 
@@ -77,10 +83,15 @@ impl LiveRun {
         Caller { run: self.clone(), cx, is_answered: false }
     }
 
-    async fn decide(self, pause: Pause, is_stored: bool) -> Option<Decision> {
+    async fn decide(self, pause: Pause, service: SwarmService) -> Option<Signed> {
+        if !service.may_decide(&pause) {
+            return None;
+        }
         match self.ask(&pause).await {
-            Ok(decision) => return Some(decision),
-            Err(why) if pause.live && !is_stored => return Some(Decision::Reject(why)),
+            Ok(decision) => return Some(service.signed(decision)),
+            Err(why) if pause.live && !service.is_stored() => {
+                return Some(Decision::Reject(why).into());
+            }
             Err(_) if pause.live => self.0.send_modify(|state| state.unanswered.push(pause)),
             Err(_) => {}
         }
@@ -90,18 +101,24 @@ impl LiveRun {
     async fn ask(&self, pause: &Pause) -> Result<Decision, String> {
         let gone = || "the caller has gone".to_owned();
         let mut changes = self.0.subscribe();
-        let settled = changes.wait_for(|state| state.is_given_up || !state.callers.is_empty());
+        let settled = changes
+            .wait_for(|state| state.is_task || state.is_given_up || !state.callers.is_empty());
         _ = timeout(WAIT_FOR_CALLER, async { drop(settled.await) }).await;
         let cx = self.0.borrow().callers.last().cloned().ok_or_else(gone)?;
         self.0.send_modify(|state| state.asking += 1);
         let _form = OpenForm(self);
-        let asked = cx.cancellation().run_until_cancelled(ask::decide(&cx, pause)).await;
-        asked.ok_or_else(gone)?
+        let asked = cx.cancellation().run_until_cancelled(cx.ask(ask::question(pause))).await;
+        ask::decision(pause, asked.ok_or_else(gone)?)
     }
 
     fn tell(&self, line: &str) {
         let callers = self.0.borrow().callers.clone();
         callers.iter().for_each(|cx| cx.progress(line));
+        // Only a poll reads it, so nobody is woken.
+        self.0.send_if_modified(|state| {
+            state.news = Some(line.into());
+            false
+        });
     }
 }
 
@@ -112,30 +129,50 @@ impl SwarmService {
         cx: &CallContext,
         launch: Launch,
     ) -> Result<(String, Caller), Error> {
-        let (live, is_stored) = (LiveRun::default(), self.is_stored());
-        let (caller, asker) = (live.attach(cx), live.clone());
-        let launch = launch.on_pause(move |_, pause| asker.clone().decide(pause, is_stored));
-        let launch = self.labels.iter().fold(launch, |it, (name, value)| it.label(name, value));
+        let live = LiveRun::default();
+        let caller = live.attach(cx);
+        Ok((self.start(live, launch).await?, caller))
+    }
+
+    /// As [`launch`](Self::launch), for a run that no call waits for. Its pauses wait in the store.
+    pub(super) async fn launch_task(&self, launch: Launch) -> Result<String, Error> {
+        let state = State { is_task: true, ..State::default() };
+        self.start(LiveRun(watch::Sender::new(state)), launch).await
+    }
+
+    async fn start(&self, live: LiveRun, launch: Launch) -> Result<String, Error> {
+        let (asker, service) = (live.clone(), self.clone());
+        let launch = launch.on_pause(move |_, pause| {
+            let decided = asker.clone().decide(pause, service.clone());
+            async { Handled(decided.await) }
+        });
         let handle = launch.start().await?;
         let id = handle.id().to_owned();
-        cx.progress(format!("run {id} is under way"));
+        live.tell(&format!("run {id} is under way"));
         self.shared.live.lock().insert(id.clone(), live.clone());
         self.shared.drivers.spawn(self.clone().drive(handle, live));
-        Ok((id, caller))
+        Ok(id)
     }
 
     async fn drive(self, handle: RunHandle, live: LiveRun) {
         let id = handle.id().to_owned();
         let end = match self.relay(handle, &live).await {
-            Some(run) => End { status: run.status(), result: reply::of(&run, self.is_stored()) },
+            Some(run) => End { status: run.status(), result: reply::of(run.report(), &self) },
             None => End {
                 status: Status::Interrupted,
                 result: reply::stopped(&id, Status::Interrupted),
             },
         };
         // `resume` would try a failed run again, so the failure waits here until it has been told.
-        let is_untold = end.status == Status::Failed && live.0.borrow().callers.is_empty();
-        if !(is_untold && self.is_stored()) {
+        let is_awaited = |state: &State| state.is_task || !state.callers.is_empty();
+        let is_untold = end.status == Status::Failed && !is_awaited(&live.0.borrow());
+        if is_untold && self.is_stored() {
+            let live = live.clone();
+            tokio::spawn(async move {
+                self.shared.closing.run_until_cancelled(sleep(KEEP_FAILURE)).await;
+                self.forget(&id, &live);
+            });
+        } else {
             self.forget(&id, &live);
         }
         live.0.send_modify(|state| state.end = Some(end));

@@ -8,12 +8,15 @@
 //! # }
 //! ```
 
+mod args;
 mod ask;
 mod call;
 mod live;
 mod reply;
+mod tasks;
 #[cfg(test)]
 mod tests;
+mod visit;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -23,16 +26,19 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::args::{ResumeArgs, RunArgs};
 use self::call::Call;
 use self::live::LiveRun;
 use self::reply::CallResult;
+use self::tasks::RunTasks;
+use self::visit::Visit;
+use crate::journal::Digest;
 use crate::mcp::server::McpServer;
 use crate::{CallContext, Connector, Registry, Schema, Swarm, ToolError, ToolSpec};
 
@@ -41,6 +47,7 @@ const SERVED_AS: &str = "served_as";
 /// Most MCP clients give a request up after 60 seconds.
 const ANSWER_WITHIN: Duration = Duration::from_secs(45);
 
+const RUN: &str = "run";
 const RESUME: &str = "Wait for a running run, or continue a paused or failed one, and get its \
     answer. A pause needs a person's decision first.";
 
@@ -50,11 +57,13 @@ type Refreshing = Pin<Box<dyn Future<Output = Result<Swarm, ToolError>> + Send>>
 ///
 /// | Tool | Does |
 /// | --- | --- |
-/// | `run {objective}` | Starts a run, reports its progress, and returns its answer. Giving the call up stops the run before its next step, and it can be resumed. |
+/// | `run {objective, files}` | Starts a run, reports its progress, and returns its answer. Giving the call up stops the run before its next step, and it can be resumed. |
 /// | `resume {run_id}` | Goes on with a run that this service started, or waits for it. Only a swarm with a store has it. |
 ///
 /// A pause goes to the person behind the call, in place of any handler that the swarm has. If there
 /// is none to ask, the result names the paused run, and a person decides it through the store.
+///
+/// For a client that has MCP's tasks, a `run` of a swarm with a store is a task.
 #[derive(Clone)]
 #[must_use]
 pub struct SwarmService {
@@ -68,6 +77,8 @@ pub struct SwarmService {
     is_served: bool,
     /// Set when the client of one server has gone.
     hung_up: CancellationToken,
+    /// Whose request this clone serves, if the service tells its users apart.
+    visit: Option<Visit>,
     shared: Arc<Shared>,
 }
 
@@ -77,24 +88,10 @@ struct Shared {
     /// When the last refresh succeeded. Whoever refreshes holds this.
     refreshed: tokio::sync::Mutex<Option<Instant>>,
     live: Mutex<HashMap<String, LiveRun>>,
-    /// The runs whose first call was given up, and when, by their objective.
-    given_up: Mutex<HashMap<String, (String, Instant)>>,
+    /// The runs whose first call was given up, and when, by their user and arguments.
+    given_up: Mutex<HashMap<Digest, (String, Instant)>>,
     drivers: TaskTracker,
     closing: CancellationToken,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RunArgs {
-    /// What the agents are to do, with all that they need to know.
-    objective: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ResumeArgs {
-    /// The id that an earlier result gave.
-    run_id: String,
 }
 
 impl SwarmService {
@@ -112,6 +109,7 @@ impl SwarmService {
             refresh: None,
             is_served: false,
             hung_up: CancellationToken::new(),
+            visit: None,
             shared: Arc::new(shared),
         }
     }
@@ -147,8 +145,8 @@ impl SwarmService {
         let description = self.description.clone().unwrap_or_else(|| {
             format!("Give the agents of `{}` an objective, and get their answer.", self.name)
         });
-        let run = self.tool("run", &description, |service, cx, args: RunArgs| async move {
-            Call::new(&service, &cx).run(args.objective).await
+        let run = self.tool(RUN, &description, |service, cx, args: RunArgs| async move {
+            Call::new(&service, &cx).run(args).await
         });
         let resume = self.tool("resume", RESUME, |service, cx, args: ResumeArgs| async move {
             Call::new(&service, &cx).resume(&args.run_id).await
@@ -173,7 +171,8 @@ impl SwarmService {
         spec.hints.open_world = (reads_outside || self.refresh.is_some()).then_some(true);
         let service = self.clone();
         let tool = Connector::from_spec(spec, move |cx, args| {
-            let work = serde_json::from_value(args).map(|args| call(service.clone(), cx, args));
+            let service = service.visited_by(cx.get());
+            let work = serde_json::from_value(args).map(|args| call(service, cx, args));
             async move { work?.await }
         });
         tool.timeout(Duration::MAX)
@@ -186,7 +185,10 @@ impl SwarmService {
         let tools = Registry::new();
         // Their names differ, so neither is refused.
         service.connectors().into_iter().for_each(|tool| _ = tools.add(tool));
-        McpServer::from_registry(&self.name, tools).on_hang_up(move || service.hung_up.cancel())
+        let server = McpServer::from_registry(&self.name, tools);
+        let server =
+            if self.is_stored() { server.tasks(RunTasks(service.clone())) } else { server };
+        server.on_hang_up(move || service.hung_up.cancel())
     }
 
     /// Stops the live runs so that they can be resumed. Steps in flight get a few seconds to end.

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::{Event, EventKind, Notice, Pause, PauseKind, Run, Status, ToolError, ToolOutput};
+use super::SwarmService;
+use crate::{Event, EventKind, Notice, Pause, PauseKind, Report, Status, ToolError, ToolOutput};
 
 pub(super) type CallResult = Result<ToolOutput, ToolError>;
 
@@ -26,10 +27,15 @@ pub(super) fn progress(event: &Event) -> Option<String> {
 }
 
 /// The result of a run that has come to rest, with its warnings, such as of a server that is down.
-pub(super) fn of(run: &Run, is_stored: bool) -> CallResult {
-    let warnings = run.report().warnings.iter();
+/// A visitor is told neither those nor more of a failure than its code.
+pub(super) fn of(run: &Report, service: &SwarmService) -> CallResult {
+    let is_visitor = service.user().is_some();
+    if let Some(error) = run.error.as_ref().filter(|_| is_visitor && run.status == Status::Failed) {
+        return Err(ToolError::new(format!("run {} failed: {}", run.run_id, error.code)));
+    }
+    let warnings = run.warnings.iter().filter(|_| !is_visitor);
     let warnings: String = warnings.map(|warning| format!("\n\nWarning: {warning}")).collect();
-    let mut result = without_warnings(run, is_stored);
+    let mut result = without_warnings(run, service.is_stored());
     match &mut result {
         _ if warnings.is_empty() => {}
         Ok(output) => output.content.text = output.clone().into_content().text + &warnings,
@@ -38,12 +44,12 @@ pub(super) fn of(run: &Run, is_stored: bool) -> CallResult {
     result
 }
 
-fn without_warnings(run: &Run, is_stored: bool) -> CallResult {
-    let id = run.id();
-    match (run.answer(), run.status(), run.error()) {
+fn without_warnings(run: &Report, is_stored: bool) -> CallResult {
+    let id = &*run.run_id;
+    match (&run.answer, run.status, &run.error) {
         (Some(answer), ..) => Ok(answer.clone().into()),
-        (_, Status::Paused, _) if is_stored => Ok(paused(id, run.pauses())),
-        (_, Status::Paused, _) if !run.pauses().iter().any(Pause::needs_person) => {
+        (_, Status::Paused, _) if is_stored => Ok(paused(id, &run.pauses)),
+        (_, Status::Paused, _) if !run.pauses.iter().any(Pause::needs_person) => {
             Err(ToolError::new("the run has to wait, but the swarm has no store to wait in"))
         }
         (_, Status::Paused, _) => Err(ToolError::new(

@@ -1,3 +1,6 @@
+mod tasks;
+mod visitors;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
