@@ -1,9 +1,10 @@
 //! `korch serve`, with korch's own client and with the official ones.
 
 use korch::prelude::*;
+use korch::store::RunQuery;
 use tokio::process::{Child, Command};
 
-use super::site::{BOOKING, Site, spawn};
+use super::site::{BOOKING, Site, eventually, spawn};
 
 /// The server, its address, and its `Authorization`.
 async fn over_http(site: &Site) -> (Child, String, String) {
@@ -51,6 +52,49 @@ async fn a_pause_is_decided_in_the_inbox_and_resume_gets_the_answer() {
 
     site.pause("not-served").await;
     assert!(call("resume", json!({"run_id": "not-served"})).await.contains("RUN_NOT_FOUND"));
+}
+
+/// It calls the served swarm.yaml, whose process ends with its own.
+const CALLER: &str = r"
+objective: Have it booked
+model: script
+models:
+  script:
+    provider: scripted
+    replies:
+      boss: [{call: desk__run, args: {objective: Book it}}, Done.]
+mcp_servers:
+  desk:
+    command: ${KORCH_BIN}
+    args: [serve, swarm.yaml, --store, runs.db]
+    protocol: '2026-07-28'
+permissions:
+  allow: [desk__run]
+agents:
+  - {id: boss, tools: [desk__run]}
+";
+
+#[tokio::test]
+async fn a_task_outlives_its_client_and_its_server() {
+    let site = Site::new(BOOKING).await;
+    site.write("caller.yaml", CALLER);
+    let callers = Runs::new(SqliteStore::open(site.folder.path().join("caller.db")).unwrap());
+    let start = |args: &[&str]| spawn(site.korch(args).args(["--store", "caller.db"]));
+    let question = async || callers.open_pauses(1).await.unwrap().pop().map(|(_, pause)| pause);
+
+    let (mut first, _output) = start(&["run", "caller.yaml", "--run-id", "boss"]);
+    eventually("a question", async || question().await.is_some()).await;
+    let asked = question().await.unwrap();
+    assert!(asked.question.as_ref().unwrap().contains("museum"));
+    first.kill().await.unwrap();
+
+    let (mut second, _output) = start(&["resume", "boss"]);
+    eventually("it again", async || question().await.is_some_and(|it| it.id != asked.id)).await;
+    let yes = Decision::Answer(r#"{"approve": true}"#.into());
+    callers.decide("boss", question().await.unwrap(), yes).await.unwrap();
+    assert!(second.wait().await.unwrap().success());
+    assert_eq!(site.read("bookings.txt"), "museum\n");
+    assert_eq!(site.runs.list(&RunQuery::default()).await.unwrap().len(), 1);
 }
 
 /// Runs a client of tests/clients, as .ci/suites/console has installed it.
