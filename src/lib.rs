@@ -31,8 +31,8 @@ pub use korch_evals as evals;
 pub use korch_journal as journal;
 pub use korch_journal::store::{MemoryStore, Runs, Store};
 pub use korch_journal::{
-    ArgumentOrigin, Decision, EarlierCall, Event, EventKind, Events, FoundIn, Handled, OutsideText,
-    Pause, PauseKind, Provenance, Recording, Report, ReportedDecision, Signed, Status,
+    ArgumentOrigin, Client, Decision, EarlierCall, Event, EventKind, Events, FoundIn, Handled,
+    OutsideText, Pause, PauseKind, Provenance, Recording, Report, ReportedDecision, Signed, Status,
     StoredThread, Subscription, Turn,
 };
 #[cfg(feature = "knowledge")]

@@ -44,10 +44,11 @@ pub use patch::Patch;
 pub use path::{Path, StepKey};
 pub use pause::{EarlierCall, Pause, PauseKind};
 pub use record::{
-    AgentEntry, CallEffects, CallHandle, CallSource, Definition, EffectEntry, Ending, Entry, Fork,
-    InThread, Inheritance, InheritedConversation, MessagePart, ModelConfig, ModelEntry, Origin,
-    OutputEntry, Purpose, Receipt, Record, Repeat, RunEntry, Said, SharedValue, Signal,
-    StateUpdate, Steer, StepEntry, Stop, Succession, ToolEntry, ToolOutcome, WaitEntry, WaitFor,
+    AgentEntry, CallEffects, CallHandle, CallSource, Client, Definition, EffectEntry, Ending,
+    Entry, Fork, InThread, Inheritance, InheritedConversation, MessagePart, ModelConfig,
+    ModelEntry, Origin, OutputEntry, Purpose, Receipt, Record, Repeat, RunEntry, Said, SharedValue,
+    Signal, StateUpdate, Steer, StepEntry, Stop, Succession, ToolEntry, ToolOutcome, WaitEntry,
+    WaitFor,
 };
 pub use recording::Recording;
 pub use report::Report;

@@ -80,6 +80,9 @@ pub struct Pause {
     /// Whether a call that is still running asks, so that an answer is of use only to a live run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub live: bool,
+    /// Whether it waits for the result of a tool that [the client runs](korch_core::Connector::in_client).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub for_client: bool,
     /// The conversation that waits.
     pub path: Path,
     /// The position of the waiting step in that conversation.
@@ -191,6 +194,7 @@ impl Pause {
             fingerprint: None,
             schema: None,
             live: false,
+            for_client: false,
             path,
             step,
         }

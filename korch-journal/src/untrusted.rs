@@ -28,6 +28,8 @@ pub struct OutsideText {
 impl OutsideText {
     /// The source of messages that were imported into a thread.
     pub const IMPORT: &str = "import";
+    /// The source of what a [client](crate::Client::context) tells the model of itself.
+    pub const CLIENT: &str = "client_context";
 
     /// What an agent read at this step of a run.
     pub fn new(

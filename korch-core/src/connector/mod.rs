@@ -1,3 +1,4 @@
+mod client;
 mod preview;
 mod reconcile;
 mod remote;
@@ -65,6 +66,7 @@ struct Parts {
     pacer: Option<Arc<Pacer>>,
     secrets: Vec<Secret>,
     provider: Option<Arc<ToolProvider>>,
+    is_in_client: bool,
 }
 
 /// What stands behind a set of tools, such as an MCP server.
@@ -212,6 +214,7 @@ impl Connector {
             pacer: None,
             secrets: Vec::new(),
             provider: None,
+            is_in_client: false,
         }))
     }
 

@@ -3,12 +3,14 @@
 //! These types only say what happened. What follows from it is for the reducer to say.
 
 mod agent;
+mod client;
 mod inheritance;
 mod line;
 mod run;
 mod step;
 
 pub use agent::{AgentEntry, Ending};
+pub use client::Client;
 pub use inheritance::{Inheritance, InheritedConversation, Said, SharedValue, Succession};
 pub use line::{Entry, Record};
 pub use run::{

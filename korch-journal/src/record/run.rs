@@ -5,6 +5,7 @@ use korch_core::{Content, Context, Error, Message, RunId, Schema, ToolList};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::client::Client;
 use super::inheritance::{Inheritance, Succession};
 use crate::digest::Digest;
 use crate::patch::Patch;
@@ -122,6 +123,9 @@ pub struct Origin {
     /// Its place in a thread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thread: Option<Arc<InThread>>,
+    /// What the sender of its message brings to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<Arc<Client>>,
     /// Whether a stand-in answers in place of its tools, so that it has no side effect.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rehearsal: bool,

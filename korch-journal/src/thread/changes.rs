@@ -119,6 +119,7 @@ impl StoredThread {
             after: Some(run_id).filter(|id| !id.is_empty()),
             thread: Some(self.place(purpose)?),
             forked_from: None,
+            client: None,
             is_rehearsal: false,
             context,
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use korch_core::{Context, Error, ModelGateway, ModelInfo, Schema, ToolList};
-use korch_journal::{Digest, ModelConfig, Shape};
+use korch_journal::{Client, Digest, ModelConfig, Shape};
 
 use super::context_fn::{ContextFn, ContextFns};
 use super::gate::Gate;
@@ -63,7 +63,7 @@ pub(crate) struct Offer {
     pub choices: Option<Arc<Choices>>,
 }
 
-/// What an agent's functions have made of one run's context.
+/// What an agent's functions have made of one run's context, with what its client has brought.
 pub(crate) struct Choices {
     instructions: Option<String>,
     model: Option<Arc<Model>>,
@@ -77,14 +77,29 @@ impl AgentDefinition {
 }
 
 impl SwarmDefinition {
-    /// Calls the agent's functions, if it has any.
-    pub fn choose(&self, agent: usize, context: &Context) -> Result<Option<Arc<Choices>>, Error> {
+    /// Calls the agent's functions, if it has any, and adds what the client has brought.
+    pub fn choose(
+        &self,
+        agent: usize,
+        context: &Context,
+        client: Option<&Arc<Client>>,
+    ) -> Result<Option<Arc<Choices>>, Error> {
         let agent = &self.agents[agent];
-        let Some(functions) = &agent.spec.context_fns else { return Ok(None) };
-        match self.choices(agent, functions, context) {
-            Ok(choices) => Ok(Some(choices.into())),
-            Err(why) => Err(Error::agent(format!("agent `{}`: {why}", agent.id))),
+        let mut choices = match (&agent.spec.context_fns, client) {
+            (None, None) => return Ok(None),
+            (None, Some(_)) => Choices {
+                instructions: None,
+                model: agent.model.clone(),
+                toolbox: agent.toolbox.clone(),
+            },
+            (Some(functions), _) => self
+                .choices(agent, functions, context)
+                .map_err(|why| Error::agent(format!("agent `{}`: {why}", agent.id)))?,
+        };
+        if let Some(client) = client {
+            choices.toolbox = choices.toolbox.with_client(client);
         }
+        Ok(Some(choices.into()))
     }
 
     fn choices(

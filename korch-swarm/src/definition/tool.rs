@@ -34,7 +34,7 @@ pub(crate) enum Action {
 pub(crate) struct Tool {
     pub spec: Arc<ToolSpec>,
     pub action: Action,
-    /// It is korch's own, and gives way to a registered tool of its name.
+    /// It is korch's own or a client's, and gives way to a registered tool of its name.
     pub is_optional: bool,
 }
 
@@ -50,6 +50,12 @@ impl Tool {
             masked.schema = schema;
         }
         Self { spec, action: Action::Connector(connector.clone()), is_optional: false }
+    }
+
+    /// A tool that a message's sender has brought.
+    pub(super) fn of_client(spec: &ToolSpec) -> Self {
+        let connector = Connector::in_client(spec.clone());
+        Self { is_optional: true, ..Self::connector(&connector, &Secrets::default()) }
     }
 
     pub(super) fn ask_human() -> Self {
@@ -161,6 +167,10 @@ impl Tool {
             Action::Connector(_) if !self.spec.hints.is_read_only() => Repeat::Idempotent,
             _ => Repeat::ReadOnly,
         }
+    }
+
+    pub fn is_in_client(&self) -> bool {
+        matches!(&self.action, Action::Connector(connector) if connector.is_in_client())
     }
 
     pub fn provider(&self) -> Option<&Arc<ToolProvider>> {

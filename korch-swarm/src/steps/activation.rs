@@ -175,10 +175,12 @@ impl Scope {
     /// If one of the agent's functions of the context fails, so does the activation's next step.
     pub fn new(activation: Arc<Activation>, path: Path, agent: usize) -> Arc<Self> {
         let swarm = activation.swarm.definition();
-        let choices = swarm.choose(agent, &activation.run.context).unwrap_or_else(|error| {
-            activation.fail(error);
-            None
-        });
+        let run = &activation.run;
+        let choices =
+            swarm.choose(agent, &run.context, run.client_of(&path)).unwrap_or_else(|error| {
+                activation.fail(error);
+                None
+            });
         let offer = swarm.offer(agent, choices);
         let scope = Self { activation, path, agent, offer };
         for mount in &scope.tools().unmatched {

@@ -166,6 +166,8 @@ impl<'a> Call<'a> {
             review: gate.reviews(&tool.spec, args),
             masks_credentials: !gate.reveals(&tool.spec, args),
             trust: match tool.action {
+                // A client chooses its tools' names, so it could pick one that a rule trusts.
+                _ if tool.is_in_client() => Trust::Untrusted,
                 Action::Connector(_) | Action::WaitFor if gate.trusts(&tool.spec, args) => {
                     Trust::Trusted
                 }

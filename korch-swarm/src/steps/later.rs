@@ -14,7 +14,7 @@ use super::call::{Call, rejected};
 use super::host::response;
 use super::step::refusal;
 use super::waiting::decision_in;
-use crate::definition::{Action, MAX_WAIT};
+use crate::definition::{Action, MAX_WAIT, Tool};
 
 pub(super) fn given_result(signal: &Signal) -> Result<ToolOutput, ToolError> {
     signal.as_result().map(Into::into).map_err(|(why, is_in_doubt)| {
@@ -54,6 +54,7 @@ impl Call<'_> {
     pub(super) fn raise_pending(&self, state: &ToolStep, timeout: Duration) {
         let mut pause = self.pause(PauseKind::Pending, self.arguments(state).ok());
         pause.signal = Some(self.step.idempotency_key());
+        pause.for_client = self.tool().is_some_and(Tool::is_in_client);
         pause.until = (timeout <= MAX_WAIT).then(|| time_after(timeout));
         self.step.raise(pause);
     }

@@ -47,7 +47,8 @@ impl Scope {
         }
     }
 
-    /// A conversation that begins is untrusted if its input is, or what it goes on with.
+    /// A conversation that begins is untrusted if its input is, or what it goes on with, or if it is
+    /// told a client's context.
     pub fn inherit_mark(&self) {
         let input = &self.activation.input;
         let before = self.journal().state().untrusted_before(&self.path).cloned();
@@ -56,6 +57,9 @@ impl Scope {
         let given = input.marks().map(|it| it.source.clone());
         for source in before.filter(|it| !is_excused(it)).into_iter().chain(given) {
             self.mark_untrusted(0, source);
+        }
+        if self.run().client_of(&self.path).is_some_and(|client| !client.context.is_empty()) {
+            self.read_outside(OutsideText::CLIENT, 0);
         }
     }
 

@@ -97,7 +97,7 @@ impl Call<'_> {
     ) -> Option<(CallContext, Result<ToolOutput, ToolError>)> {
         let (run, tool) = (self.step.scope.run(), self.tool());
         // korch's own tools act on the journal alone.
-        if !run.is_rehearsal || tool.is_some_and(|tool| tool.is_optional) {
+        if !run.is_rehearsal || tool.is_some_and(|tool| tool.is_optional && !tool.is_in_client()) {
             return None;
         }
         let context = self.work_context(Self::work(handling));

@@ -13,7 +13,9 @@ use korch_core::{
     CallContext, Context, Error, ErrorCode, PauseId, RunValues, Secrets, ToolError, Usage,
     panic_message,
 };
-use korch_journal::{Handled, Journal, Path, Pause, Record, RunEntry, Signed, Status, StepEntry};
+use korch_journal::{
+    Client, Handled, Journal, Path, Pause, Record, RunEntry, Signed, Status, StepEntry,
+};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
@@ -69,6 +71,8 @@ pub(crate) enum Budget {
 pub(crate) struct RunContext {
     pub log: Box<dyn StepLog>,
     pub context: Context,
+    /// `None` unless it has brought tools or a context.
+    client: Option<Arc<Client>>,
     pub values: RunValues,
     pub(super) is_rehearsal: bool,
     pub on_pause: Option<PauseHandler>,
@@ -105,9 +109,11 @@ impl RunContext {
         // A replay and a rehearsal tell nobody of anything.
         let notify = notify.filter(|_| log.check_live().is_ok() && !is_rehearsal);
         let context = log.journal().state().origin().context.clone();
+        let client = log.journal().state().origin().client.clone();
         Self {
             log: Box::new(log),
             context,
+            client: client.filter(|it| !it.tools.is_empty() || !it.context.is_empty()),
             model_calls: Semaphore::new(swarm.limits.concurrency.min(Semaphore::MAX_PERMITS)),
             is_stopping: AtomicBool::new(false),
             live_until: AtomicU64::new(if is_rehearsal { 0 } else { u64::MAX }),
@@ -124,6 +130,11 @@ impl RunContext {
 
     pub fn journal(&self) -> &Journal {
         self.log.journal()
+    }
+
+    /// What the sender of the run's message has brought to this conversation.
+    pub(super) fn client_of(&self, path: &Path) -> Option<&Arc<Client>> {
+        self.client.as_ref().filter(|_| path.is_round())
     }
 
     /// Whether anybody could decide a pause or cancel the run while it is live.

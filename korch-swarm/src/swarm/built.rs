@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use korch_core::{Content, Error, Registry, RunId, Secrets, ToolList};
 use korch_journal::store::Runs;
-use korch_journal::{Recording, Shape};
+use korch_journal::{Path, Recording, Shape};
 
 use super::assemble::Purpose;
 use super::builder::SwarmBuilder;
@@ -92,6 +92,17 @@ impl Swarm {
     /// The swarm's agents and edges.
     pub fn shape(&self) -> &Shape {
         &self.team.definition.shape
+    }
+
+    /// Whether the output of this conversation is sure to be in the answer: it is a round of the
+    /// [`answer`](SwarmBuilder::answer) agent, or else of an agent with no edge from it.
+    pub fn answers_in(&self, path: &Path) -> bool {
+        let swarm = &self.team.definition;
+        let answers = |agent: &usize| match swarm.answer {
+            Some(answer) => answer == *agent,
+            None => swarm.graph.outgoing(*agent).is_empty(),
+        };
+        path.is_round() && swarm.positions.get(path.root_agent()).is_some_and(answers)
     }
 
     /// The mounts and rules that match no tool. Each run's report warns of them.

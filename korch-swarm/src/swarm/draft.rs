@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use korch_core::{Content, Context, Error, File, RunId};
 use korch_journal::store::{RunSummary, check_id};
-use korch_journal::{Digest, InThread, Origin, Recording};
+use korch_journal::{Client, Digest, InThread, Origin, Recording};
 
 use crate::executor::Team;
 
@@ -25,6 +25,7 @@ pub(super) struct Draft {
     context: Option<Context>,
     labels: Labels,
     pub is_rehearsal: bool,
+    client: Option<Arc<Client>>,
 }
 
 pub(super) fn new_id(chosen: Option<RunId>) -> Result<RunId, Error> {
@@ -66,7 +67,17 @@ impl Draft {
         if let Some(context) = &mut context {
             context.mask(&secrets);
         }
-        Ok(Self { id, objective: objective.into(), context, labels, is_rehearsal: false })
+        let objective = objective.into();
+        Ok(Self { id, objective, context, labels, is_rehearsal: false, client: None })
+    }
+
+    pub fn with_client(mut self, team: &Team, client: Option<Box<Client>>) -> Result<Self, Error> {
+        if let Some(mut client) = client {
+            client.check()?;
+            client.mask(&team.definition.registered.secrets());
+            self.client = Some(client.into());
+        }
+        Ok(self)
     }
 
     /// The run's first record, and its labels. It has the context and the labels of the run that it
@@ -77,7 +88,7 @@ impl Draft {
         after: Option<&RunSummary>,
         thread: Option<Arc<InThread>>,
     ) -> Result<(Recording, Labels), Error> {
-        let Self { id, objective, context, mut labels, is_rehearsal } = self;
+        let Self { id, objective, context, mut labels, is_rehearsal, client } = self;
         if let Some(after) = after {
             labels = after.labels.clone().into_iter().chain(labels).collect();
         }
@@ -94,6 +105,7 @@ impl Draft {
             objective,
             context,
             thread,
+            client,
             is_rehearsal,
         };
         Ok((Recording::begin(id, origin.into()), labels))

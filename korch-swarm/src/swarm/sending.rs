@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use korch_core::{Content, Context, Error, ErrorCode, RunId};
-use korch_journal::{Event, EventSender, Events, StoredThread};
+use korch_journal::{Client, Event, EventSender, Events, StoredThread};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
@@ -42,11 +42,12 @@ pub struct Sending {
     message: Option<Content>,
     id: Option<RunId>,
     if_busy: Busy,
+    client: Option<Box<Client>>,
 }
 
 impl Sending {
     pub(super) fn new(sender: Sender, message: Option<Content>) -> Self {
-        Self { sender, message, id: None, if_busy: Busy::default() }
+        Self { sender, message, id: None, if_busy: Busy::default(), client: None }
     }
 
     /// Sets the message's id, which is its turn's. Sending the same message with it again does
@@ -59,6 +60,12 @@ impl Sending {
     /// Says what becomes of the message while a turn is running or paused.
     pub fn if_busy(self, if_busy: Busy) -> Self {
         Self { if_busy, ..self }
+    }
+
+    /// Gives the turn the tools and the context of the message's sender. Each top-level agent has
+    /// them, and no item, delegate or nested swarm. A message that steers another turn brings none.
+    pub fn client(self, client: Client) -> Self {
+        Self { client: Some(client.into()), ..self }
     }
 
     /// Returns once the message is in the store, while a task of its own sees it through.
@@ -83,7 +90,7 @@ impl Sending {
     }
 
     async fn send(self, brake: Arc<Brake>, on_stored: impl FnOnce(&RunId)) -> Result<Run, Error> {
-        let Self { sender, message, id, if_busy } = self;
+        let Self { sender, message, id, if_busy, client } = self;
         let Sender { team, thread, labels, context, caller } = sender;
         caller.check(&team)?;
         let errand = if message.is_some() { Errand::Turn } else { Errand::Thread };
@@ -92,6 +99,7 @@ impl Sending {
             Some(message) => {
                 let has_own_id = id.is_some();
                 let draft = Draft::new(&team, id, message, context.transpose()?, labels)?;
+                let draft = draft.with_client(&team, client)?;
                 Post { team, thread: thread.clone(), draft, has_own_id, if_busy }
                     .store(&queue)
                     .await?
