@@ -1,10 +1,11 @@
 //! One user's thread, and what a client may do with it.
 
 use axum::http::StatusCode;
-use korch_core::{Content, Error, ErrorCode, PauseId, RunId};
+use korch_core::{Content, Error, ErrorCode, PauseId, RunId, ToolError};
 use korch_journal::{Decision, Events, Pause, PauseKind};
 use korch_swarm::{Busy, Thread};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use crate::host::Host;
 use crate::visitor::{Refusal, Visitor};
@@ -26,6 +27,8 @@ pub struct Started {
     pub turn: RunId,
     /// Its events from here on.
     pub events: Events,
+    /// Is cancelled when the task that sees it through has ended.
+    pub(crate) ended: CancellationToken,
 }
 
 impl Conversation {
@@ -74,8 +77,25 @@ impl Conversation {
     /// With nothing decided: 404 for a pause that is not open in this conversation, 403 for one that
     /// is not the user's to decide, and 400 for a decision that does not fit its pause.
     pub async fn decide(&self, decisions: Vec<(PauseId, Decision)>) -> Result<Started, Refusal> {
-        let turn = self.thread.unfinished().await?.into_iter().next().map(|turn| turn.run_id);
-        let open = self.thread.pauses().await?;
+        self.settle(decisions, Vec::new()).await
+    }
+
+    /// Takes up whatever the thread has that nobody drives.
+    pub(crate) async fn resume(&self) -> Result<Started, Refusal> {
+        let resuming = self.thread.resume();
+        self.host.drive(async { Ok(resuming.start().await?) }).await
+    }
+
+    /// As [`decide`](Self::decide), and gives the client's calls their results, by their keys.
+    pub(crate) async fn settle(
+        &self,
+        decisions: Vec<(PauseId, Decision)>,
+        results: Vec<(String, Result<Content, ToolError>)>,
+    ) -> Result<Started, Refusal> {
+        // With no turn that waits, a resume would try a failed one again.
+        let none = || Error::new(ErrorCode::PauseNotFound, "nothing waits in this conversation");
+        let turn = self.thread.unfinished().await?.into_iter().next().ok_or_else(none)?.run_id;
+        let open = self.thread.runs().open_pauses_of(&turn, usize::MAX).await?;
         for (id, decision) in &decisions {
             let none =
                 || Error::new(ErrorCode::PauseNotFound, format!("nothing waits under the id {id}"));
@@ -90,9 +110,18 @@ impl Conversation {
         }
         let (thread, user) = (self.thread.clone(), self.visitor.user.clone());
         let start = async move {
-            for (pause, decision) in decisions {
-                let turn = turn.as_deref().unwrap_or_default();
-                thread.runs().decide(turn, pause, decision.by(&user)).await?;
+            // An `always` decides the pauses that are like its own, so it comes last.
+            let (always, others): (Vec<_>, Vec<_>) =
+                decisions.into_iter().partition(|(_, it)| *it == Decision::ApproveAlways);
+            for (pause, decision) in others.into_iter().chain(always) {
+                let is_always = decision == Decision::ApproveAlways;
+                match thread.runs().decide(&turn, pause, decision.by(&user)).await {
+                    Err(error) if is_always && error.code == ErrorCode::AlreadyDecided => {}
+                    decided => decided?,
+                }
+            }
+            for (key, result) in results {
+                thread.runs().give_result(&key, result).await?;
             }
             Ok(thread.resume().start().await?)
         };

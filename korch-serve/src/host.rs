@@ -1,5 +1,6 @@
 //! What every protocol shares: the swarm, its users, and the turns that this process drives.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,6 +20,9 @@ use crate::visitor::{Refusal, Visitor};
 /// So that no name or user can run on into the next part of a thread's id.
 const IN_A_PART: &AsciiSet = &CONTROLS.add(b'/').add(b'%');
 
+/// Chat clients send the whole conversation each time, with its files.
+const DEFAULT_MAX_BODY: usize = 32 << 20;
+
 type Identify = dyn Fn(Parts) -> BoxFuture<'static, Result<Visitor, Refusal>> + Send + Sync;
 type Prepare = dyn Fn(Thread) -> Thread + Send + Sync;
 
@@ -33,6 +37,10 @@ pub struct Host {
     drivers: TaskTracker,
     closing: CancellationToken,
     grace: Arc<OnceLock<Duration>>,
+    /// Is cancelled once the last turn of this process has stopped.
+    pub(crate) drained: CancellationToken,
+    pub(crate) shown_state: Arc<BTreeSet<String>>,
+    pub(crate) max_body: usize,
 }
 
 impl Host {
@@ -54,12 +62,26 @@ impl Host {
             drivers: TaskTracker::new(),
             closing: CancellationToken::new(),
             grace: Arc::default(),
+            drained: CancellationToken::new(),
+            shown_state: Arc::default(),
+            max_body: DEFAULT_MAX_BODY,
         }
     }
 
     /// Has each thread pass through this function, such as for [`Thread::with`] or [`Thread::on`].
     pub fn prepare(self, prepare: impl Fn(Thread) -> Thread + Send + Sync + 'static) -> Self {
         Self { prepare: Some(Arc::new(prepare)), ..self }
+    }
+
+    /// Has chat clients follow the shared state of this name. They see no other, and change none.
+    pub fn show_state(mut self, name: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.shown_state).insert(name.into());
+        self
+    }
+
+    /// Sets the largest body of a chat client's request, in bytes; 32 MiB by default.
+    pub fn max_body(self, bytes: usize) -> Self {
+        Self { max_body: bytes, ..self }
     }
 
     /// Its name.
@@ -119,12 +141,13 @@ impl Host {
     }
 
     /// Takes no more messages, and stops the turns of this process so that they can be resumed.
-    /// Steps in flight get so long to end.
+    /// Steps in flight get so long to end. A chat's stream then ends with an error, within a second.
     pub async fn drain(&self, grace: Duration) {
         self.grace.get_or_init(|| grace);
         self.closing.cancel();
         self.drivers.close();
         self.drivers.wait().await;
+        self.drained.cancel();
     }
 
     /// Is cancelled once it has been told to [drain](Self::drain).
@@ -151,7 +174,10 @@ impl Host {
                 Ok(handle) => handle,
                 Err(refusal) => return drop(tell.send(Err(refusal))),
             };
-            drop(tell.send(Ok(Started { turn: handle.id().into(), events: handle.take_events() })));
+            let (turn, events) = (handle.id().into(), handle.take_events());
+            let ended = CancellationToken::new();
+            let _ends = ended.clone().drop_guard();
+            drop(tell.send(Ok(Started { turn, events, ended })));
             let stop = async {
                 closing.cancelled().await;
                 grace.get().copied().unwrap_or_default()

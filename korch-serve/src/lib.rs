@@ -1,6 +1,9 @@
 //! A swarm behind HTTP. A [`Host`] says whose request it is and gives that user's threads, and each
 //! protocol is a mapping onto those. Programs have this as `korch::serve`, with the feature `serve`.
 
+mod ag_ui;
+mod ai_sdk;
+mod chat;
 mod conversation;
 mod host;
 mod visitor;
