@@ -24,6 +24,8 @@ pages! {
     people: "people.md",
     #[cfg(feature = "knowledge")]
     search: "search.md",
+    #[cfg(feature = "serve")]
+    serving: "serving.md",
     shapes: "shapes.md",
     #[cfg(feature = "skills")]
     skills: "skills.md",

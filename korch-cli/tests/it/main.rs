@@ -19,6 +19,8 @@ mod notify;
 mod outside;
 mod pauses;
 mod runs;
+#[cfg(unix)]
+mod serve_http;
 #[cfg(all(unix, feature = "temporal"))]
 mod temporal;
 #[cfg(unix)]

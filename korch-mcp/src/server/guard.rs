@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody, to_bytes};
+use axum::body::{HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
@@ -17,6 +17,8 @@ use korch_core::Secret;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use tokio::time::Instant;
+
+use super::cors;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -32,7 +34,7 @@ pub type GuardLayer = FromFnLayer<
 ///
 /// | Check | Refusal |
 /// | --- | --- |
-/// | `Host` is loopback or [allowed](Self::allow_host); `Origin`, if any, is that same host and port | 403 |
+/// | `Host` is loopback or [allowed](Self::allow_host); `Origin`, if any, is that same host and port, or [allowed](Self::allow_origin) | 403 |
 /// | A token comes as `X-API-Key` or `Authorization: Bearer` | 401 |
 /// | The [rate limit](Self::rate_limit), if any | 429, with `Retry-After` |
 /// | The [body's size](Self::max_body) | 413 |
@@ -51,9 +53,10 @@ pub struct Guard {
     token: Secret,
     more_tokens: Vec<Secret>,
     hosts: Vec<String>,
+    origins: Vec<String>,
     any_address: bool,
     browsers: bool,
-    max_body: usize,
+    max_body: Option<usize>,
     per_minute: usize,
     /// The times of the last minute's requests, by the token's position.
     recent: Arc<Mutex<HashMap<usize, VecDeque<Instant>>>>,
@@ -74,9 +77,10 @@ impl Guard {
             token: random.map(|half| format!("{half:032x}")).concat().into(),
             more_tokens: Vec::new(),
             hosts: Vec::new(),
+            origins: Vec::new(),
             any_address: false,
             browsers: false,
-            max_body: 4 << 20,
+            max_body: Some(4 << 20),
             per_minute: 0,
             recent: Arc::default(),
         }
@@ -104,6 +108,13 @@ impl Guard {
         self
     }
 
+    /// Lets pages of this origin, such as `https://app.example`, send requests and read their
+    /// responses (CORS). They need a token all the same.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
     /// Also answers to any IP address, for a server that listens beyond loopback. Unlike a name, an
     /// address cannot be pointed here by another site.
     pub fn allow_addresses(mut self) -> Self {
@@ -121,7 +132,13 @@ impl Guard {
 
     /// Sets the largest body, in bytes; 4 MiB by default.
     pub fn max_body(mut self, bytes: usize) -> Self {
-        self.max_body = bytes;
+        self.max_body = Some(bytes);
+        self
+    }
+
+    /// Leaves each body unread, for routes that have a limit of their own and word its error.
+    pub fn pass_bodies(mut self) -> Self {
+        self.max_body = None;
         self
     }
 
@@ -134,13 +151,32 @@ impl Guard {
     /// The guard as a layer for [`axum::Router::layer`].
     pub fn layer(&self) -> GuardLayer {
         from_fn_with_state(Arc::new(self.clone()), |State(guard), request, next| {
-            Box::pin(async move { guard.pass(request, next).await.into_response() })
+            Box::pin(async move { guard.answer(request, next).await })
         })
+    }
+
+    async fn answer(&self, request: Request, next: Next) -> Response {
+        let origin = request.headers().get(header::ORIGIN).filter(|it| self.lists(it)).cloned();
+        let mut response = self.pass(request, next).await.into_response();
+        if !self.origins.is_empty() {
+            cors::share(response.headers_mut(), origin);
+        }
+        response
+    }
+
+    fn lists(&self, origin: &HeaderValue) -> bool {
+        self.origins.iter().any(|listed| listed.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
     }
 
     async fn pass(&self, request: Request, next: Next) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         self.check_host(&head)?;
+        // A browser sends no token with a preflight.
+        if head.headers.get(header::ORIGIN).is_some_and(|origin| self.lists(origin))
+            && let Some(leave) = cors::answer_preflight(&head)
+        {
+            return Ok(leave);
+        }
         let browsed = self.browsers && head.method == Method::GET;
         let query = head.uri.query().filter(|_| browsed).unwrap_or_default();
         let in_address = query.split('&').find_map(|pair| pair.strip_prefix("token="));
@@ -148,11 +184,13 @@ impl Guard {
         let known = offered.into_iter().flatten().find_map(|token| self.position(token));
         self.take_turn(known.ok_or(Refusal::NoToken)?)?;
 
-        if body.size_hint().lower() > self.max_body as u64 {
-            return Err(Refusal::TooLarge(self.max_body));
-        }
-        let body = to_bytes(body, self.max_body).await;
-        let body = Body::from(body.map_err(|_| Refusal::TooLarge(self.max_body))?);
+        let body = match self.max_body {
+            None => body,
+            Some(most) if body.size_hint().lower() > most as u64 => {
+                return Err(Refusal::TooLarge(most));
+            }
+            Some(most) => to_bytes(body, most).await.map_err(|_| Refusal::TooLarge(most))?.into(),
+        };
         Ok(next.run(Request::from_parts(head, body)).await)
     }
 
@@ -166,7 +204,8 @@ impl Guard {
             let parts = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
             matches!(parts, Some(("http" | "https", from)) if host == *from)
         };
-        let own = head.headers.get_all(header::ORIGIN).iter().all(is_own);
+        let own =
+            head.headers.get_all(header::ORIGIN).iter().all(|it| is_own(it) || self.lists(it));
         own.then_some(()).ok_or(Refusal::Foreign("Origin"))
     }
 
@@ -242,6 +281,7 @@ impl IntoResponse for Refusal {
 #[cfg(test)]
 mod tests {
     use axum::Router;
+    use axum::body::Body;
     use tower_service::Service;
 
     use super::*;

@@ -11,6 +11,8 @@
 
 mod call;
 mod caller;
+#[cfg(feature = "server-http")]
+mod cors;
 mod expiring;
 mod form;
 #[cfg(feature = "server-http")]

@@ -1,40 +1,36 @@
+mod http;
+
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use korch::file::Connected;
-use korch::mcp::server::{Guard, McpServer};
 use korch::serve::SwarmService;
 use korch::{HumanDuration, Runs, Status, Swarm, ToolError};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::http::Http;
 use crate::due::{self, Dispatcher};
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::store::StoreChoice;
 use crate::swarm::Source;
 use crate::{interrupt, output, swarm};
 
-const TOKEN_VARIABLE: &str = "KORCH_SERVE_TOKEN";
 /// A client that has closed a server's input kills it about two seconds later.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Offer a swarm as an MCP server, with the tools `run` and `resume`
+/// Offer a swarm as an MCP server, and with --http to chat front ends too
 ///
-/// A pause goes to the client's person by elicitation, or else waits in the inbox of `korch ui`.
+/// Its MCP tools are `run` and `resume`. A pause goes to the client's person, or else waits in the inbox of `korch ui`.
 /// The calling model can never decide one.
 #[derive(clap::Args)]
 pub struct Serve {
     /// The swarm file, which is read once
     file: PathBuf,
-    /// Serve Streamable HTTP on 127.0.0.1 in place of stdio. Clients send the bearer token in
-    /// $KORCH_SERVE_TOKEN, or else the random one that is printed
-    #[arg(long)]
-    http: bool,
-    /// The port; 0 takes any
-    #[arg(long, short, value_name = "N", default_value_t = 7418, requires = "http")]
-    port: u16,
+    #[command(flatten)]
+    http: Http,
     /// What the calling model is told that `run` is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -55,7 +51,7 @@ impl Serve {
         swarm::with_swarm(&file, Some(runs.clone()), async |swarm, connected| {
             connected.warnings().iter().for_each(output::warn);
             swarm::announce(connected);
-            let service = SwarmService::new(name, swarm.clone());
+            let service = SwarmService::new(&*name, swarm.clone());
             let service = self.description.iter().fold(service, SwarmService::description);
             let labels = swarm::labels(&file, model);
             let service = labels.fold(service, |service, (name, value)| service.label(name, value));
@@ -66,19 +62,19 @@ impl Serve {
                 let (latest, runs) = (latest.clone(), runs.clone());
                 service = service.refresh(move || reconnected(latest.clone(), runs.clone()));
             }
-            // Kept until after the shutdown, so that its calls are answered.
-            let mut serving = pin!(self.serve(service.server()));
             let stop = CancellationToken::new();
             let until_stopped = async {
-                let served = interrupt::unless_stopped(&mut serving).await;
-                stop.cancel();
-                service.shutdown().await;
-                served
+                let _stops = stop.clone().drop_guard();
+                if !self.http.is_on {
+                    return serve_stdio(&service, &stop).await;
+                }
+                let host = self.http.host(&name, swarm, swarm::labels(&file, model));
+                self.http.serve(&service, &host, &stop).await
             };
             let (served, ()) =
                 tokio::join!(until_stopped, self.supervise(swarm, connected, &runs, &stop));
             latest.lock().await.close().await;
-            served?.map(|()| Exit::Done)
+            served.map(|()| Exit::Done)
         })
         .await
     }
@@ -97,32 +93,28 @@ impl Serve {
             return Dispatcher::new(runs.clone(), stop.clone()).only(file).watch().await;
         }
         let began = korch::journal::now();
+        let grace = if self.http.is_on { self.http.grace() } else { GRACE };
         let supervise = async |file: Option<PathBuf>| {
             let Some(file) = file else { return };
             let source = Source { file, model: self.model.clone() };
             let supervisor = due::supervisor_of(swarm, &source, move |run| {
                 run.status != Status::Interrupted || run.updated_at < began
             });
-            supervisor.until(stop.cancelled(), GRACE).await.unwrap_or_else(output::warn);
+            supervisor.until(stop.cancelled(), grace).await.unwrap_or_else(output::warn);
         };
         // An earlier korch labelled its runs with the path as it was typed.
         let typed = std::path::absolute(&self.file).ok().filter(|typed| typed != file);
         tokio::join!(supervise(Some(file.into())), supervise(typed));
     }
+}
 
-    async fn serve(&self, server: McpServer) -> Result<(), Failure> {
-        if !self.http {
-            return server.serve_stdio().await.map_err(Failure::failed);
-        }
-        let chosen = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
-        let (guard, listener) =
-            (Guard::new().tokens(chosen.clone()), Guard::listen(self.port).await?);
-        output::line(format_args!("http://{}/mcp", listener.local_addr()?))?;
-        if chosen.is_none() {
-            output::line(format_args!("Authorization: Bearer {}", guard.token().expose()))?;
-        }
-        server.serve_http(listener, &guard).await.map_err(Failure::failed)
-    }
+async fn serve_stdio(service: &SwarmService, stop: &CancellationToken) -> Result<(), Failure> {
+    // Kept until after the shutdown, so that its calls are answered.
+    let mut serving = pin!(service.server().serve_stdio());
+    let served = interrupt::unless_stopped(&mut serving).await;
+    stop.cancel();
+    service.shutdown().await;
+    served?.map_err(Failure::failed)
 }
 
 async fn reconnected(connected: Arc<Mutex<Connected>>, runs: Runs) -> Result<Swarm, ToolError> {
