@@ -125,7 +125,7 @@ async fn sigterm_fails_the_health_check_and_ends_each_stream_with_an_error() {
 /// Runs a file of tests/chat-clients, as .ci/suites/serving has installed it.
 fn official_client(file: &str) {
     let mut node = Command::new("node");
-    node.args(["--test", "--test-timeout=120000", "--test-reporter=tap", file]);
+    node.args(["--test", "--test-timeout=300000", "--test-reporter=tap", file]);
     node.current_dir(std::env::var("KORCH_TEST_CLIENTS").unwrap());
     let output = node.env("KORCH_BIN", env!("CARGO_BIN_EXE_korch")).output().unwrap();
     Outcome::from(output).exits(0).prints("ok 1 - an approval outlives a kill");

@@ -82,7 +82,7 @@ impl Follower {
         Self { stale: self.stale.max(stale), ..self }
     }
 
-    /// Has it put a client's copy right by [`Update::History`].
+    /// Has it put a client's copy right, by [`Update::History`] and the state as it is.
     pub fn with_history(self) -> Self {
         Self { takes_history: true, ..self }
     }
@@ -272,7 +272,7 @@ impl Follower {
             self.narrator.restart();
             self.narrator.updates = vec![Update::History(history)];
         }
-        if stale >= Resync::State {
+        if self.takes_history && stale >= Resync::State {
             for key in self.conversation.host.shown_state.iter() {
                 let value = self.conversation.thread.state::<Value>(key).await?.into();
                 self.narrator.updates.push(Update::State { key: key.clone(), value });

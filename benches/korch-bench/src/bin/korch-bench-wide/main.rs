@@ -9,6 +9,7 @@ mod graphs;
 mod journals;
 mod outside;
 mod search;
+mod serving;
 mod stage;
 mod threads;
 mod tools;
@@ -87,6 +88,9 @@ cases! {
     journals::list, 100_000, "List the newest of N stored runs, and search them all";
     journals::preflight, 100_000, "A preflight over N stored runs of 2 calls";
     journals::leftovers, 100_000, "N runs of 8 calls, one after another";
+    serving::open_streams, 5_000, "N chat streams open at once";
+    serving::stalled_reader, 100_000, "Read a reply of N deltas beside a reader that has stalled";
+    serving::abandoned, 10_000, "N clients hang up on a turn that then waits for them";
     threads::late_turn, 1_000, "Turn N, with the whole conversation";
     threads::late_turn_cold, 1_000, "The same, new to the process";
     threads::summarised_turn, 1_000, "Turn N, with summaries";
