@@ -22,6 +22,8 @@ pages! {
     models: "models.md",
     outside_text: "outside-text.md",
     people: "people.md",
+    #[cfg(feature = "a2a")]
+    remote_agents: "remote-agents.md",
     #[cfg(feature = "knowledge")]
     search: "search.md",
     #[cfg(feature = "serve")]

@@ -12,8 +12,9 @@ use korch_models::EmbeddingModel;
 use super::error::advice;
 use super::models::Gateways;
 use super::notify::Notifier;
+use super::remote::RemoteAgents;
 use super::{FileError, SwarmFile};
-use crate::{ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched, Workspace};
+use crate::{Connector, ModelInfo, Place, Secret, Swarm, SwarmBuilder, Unmatched, Workspace};
 
 const BUILT_IN: [&str; 3] = ["ask_human", "sleep", "wait_for"];
 
@@ -27,11 +28,12 @@ pub struct Connected {
     notifier: Option<Notifier>,
     workspace: Option<Workspace>,
     connections: Vec<McpConnection>,
+    remote: RemoteAgents,
     /// The servers that are disabled, or whose entries cannot be used.
     skipped: Vec<McpServerConfig>,
     /// The servers that could not be started or reached.
     down: Vec<McpServerConfig>,
-    /// First those about entries, then one for each server that is down.
+    /// First those about entries, then one for each server and remote agent that is down.
     warnings: Vec<String>,
 }
 
@@ -90,8 +92,8 @@ impl SwarmFile {
         own.chain(foreign.flat_map(|loaded| loaded.secrets)).collect()
     }
 
-    /// Sets up the models that agents use, and connects to the servers side by side. One that
-    /// fails is skipped with a warning, unless it is `required`.
+    /// Sets up the models that agents use, and connects to the servers and remote agents. One
+    /// that fails is skipped with a warning, unless it is `required`.
     ///
     /// # Errors
     /// An unset variable, a missing key or folder, a required server that fails, or a tool that an entry
@@ -115,6 +117,7 @@ impl SwarmFile {
             notifier,
             workspace,
             connections,
+            remote: RemoteAgents::default(),
             skipped,
             down,
             warnings,
@@ -128,10 +131,10 @@ impl SwarmFile {
 }
 
 impl Connected {
-    /// Whether a server could not be started or reached, so that it is worth a
+    /// Whether a server or a remote agent could not be started or reached, so that it is worth a
     /// [`reconnect`](Self::reconnect).
     pub fn has_servers_down(&self) -> bool {
-        !self.down.is_empty()
+        !self.down.is_empty() || !self.remote.down.is_empty()
     }
 
     /// Tries the servers that were down again. A swarm that is built afterwards has their tools.
@@ -143,10 +146,16 @@ impl Connected {
     }
 
     async fn connect_to(&mut self, servers: Vec<McpServerConfig>) -> Result<(), FileError> {
-        let results = self.file.client.connect_all(&servers).await;
-        self.warnings.truncate(self.warnings.len() - self.down.len());
+        let mut remote = self.remote.clone();
+        let (results, reached) = futures::join!(
+            self.file.client.connect_all(&servers),
+            self.file.reach_remote_agents(&mut remote),
+        );
+        self.warnings.truncate(self.warnings.len() - self.down.len() - self.remote.down.len());
+        self.remote = remote;
+        self.warnings.extend(self.remote.down.values().cloned());
         self.down.clear();
-        let mut refusal = None;
+        let mut refusal = reached.err();
         for (result, server) in results.into_iter().zip(servers) {
             match result {
                 Ok(connection) => self.connections.push(connection),
@@ -169,14 +178,21 @@ impl Connected {
         let swarm = self.embeddings.iter().cloned().fold(swarm, SwarmBuilder::embeddings);
         let swarm = self.file.cache_folder().into_iter().fold(swarm, SwarmBuilder::cache);
         let swarm = self.connections.iter().cloned().fold(swarm, SwarmBuilder::toolset);
+        let swarm = swarm.connectors(self.remote.tools.iter().cloned());
         let swarm = self.workspace.iter().cloned().fold(swarm, SwarmBuilder::toolset);
         let swarm = self.file.written_secrets().into_iter().fold(swarm, SwarmBuilder::secret);
         let swarm = self.notifier.clone().into_iter().fold(swarm, |swarm, notifier| {
             swarm.notify(move |call, pause| notifier.clone().tell(call.run_id().to_string(), pause))
         });
-        let missing: Vec<_> = self.skipped.iter().chain(&self.down).cloned().collect();
-        let swarm = swarm.unavailable(move |rule| missing.iter().any(|it| it.could_match(rule)));
+        let swarm = swarm.unavailable(self.could_be_missing());
         self.warnings.iter().fold(swarm, SwarmBuilder::warning)
+    }
+
+    /// Tells whether a pattern could be meant for a tool of what is skipped or down.
+    fn could_be_missing(&self) -> impl Fn(&str) -> bool + use<> {
+        let servers: Vec<_> = self.skipped.iter().chain(&self.down).cloned().collect();
+        let remote = self.remote.clone();
+        move |it| servers.iter().any(|server| server.could_match(it)) || remote.could_match(it)
     }
 
     /// Builds the swarm, once `adjust` has added what a file cannot say, such as a store, hooks or
@@ -190,10 +206,8 @@ impl Connected {
         adjust: impl FnOnce(SwarmBuilder) -> SwarmBuilder,
     ) -> Result<Swarm, FileError> {
         let swarm = adjust(self.builder()).build().map_err(|error| self.file.locate(&error))?;
-        let is_excused = |lost: &Unmatched| {
-            self.skipped.iter().chain(&self.down).any(|server| server.could_match(&lost.pattern))
-        };
-        match swarm.unmatched().iter().find(|lost| !is_excused(lost)) {
+        let is_excused = self.could_be_missing();
+        match swarm.unmatched().iter().find(|lost| !is_excused(&lost.pattern)) {
             Some(lost) => Err(self.no_such_tool(lost, &swarm)),
             None => Ok(swarm),
         }
@@ -243,6 +257,11 @@ impl Connected {
     /// The servers that run.
     pub fn connections(&self) -> &[McpConnection] {
         &self.connections
+    }
+
+    /// The remote agents whose cards were read, as tools.
+    pub fn remote_agents(&self) -> &[Connector] {
+        &self.remote.tools
     }
 
     /// Why servers were skipped, and what is amiss with the workspace. Each run's report repeats it.

@@ -23,6 +23,7 @@ mod models;
 mod new_case;
 mod notify;
 mod plan;
+mod remote;
 mod skills;
 mod source;
 #[cfg(test)]
@@ -45,6 +46,7 @@ use korch_mcp::{McpClient, McpServerConfig, Variables};
 pub use memory::MemoryEntry;
 pub use models::ModelEntry;
 pub use notify::NotifyEntry;
+pub use remote::RemoteAgentEntry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -83,6 +85,9 @@ pub struct SwarmFile {
     /// MCP servers by name. Their values may hold `${VAR}`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_empty")]
     pub mcp_servers: BTreeMap<String, McpServerConfig>,
+    /// Other A2A agents, each as the tool of its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "or_empty")]
+    pub remote_agents: BTreeMap<String, RemoteAgentEntry>,
     /// A folder that agents work in, with the tools `workspace__*`.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "workspace::either_form")]
     #[schemars(with = "Option<workspace::Forms>")]
@@ -142,6 +147,7 @@ impl SwarmFile {
         let file = Self { source: source.into(), ..file };
         file.check_model_entries()?;
         file.check_notify()?;
+        file.check_remote_agents()?;
         Ok(file)
     }
 
@@ -173,14 +179,15 @@ impl SwarmFile {
         self.variables.clone().unwrap_or_else(Variables::from_env)
     }
 
-    /// The secrets of its models, servers and webhook, as far as their variables are set. Nothing is started.
+    /// The secrets of its models, servers, remote agents and webhook, as far as their variables are set. Nothing is started.
     pub fn secrets(&self) -> Secrets {
         self.written_secrets().into_iter().chain(self.provider_keys()).collect()
     }
 
     /// Also those of the models and servers that are not in use: a tool could read this very file.
     fn written_secrets(&self) -> Vec<Secret> {
-        [self.model_secrets(), self.server_secrets(), self.notify_secrets()].concat()
+        [self.model_secrets(), self.server_secrets(), self.remote_secrets(), self.notify_secrets()]
+            .concat()
     }
 
     /// The file as YAML, with its variables unexpanded and without its comments.

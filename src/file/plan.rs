@@ -85,7 +85,7 @@ impl Connected {
         planner.check(design).map_err(Error::agent)
     }
 
-    /// Every tool of the servers that no rule denies.
+    /// Every tool of the servers and every remote agent that no rule denies.
     fn usable_tools(&self) -> Result<ToolList, Error> {
         let swarm = Swarm::builder()
             .permissions(self.file().permissions.clone())
@@ -94,6 +94,7 @@ impl Connected {
             .gateway(crate::ScriptedGateway::new());
         let swarm =
             self.connections().iter().cloned().fold(swarm, |swarm, server| swarm.toolset(server));
+        let swarm = swarm.connectors(self.remote_agents().iter().cloned());
         Ok(swarm.add(crate::WorkerAgent::new("any").tools(["*"])).build()?.mounted_tools())
     }
 }

@@ -31,7 +31,11 @@ impl Check {
             swarm.unmatched().iter().for_each(output::warn);
             swarm::announce(connected);
             let (servers, tools) = (connected.connections().len(), swarm.mounted_tools().len());
-            output::line(format_args!("{verdict}, servers: {servers}, mounted tools: {tools}"))?;
+            let verdict = match connected.remote_agents().len() {
+                0 => format!("{verdict}, servers: {servers}"),
+                remote => format!("{verdict}, servers: {servers}, remote agents: {remote}"),
+            };
+            output::line(format_args!("{verdict}, mounted tools: {tools}"))?;
             Ok(Exit::Done)
         })
         .await

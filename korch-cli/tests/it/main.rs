@@ -18,6 +18,7 @@ mod model;
 mod notify;
 mod outside;
 mod pauses;
+mod remote_a2a;
 mod runs;
 #[cfg(unix)]
 mod serve_http;
