@@ -157,8 +157,15 @@ impl Conversation {
         needs_all: bool,
     ) -> Result<Option<(Started, Vec<Call>)>, Refusal> {
         let (mut decisions, mut results, mut calls) = (Vec::new(), Vec::new(), Vec::new());
-        for ask in self.asks(&turn.run_id, turn.status).await? {
-            let answer = input.answer_to(&ask)?;
+        let asks = self.asks(&turn.run_id, turn.status).await?;
+        let answers = asks.iter().map(|ask| input.answer_to(ask)).collect::<Result<Vec<_>, _>>()?;
+        // A page that was closed under its calls would otherwise hold the thread up for good.
+        let is_for_page = !asks.is_empty() && asks.iter().all(|ask| ask.wants == Wants::Result);
+        if needs_all && is_for_page && answers.iter().all(Option::is_none) {
+            self.thread.cancel_turn(&turn.run_id).await?;
+            return Ok(None);
+        }
+        for (ask, answer) in asks.into_iter().zip(answers) {
             let Ask { pause, wants, call, .. } = ask;
             let has_expired = pause.until.is_some_and(|until| until <= timer_now());
             match (answer, pause.signal.filter(|_| pause.for_client)) {

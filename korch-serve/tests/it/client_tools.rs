@@ -1,7 +1,5 @@
 //! What a client brings to a turn, in the runtime.
 
-use std::time::Duration;
-
 use korch_core::{Connector, Message, ToolError, ToolSpec, Trust};
 use korch_journal::{Client, Status};
 use korch_swarm::{Run, WorkerAgent};
@@ -72,7 +70,7 @@ async fn a_delegate_has_nothing_of_the_client() {
 
 #[tokio::test(start_paused = true)]
 async fn a_registered_tool_is_shown_to_the_client_only_once_it_is_approved() {
-    let tool = Connector::in_client(spec("print")).timeout(Duration::from_secs(3600));
+    let tool = Connector::in_client(spec("print"));
     let site = Site::with(|swarm| swarm.connector(tool).ask(["print"]));
     let run = site.say("ann", "m", "call print").await.all().await;
     assert!(run.of("TOOL_CALL_START").is_empty(), "{:#?}", run.events);

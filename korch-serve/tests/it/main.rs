@@ -8,3 +8,4 @@ mod host;
 mod requests;
 mod site;
 mod streams;
+mod waits;
