@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::binding::{Binding, Events};
 use super::failure::Failure;
 use super::handle::{Answer, Handle};
-use super::parts::{EXCERPT_BYTES, excerpt};
+use super::parts::{EXCERPT_BYTES, answer_part, excerpt};
 use super::task::{TaskView, subject};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -252,15 +252,27 @@ impl Call {
                 return Err(self.abandon(self.unanswered(&why)).await);
             }
         };
-        // A person takes time, and the answer must not reach another question.
         self.delay = FIRST_DELAY;
-        self.look_up().await?;
-        let still_asks = self.task.status.state == TaskState::InputRequired && !self.is_answered();
-        if still_asks && self.task.said() == asked {
-            return self.send_answer(text).await;
+        loop {
+            // A person takes time, as does an outage, and the answer must not reach another question.
+            self.look_up().await?;
+            let still_asks =
+                self.task.status.state == TaskState::InputRequired && !self.is_answered();
+            if !still_asks || self.task.said() != asked {
+                self.cx.log("warning", "the task has moved on, so the answer was not sent");
+                return Ok(());
+            }
+            let message = self.prepare_answer(&text).await?;
+            match self.agent.send(&message).await {
+                Ok((first, events)) => return self.go_on_after_answer(first, events).await,
+                Err(failure @ Failure::Unreachable(_)) => self.wait_out(&failure).await,
+                Err(failure) => {
+                    self.send_failure = Some(failure);
+                    self.back_off().await;
+                    return self.look_up().await;
+                }
+            }
         }
-        self.cx.log("warning", "the remote agent's task has moved on, so the answer was not sent");
-        Ok(())
     }
 
     fn question(&self) -> String {
@@ -283,33 +295,36 @@ impl Call {
         self.error(&format!("no person answered the remote agent's question ({why})"))
     }
 
-    async fn send_answer(&mut self, text: String) -> Result<(), ToolError> {
+    /// Stores that an answer may be on its way, and gives its message.
+    async fn prepare_answer(&mut self, text: &str) -> Result<Message, ToolError> {
         // A second answer to one question has the id of the first, so that the agent can tell.
         if self.given_answer().is_none() {
             self.handle.answers += 1;
         }
         self.handle.answer = Some(Answer::to(&self.task.status));
         self.keep().await?;
-        let message = Message {
+        Ok(Message {
             message_id: self.answer_id(),
             task_id: Some(self.handle.task.clone()),
             context_id: Some(self.handle.context.clone()).filter(|id| !id.is_empty()),
-            ..Message::new(Role::User, vec![Part::text(text)])
-        };
-        loop {
-            match self.agent.send(&message).await {
-                Ok((first, events)) => {
-                    self.note_arrival().await?;
-                    self.events = Some(events);
-                    return self.take_in(first).await;
-                }
-                Err(failure @ Failure::Unreachable(_)) => self.wait_out(&failure).await,
-                Err(failure) => {
-                    self.send_failure = Some(failure);
-                    self.back_off().await;
-                    return self.look_up().await;
-                }
+            ..Message::new(Role::User, vec![answer_part(self.task.status.message.as_ref(), text)])
+        })
+    }
+
+    async fn go_on_after_answer(
+        &mut self,
+        first: StreamResponse,
+        events: Events,
+    ) -> Result<(), ToolError> {
+        self.note_arrival().await?;
+        if matches!(first, StreamResponse::Message(_)) {
+            // A bare message is the result only if the task has nothing newer to show.
+            self.look_up().await?;
+            if self.task.status.state != TaskState::InputRequired || !self.is_answered() {
+                return Ok(());
             }
         }
+        self.events = Some(events);
+        self.take_in(first).await
     }
 }

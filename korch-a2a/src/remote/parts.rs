@@ -20,6 +20,14 @@ pub(super) fn words(message: Option<&Message>) -> String {
     Vec::from_iter(parts.map(as_text)).join("\n")
 }
 
+/// A person's answer: data if it is a JSON object and the question came with data, or else text.
+pub(super) fn answer_part(question: Option<&Message>, answer: &str) -> Part {
+    let mut parts = question.iter().flat_map(|message| &message.parts);
+    let has_data = parts.any(|part| matches!(part.content, PartContent::Data(_)));
+    let data = answer.parse().ok().filter(|data: &Value| has_data && data.is_object());
+    data.map_or_else(|| Part::text(answer), Part::data)
+}
+
 fn as_text(part: &Part) -> String {
     let facts = part.filename.iter().chain(&part.media_type).map(|fact| format!(", {fact}"));
     match &part.content {

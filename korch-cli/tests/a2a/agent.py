@@ -24,7 +24,7 @@ from a2a.server.routes import (
     create_rest_routes,
 )
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
-from a2a.types import AgentCapabilities, AgentCard, AgentInterface
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
 from starlette.applications import Starlette
 
 
@@ -63,6 +63,9 @@ def main(binding: str, mode: str) -> None:
         description="Refunds orders.",
         version="1",
         supported_interfaces=[interface],
+        default_input_modes=["text/plain"],
+        default_output_modes=["text/plain", "text/csv", "application/json"],
+        skills=[AgentSkill(id="refund", name="Refund", description="Pays back.", tags=["money"])],
         capabilities=AgentCapabilities(streaming=mode == "streaming"),
     )
     handler = DefaultRequestHandler(Billing(), InMemoryTaskStore(), card)

@@ -3,7 +3,9 @@
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use serde_json::Value;
+use korch::file::SwarmFile;
+use serde_json::{Value, json};
+use tokio::net::TcpSocket;
 
 use crate::bench::{Bench, Outcome, wait_for};
 
@@ -44,18 +46,43 @@ fn a_mistake_in_an_entry_is_named_with_its_line() {
     bench.korch("schema").prints("remote_agents");
 }
 
+/// Bound and not listening, so that the port is ours and refuses.
+fn closed_port() -> (TcpSocket, String) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}
+
 #[test]
 fn an_agent_that_is_down_is_skipped_unless_it_is_required() {
-    // Bound and not listening, so that the port is ours and refuses.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let url = format!("http://{}", closed.local_addr().unwrap());
+    let (_closed, url) = closed_port();
     let bench = refunding(&url, "");
     bench.korch("check swarm.yaml").exits(0).says("going on without remote agent `billing`");
     bench.korch("run swarm.yaml --run-id r").exits(0);
     assert!(!bench.korch("export r").prints("Refund order 7").stdout.contains(TOKEN));
     let required = refunding(&url, "required: true").korch("check swarm.yaml");
     required.exits(2).says("swarm.yaml:2: ").says("cannot be reached");
+}
+
+#[tokio::test]
+async fn an_agent_that_comes_up_later_is_a_tool_after_a_reconnect() {
+    let (socket, url) = closed_port();
+    let file = format!("remote_agents: {{billing: {{url: '{url}', description: Refunds.}}}}");
+    let mut connected = file.parse::<SwarmFile>().unwrap().connect().await.unwrap();
+    connected.reconnect().await.unwrap();
+    assert_eq!((connected.has_servers_down(), connected.warnings().len()), (true, 1));
+
+    let interface = json!({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
+    let card = axum::Json(json!({"supportedInterfaces": [interface]}));
+    let router = axum::Router::new().fallback(|| async { card });
+    tokio::spawn(axum::serve(socket.listen(8).unwrap(), router).into_future());
+    for _ in 0..2 {
+        connected.reconnect().await.unwrap();
+        assert_eq!((connected.has_servers_down(), connected.warnings().len()), (false, 0));
+        let described = connected.remote_agents().iter().map(|tool| &tool.spec().description);
+        assert_eq!(Vec::from_iter(described), ["Refunds."]);
+    }
 }
 
 /// A process that ends with its test.

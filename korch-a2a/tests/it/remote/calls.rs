@@ -14,6 +14,8 @@ use super::mock::{
     silence, status, task,
 };
 
+type Answer = fn() -> Response;
+
 fn progress(cx: &FakeCall) -> Vec<String> {
     let said = |notice| if let Notice::Progress(it) = notice { it.message } else { None };
     cx.notices().into_iter().filter_map(said).collect()
@@ -138,7 +140,7 @@ async fn a_task_that_does_not_complete_says_why() {
 
 #[tokio::test]
 async fn a_failed_message_is_not_sent_again_and_is_in_doubt_unless_it_was_refused() {
-    let cases: [(fn() -> Response, &str, bool); 8] = [
+    let cases: [(Answer, &str, bool); 8] = [
         (|| http(401), "check the credentials", false),
         (|| http(429), "HTTP 429", false),
         (|| error(-32009, "0.3 only"), "does not speak A2A 1.0: 0.3 only", false),
@@ -172,7 +174,7 @@ async fn an_answer_without_end_is_cut_off() {
     fn endless() -> impl futures::Stream<Item = String> {
         stream::repeat("x".repeat(1 << 20))
     }
-    let cases: [(fn() -> Response, &str); 4] = [
+    let cases: [(Answer, &str); 4] = [
         (|| raw_stream(endless()), "larger than 32 MiB"),
         (|| raw_stream(endless()).into_body().into_response(), "larger than 32 MiB"),
         (

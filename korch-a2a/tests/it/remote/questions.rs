@@ -10,7 +10,7 @@ use korch_journal::{Decision, EventKind, Pause, PauseKind, Status};
 use korch_swarm::{RunHandle, Swarm, SwarmBuilder, WorkerAgent};
 use serde_json::{Value, json};
 
-use super::mock::{Mock, error, http, shows, silence, task};
+use super::mock::{Mock, error, http, message, result, shows, silence, task};
 
 fn asks() -> Value {
     task("INPUT_REQUIRED", "Which card?")
@@ -224,5 +224,38 @@ async fn after_a_crash_in_mid_answer_the_history_says_whether_to_ask_again() {
         assert_eq!((ended.is_ok(), mock.messages().len()), (has_arrived, 2));
         let is_warned = questions(&resumed).pop().map(|it| it.contains("may not have arrived"));
         assert_eq!(is_warned, (!has_arrived).then_some(true));
+    }
+}
+
+#[tokio::test]
+async fn a_bare_message_after_an_answer_is_the_result_unless_the_task_has_moved_on() {
+    for (then, expected) in [(asks(), "Noted."), (task("COMPLETED", "done"), "done")] {
+        let mock = Mock::new(move |name, messages| match (name, messages) {
+            (_, 1) => shows(name, asks()),
+            ("SendMessage", _) => result(&json!({"message": message(json!([{"text": "Noted."}]))})),
+            _ => shows(name, then.clone()),
+        });
+        let output = mock.await.call(&FakeCall::new().answer("blue")).await.unwrap();
+        assert_eq!(output.content.text, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_json_object_answers_as_data_only_a_question_that_has_data() {
+    let (form, words, object) =
+        (json!({"data": {"id": 7}}), json!({"text": "Ok?"}), r#"{"ok":true}"#);
+    for (asked, answer, sent) in [
+        (form.clone(), object, json!({"data": {"ok": true}})),
+        (form, "7", json!({"text": "7"})),
+        (words, object, json!({"text": object})),
+    ] {
+        let mut asks = asks();
+        asks["status"]["message"] = message(json!([asked]));
+        let mock = Mock::new(move |name, messages| {
+            shows(name, if messages < 2 { asks.clone() } else { task("COMPLETED", "") })
+        });
+        let mock = mock.await;
+        mock.call(&FakeCall::new().answer(answer)).await.unwrap();
+        assert_eq!(mock.messages()[1]["parts"], json!([sent]));
     }
 }
