@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use korch_core::{Content, Error, ErrorCode, PauseId, RunId, ToolError};
-use korch_journal::{Decision, Events, Pause, PauseKind};
+use korch_journal::{Client, Decision, Events, Pause, PauseKind};
 use korch_swarm::{Busy, Thread};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -28,13 +28,18 @@ pub struct Started {
     /// Its events from here on.
     pub events: Events,
     /// Is cancelled when the task that sees it through has ended.
-    pub(crate) ended: CancellationToken,
+    pub ended: CancellationToken,
 }
 
 impl Conversation {
     /// Its id, as the client knows it.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Whose it is.
+    pub fn visitor(&self) -> &Visitor {
+        &self.visitor
     }
 
     /// Its thread: to read, to subscribe to and to cancel.
@@ -63,7 +68,9 @@ impl Conversation {
         if_busy: Busy,
     ) -> Result<Started, Refusal> {
         let sending = self.thread.send(content).id(&*self.turn_of(message)).if_busy(if_busy);
-        self.host.drive(async { Ok(sending.start().await?) }).await
+        let mut client = Client::default();
+        client.message_id = Some(message.into());
+        self.host.drive(async { Ok(sending.client(client).start().await?) }).await
     }
 
     /// Whether the user may decide this pause. They can always answer a question.
@@ -81,7 +88,10 @@ impl Conversation {
     }
 
     /// Takes up whatever the thread has that nobody drives.
-    pub(crate) async fn resume(&self) -> Result<Started, Refusal> {
+    ///
+    /// # Errors
+    /// 404 if it has no turn; 503 while the host drains.
+    pub async fn resume(&self) -> Result<Started, Refusal> {
         let resuming = self.thread.resume();
         self.host.drive(async { Ok(resuming.start().await?) }).await
     }

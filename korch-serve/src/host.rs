@@ -23,6 +23,9 @@ const IN_A_PART: &AsciiSet = &CONTROLS.add(b'/').add(b'%');
 /// Chat clients send the whole conversation each time, with its files.
 const DEFAULT_MAX_BODY: usize = 32 << 20;
 
+/// Once the host has drained, a stream that has had nothing to tell for so long is ended.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
 type Identify = dyn Fn(Parts) -> BoxFuture<'static, Result<Visitor, Refusal>> + Send + Sync;
 type Prepare = dyn Fn(Thread) -> Thread + Send + Sync;
 
@@ -38,7 +41,7 @@ pub struct Host {
     closing: CancellationToken,
     grace: Arc<OnceLock<Duration>>,
     /// Is cancelled once the last turn of this process has stopped.
-    pub(crate) drained: CancellationToken,
+    drained: CancellationToken,
     pub(crate) shown_state: Arc<BTreeSet<String>>,
     pub(crate) max_body: usize,
 }
@@ -141,7 +144,7 @@ impl Host {
     }
 
     /// Takes no more messages, and stops the turns of this process so that they can be resumed.
-    /// Steps in flight get so long to end. A chat's stream then ends with an error, within a second.
+    /// Steps in flight get so long to end. A stream then ends with an error, within a second.
     pub async fn drain(&self, grace: Duration) {
         self.grace.get_or_init(|| grace);
         self.closing.cancel();
@@ -155,10 +158,15 @@ impl Host {
         self.closing.child_token()
     }
 
+    /// Returns a moment after it has drained, with the refusal that is to end a stream which waits.
+    pub async fn last_call(&self) -> Refusal {
+        self.drained.cancelled().await;
+        tokio::time::sleep(LAST_CALL).await;
+        shutting_down()
+    }
+
     pub(crate) fn check_open(&self) -> Result<(), Refusal> {
-        let closing =
-            || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down");
-        if self.closing.is_cancelled() { Err(closing()) } else { Ok(()) }
+        if self.closing.is_cancelled() { Err(shutting_down()) } else { Ok(()) }
     }
 
     /// Starts a turn and sees it through on a task of its own, whatever becomes of the request.
@@ -190,6 +198,10 @@ impl Host {
             Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the turn was lost"))
         })
     }
+}
+
+fn shutting_down() -> Refusal {
+    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down")
 }
 
 impl fmt::Debug for Host {

@@ -8,6 +8,7 @@ mod conversation;
 mod host;
 mod visitor;
 
+pub use chat::{file_from_url, read_body};
 pub use conversation::{Conversation, Started};
 pub use host::Host;
 pub use visitor::{Refusal, Visitor};

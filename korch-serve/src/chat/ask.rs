@@ -5,6 +5,7 @@ use korch_journal::{Pause, PauseKind};
 use serde_json::{Value, json};
 
 use super::update::Call;
+use crate::conversation::Conversation;
 
 #[derive(Debug)]
 pub(crate) struct Ask {
@@ -30,17 +31,44 @@ pub(crate) enum Wants {
     Nothing,
 }
 
+impl Conversation {
+    /// A pause as its user is to be shown it: in words, and its details as a JSON object.
+    pub fn describe(&self, pause: &Pause) -> (String, Value) {
+        let wants = self.wants(pause);
+        (wants.message(pause), wants.details(pause))
+    }
+
+    pub(super) fn wants(&self, pause: &Pause) -> Wants {
+        match pause.kind {
+            _ if pause.for_client => Wants::Result,
+            _ if !self.may_decide(pause) => Wants::Nothing,
+            PauseKind::Question => Wants::Answer,
+            _ => Wants::Approval,
+        }
+    }
+}
+
 impl Ask {
-    /// What a person is asked, or told, in a sentence or two.
     pub fn message(&self) -> String {
-        let Pause { kind, tool, args, question, reason, .. } = &self.pause;
+        self.wants.message(&self.pause)
+    }
+
+    pub fn details(&self) -> Value {
+        self.wants.details(&self.pause)
+    }
+}
+
+impl Wants {
+    /// What a person is asked, or told, in a sentence or two.
+    fn message(self, pause: &Pause) -> String {
+        let Pause { kind, tool, args, question, reason, .. } = pause;
         let args = args.as_ref().map(|args| format!(" with {args}")).unwrap_or_default();
         let question = match (kind, tool) {
             (PauseKind::Timer, _) => return "The agent waits for a time.".into(),
             (PauseKind::Signal | PauseKind::Pending, _) => {
                 return "The agent waits for news.".into();
             }
-            _ if self.wants == Wants::Nothing => return "Somebody else has to decide.".into(),
+            _ if self == Self::Nothing => return "Somebody else has to decide.".into(),
             (PauseKind::Question, _) => question.clone().unwrap_or_default(),
             (PauseKind::Review, Some(tool)) => {
                 format!("May the agent read the result of `{tool}`?")
@@ -58,13 +86,12 @@ impl Ask {
 
     /// What a page needs to show it. Nobody gets the rules or the advice on them, and one who may
     /// not decide it gets only its kind and its time.
-    pub fn details(&self) -> Value {
-        let pause = &self.pause;
+    fn details(self, pause: &Pause) -> Value {
         let earlier = pause.earlier.iter();
         let earlier =
             earlier.map(|it| json!({"tool": it.tool, "args": it.args, "result": it.result}));
-        let mut details = match self.wants {
-            Wants::Nothing => json!({"kind": pause.kind, "until": pause.until}),
+        let mut details = match self {
+            Self::Nothing => json!({"kind": pause.kind, "until": pause.until}),
             _ => json!({
                 "kind": pause.kind,
                 "until": pause.until,

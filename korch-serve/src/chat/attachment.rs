@@ -6,8 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use korch_core::File;
 use percent_encoding::percent_decode_str;
 
-/// `Err` says why it cannot be used.
-pub(crate) fn file_from_url(url: &str, name: Option<&str>) -> Result<File, String> {
+/// The file in a `data:` URL.
+///
+/// # Errors
+/// Why it cannot be used, in words for the client.
+pub fn file_from_url(url: &str, name: Option<&str>) -> Result<File, String> {
     let data = url.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("data"));
     let Some((kind, data)) = data.and_then(|(_, rest)| rest.split_once(',')) else {
         return Err("the server fetches no URL, so a file has to come as data".into());

@@ -2,7 +2,6 @@
 //! is the same for a new message, after a decision, and for a client that comes back.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use axum::http::StatusCode;
 use korch_core::{PauseId, RunId};
@@ -16,9 +15,6 @@ use super::narrator::Narrator;
 use super::update::{Ending, Seen, Update};
 use crate::conversation::Conversation;
 use crate::visitor::Refusal;
-
-/// Once the host has drained, a stream that has had nothing to tell for so long is ended.
-const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// How much of a client's copy may be out of date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,14 +87,10 @@ impl Follower {
     pub async fn next(&mut self) -> Option<Vec<Update>> {
         let host = self.conversation.host.clone();
         while self.narrator.updates.is_empty() && !self.has_ended {
-            let drained = async {
-                host.drained.cancelled().await;
-                tokio::time::sleep(LAST_CALL).await;
-            };
             let advanced = tokio::select! {
                 biased;
                 advanced = self.advance() => advanced,
-                () = drained => host.check_open(),
+                refusal = host.last_call() => Err(refusal),
             };
             if let Err(refusal) = advanced {
                 self.end(Ending::Failed(refusal));

@@ -123,7 +123,11 @@ fn is_json(head: &Parts) -> bool {
     kind.trim().eq_ignore_ascii_case("application/json")
 }
 
-async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
+/// A request's whole body.
+///
+/// # Errors
+/// 413 if it has over `limit` bytes.
+pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Refusal> {
     let too_large =
         || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may have {limit} bytes"));
     if body.size_hint().lower() > limit as u64 {

@@ -12,8 +12,10 @@ mod tools;
 mod update;
 
 pub(crate) use ask::{Ask, Wants};
-pub(crate) use attachment::{base64_of, file_from_base64, file_from_url};
+pub use attachment::file_from_url;
+pub(crate) use attachment::{base64_of, file_from_base64};
 pub(crate) use follower::Follower;
+pub use http::read_body;
 pub(crate) use http::{Encoder, Protocol, event_stream, parse, parse_list, router};
 pub(crate) use input::{Answer, Input, Sent};
 pub(crate) use story::Exchange;

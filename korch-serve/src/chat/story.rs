@@ -7,7 +7,7 @@ use korch_journal::state::StepState;
 use korch_journal::{Event, EventKind, Pause, PauseKind, RunState, Status, StepKind};
 use serde_json::json;
 
-use super::ask::{Ask, Wants};
+use super::ask::Ask;
 use super::narrator::Narrator;
 use super::update::{Call, Seen, Update};
 use crate::conversation::Conversation;
@@ -101,12 +101,7 @@ impl Conversation {
 
     fn asks_in(&self, story: &Story, pauses: Vec<Pause>) -> Vec<Ask> {
         let ask = |pause: Pause| {
-            let wants = match pause.kind {
-                _ if pause.for_client => Wants::Result,
-                _ if !self.may_decide(&pause) => Wants::Nothing,
-                PauseKind::Question => Wants::Answer,
-                _ => Wants::Approval,
-            };
+            let wants = self.wants(&pause);
             let call = story.call_of(&pause);
             Ask {
                 is_seen: story.narrator.seen.ids.contains(&call.id),
