@@ -2,3 +2,4 @@
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic as tests do")]
 
 mod remote;
+mod server;

@@ -1,0 +1,7 @@
+//! A served swarm, as a client sees its JSON.
+
+mod desk;
+mod inputs;
+mod pauses;
+mod streams;
+mod tasks;
