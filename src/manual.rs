@@ -9,6 +9,8 @@ macro_rules! pages {
 }
 
 pages! {
+    #[cfg(feature = "a2a")]
+    a2a: "a2a.md",
     #[cfg(feature = "code")]
     code: "code.md",
     durability: "durability.md",

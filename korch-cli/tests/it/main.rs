@@ -1,6 +1,7 @@
 //! The `korch` binary, from outside.
 #![expect(clippy::unwrap_used, reason = "the helpers of tests may panic as tests do")]
 
+mod a2a;
 mod bench;
 mod changes;
 mod code;

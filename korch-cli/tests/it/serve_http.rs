@@ -70,6 +70,27 @@ async fn only_the_health_check_needs_no_token() {
 }
 
 #[tokio::test]
+async fn a2a_and_its_card_are_behind_the_token() {
+    let options = "--description Greets. --public-url https://agents.example/desk/";
+    let server = Server::start(&Model::new(|_| say("Hello")), options);
+    let card = || server.request(Method::GET, "/.well-known/agent-card.json");
+    let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "Hi"}]});
+    let call =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}});
+    let send = || server.request(Method::POST, "/a2a").header("a2a-version", "1.0").json(&call);
+    assert_eq!((status(card()).await, status(send()).await), (401, 401));
+
+    let with_token = async |request: RequestBuilder| -> Value {
+        request.bearer_auth("test-token").send().await.unwrap().json().await.unwrap()
+    };
+    let card = with_token(card()).await;
+    assert_eq!((&card["name"], &card["description"]), (&json!("swarm"), &json!("Greets.")));
+    assert_eq!(card["supportedInterfaces"][0]["url"], "https://agents.example/desk/a2a");
+    let task = &with_token(send()).await["result"]["task"];
+    assert_eq!(task["artifacts"][0]["parts"][0]["text"], "Hello");
+}
+
+#[tokio::test]
 async fn other_origins_and_hosts_are_refused_unless_listed() {
     let options = "--allow-origin https://App.example:443/ --public-url https://agents.example";
     let server = Server::start(&Model::new(|_| say("Hello")), options);

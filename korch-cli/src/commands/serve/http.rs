@@ -8,6 +8,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use korch::a2a::A2aServer;
 use korch::mcp::server::Guard;
 use korch::serve::{Host, SwarmService, Visitor};
 use korch::{HumanDuration, Swarm};
@@ -26,7 +27,7 @@ const LAST_WRITES: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Http {
-    /// Serve /mcp, /ag-ui and /chat over HTTP in place of stdio. Clients send the bearer token in
+    /// Serve /mcp, /ag-ui, /chat and /a2a over HTTP in place of stdio. Clients send the bearer token in
     /// $KORCH_SERVE_TOKEN, or else the random one that is printed
     #[arg(id = "http", long = "http")]
     pub is_on: bool,
@@ -88,6 +89,7 @@ impl Http {
         &self,
         service: &SwarmService,
         host: &Host,
+        agent: A2aServer,
         stop: &CancellationToken,
     ) -> Result<(), Failure> {
         let address = SocketAddr::new(self.listen, self.port);
@@ -99,7 +101,8 @@ impl Http {
 
         let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
         let guard = self.guard().tokens(token.clone());
-        let routes = routes(service, host, &guard);
+        let agent = self.public_url.iter().fold(agent, |it, _| it.url(format!("{public_url}/a2a")));
+        let routes = routes(service, host, agent.bearer(), &guard);
         let drained = CancellationToken::new();
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let serving = axum::serve(listener, routes);
@@ -113,7 +116,7 @@ impl Http {
                 output::line(format_args!("Authorization: Bearer {}", guard.token().expose()))?;
             }
             output::note(format_args!(
-                "AG-UI is at {public_url}/ag-ui, and the AI SDK's chat at {public_url}/chat."
+                "AG-UI is at {public_url}/ag-ui, the AI SDK's chat at {public_url}/chat, and A2A at {public_url}/a2a."
             ));
             if !self.listen.is_loopback() {
                 output::warn(
@@ -137,9 +140,10 @@ impl Http {
     }
 }
 
-fn routes(service: &SwarmService, host: &Host, guard: &Guard) -> Router {
+fn routes(service: &SwarmService, host: &Host, agent: A2aServer, guard: &Guard) -> Router {
     // Each protocol on the host's threads is nested here, and limits its own bodies.
     let on_threads = Router::new().nest("/ag-ui", host.ag_ui()).nest("/chat", host.ai_sdk());
+    let on_threads = on_threads.merge(agent.router());
 
     let closing = host.closing();
     let health = async move || match closing.is_cancelled() {

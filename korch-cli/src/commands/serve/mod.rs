@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use korch::a2a::A2aServer;
 use korch::file::Connected;
 use korch::serve::SwarmService;
 use korch::{HumanDuration, Runs, Status, Swarm, ToolError};
@@ -21,7 +22,7 @@ use crate::{interrupt, output, swarm};
 /// A client that has closed a server's input kills it about two seconds later.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Offer a swarm as an MCP server, and with --http to chat front ends too
+/// Offer a swarm as an MCP server, and with --http to chat front ends and A2A clients too
 ///
 /// Its MCP tools are `run` and `resume`. A pause goes to the client's person, or else waits in the inbox of `korch ui`.
 /// The calling model can never decide one.
@@ -31,7 +32,7 @@ pub struct Serve {
     file: PathBuf,
     #[command(flatten)]
     http: Http,
-    /// What the calling model is told that `run` is for
+    /// What callers are told that the swarm is for: in `run`, and in the agent card
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
     /// How long a call waits before it answers that the run is `running` [default: 45s]
@@ -69,7 +70,11 @@ impl Serve {
                     return serve_stdio(&service, &stop).await;
                 }
                 let host = self.http.host(&name, swarm, swarm::labels(&file, model));
-                self.http.serve(&service, &host, &stop).await
+                let description = self.description.clone();
+                let description = description.unwrap_or_else(|| format!("The agents of `{name}`."));
+                self.http
+                    .serve(&service, &host, A2aServer::new(host.clone(), description), &stop)
+                    .await
             };
             let (served, ()) =
                 tokio::join!(until_stopped, self.supervise(swarm, connected, &runs, &stop));
