@@ -1,6 +1,7 @@
 //! A changed swarm, held against the runs of a store.
 
 use korch::Treatment::{Ask, Deny, Review, Run as Unasked};
+use korch::evals::{Case, Eval};
 use korch::prelude::*;
 use korch::store::RunQuery;
 
@@ -76,4 +77,16 @@ async fn it_names_the_waiting_runs_that_could_not_be_resumed() {
             .iter()
             .all(|it| it.run != cancelled && it.why.contains("agent `a` has started"))
     );
+}
+
+#[tokio::test]
+async fn the_runs_of_an_eval_do_not_count() {
+    let runs = Runs::new(MemoryStore::new());
+    let model = ScriptedGateway::new().call("mail", json!({})).say("Sent.");
+    let swarm = desk().gateway(model).connectors([Calls::default().tool("mail")]);
+    let swarm = swarm.store(runs.clone()).build().unwrap();
+    let case = Case::new("mail").objective("Write").tool("mail", "sent");
+    assert!(Eval::new(&swarm, [case]).await.unwrap().passed());
+    let found = desk().deny(["mail"]).preflight(&runs, &RunQuery::default()).await.unwrap();
+    assert_eq!((found.runs, found.calls, found.changes), (0, 0, vec![]));
 }

@@ -195,3 +195,22 @@ async fn a_run_that_was_mended_before_a_resume_replays_with_the_mended_swarm() {
     let renewed = team("Newer.").replay(recording).unwrap().update().await.unwrap();
     assert_eq!(divergence(team("Newer."), &renewed.recording).await, None);
 }
+
+/// A variable is a whole process's, so this test runs itself again as a child that has it.
+#[tokio::test]
+async fn check_replay_renews_its_file_when_the_variable_says_so() {
+    const FILE: &str = "KORCH_TEST_RECORDING";
+    if let Some(file) = std::env::var_os(FILE) {
+        return drop(desk("NEW").check_replay(file).await.unwrap());
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    record(desk("OLD")).await.export(&file).unwrap();
+    let check = |update| {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        child.arg("check_replay_renews_its_file").env(FILE, file.path());
+        let output = child.env("KORCH_UPDATE", update).output().unwrap();
+        (output.status.success(), String::from_utf8(output.stderr).unwrap().contains("+NEW"))
+    };
+    let passed_and_told = [check("0"), check("1"), check("0"), check("1")];
+    assert_eq!(passed_and_told, [(false, false), (true, true), (true, false), (true, false)]);
+}

@@ -207,6 +207,7 @@ impl Team {
             json!(model.as_deref().map(identity)),
             json!(member.nested.as_deref().map(Team::version)),
         ];
+        parts.extend(spec.code.as_ref().map(|_| json!("code")));
         if let Some(functions) = &spec.context_fns {
             let eligible =
                 self.definition.models.iter().flatten().filter(|_| spec.has_model_from());

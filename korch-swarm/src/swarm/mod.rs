@@ -14,7 +14,7 @@ mod post;
 mod preflight;
 mod queue;
 mod recorded_test;
-mod rehearsal;
+mod replay;
 mod run;
 mod sending;
 mod succession;

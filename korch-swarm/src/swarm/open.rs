@@ -11,7 +11,7 @@ use korch_journal::{
 
 use super::draft::{Draft, Labels, new_id};
 use super::earlier::{Earlier, store_of};
-use super::rehearsal::replay;
+use super::replay::replay;
 use super::succession::successions;
 use crate::executor::{ActiveRun, Executor, Team};
 use crate::steps::{Cast, Live, PauseHandler, check_cast};

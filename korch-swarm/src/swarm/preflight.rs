@@ -73,8 +73,9 @@ pub struct StrandedRun {
 }
 
 impl SwarmBuilder {
-    /// Holds this swarm's mounts and rules against the runs that match the query, whatever its limit.
-    /// It reads the store, and runs no model, tool, hook or agent; like a replay it needs none.
+    /// Holds this swarm's mounts and rules against the runs that match the query, whatever its limit,
+    /// but for an eval's. It reads the store, and runs no model, tool, hook or agent; like a replay it
+    /// needs none.
     ///
     /// # Errors
     /// `INVALID` if the swarm cannot be built; those of the store.
@@ -85,7 +86,7 @@ impl SwarmBuilder {
         let mut query = query.clone().limit(PAGE);
         loop {
             let page = runs.list(&query).await?;
-            for summary in &page {
+            for summary in page.iter().filter(|run| !run.is_rehearsal) {
                 let recording = match read(runs, summary).await {
                     // It has been deleted meanwhile.
                     Err(error) if error.code == ErrorCode::RunNotFound => continue,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::builder::SwarmBuilder;
 use super::launch::Launch;
 use super::open::{Opening, Source};
-use super::rehearsal::replay;
+use super::replay::replay;
 use super::run::Run;
 use crate::steps::Renewal;
 
