@@ -161,13 +161,15 @@ impl PostgresStore {
         let stored: Vec<_> = stored.into_iter().map(Status::as_str).collect();
         let is_held = query.status.map(|status| status == Status::Running);
         let search = query.search.as_deref().map(|text| escape(text).to_ascii_lowercase());
+        const _: () = assert!(RunSummary::OBJECTIVE_CHARS == 300, "the listing has this number");
         macro_rules! listing {
             ($id:literal, $rest:literal) => {
                 concat!(
                     "select id, summary, usage::text[], ticket is not null or korch_is_alive(holder) as is_held
                     from korch_runs where ", $id, " and status = any ($2)
                         and ($3::boolean is null or status <> 'running' or $3 = (ticket is not null or korch_is_alive(holder)))
-                        and ($4::text is null or strpos(search[1], $4) > 0 or strpos(search[2], $4) > 0)
+                        and ($4::text is null or strpos(search[1], $4) > 0 or strpos(search[2], $4) > 0
+                            or length(search[2]) >= 300)
                         and ", $rest
                 )
             };
@@ -278,6 +280,13 @@ impl Store for PostgresStore {
 
     fn watch(&self, run: &str) -> Watch {
         self.listener.watch(self.database.address(), run)
+    }
+
+    async fn revision(&self) -> Option<u64> {
+        // Each transaction that has written changes the snapshot as it ends.
+        let sql = "select hashtextextended(pg_current_snapshot()::text, 0)";
+        let rows = self.database.run(self.database.query(Retry::Briefly, sql, &[])).await.ok()?;
+        rows.first()?.try_get(0).ok().map(i64::cast_unsigned)
     }
 
     async fn summary(&self, run: &str) -> Result<RunSummary, Error> {

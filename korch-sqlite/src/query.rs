@@ -62,6 +62,11 @@ pub fn inbox(connection: &Connection, run: &str, skip: usize) -> Result<Vec<Deli
     Ok(inbox)
 }
 
+/// Changes whenever another connection has committed.
+pub fn data_version(connection: &Connection) -> Result<i64> {
+    Ok(connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?)
+}
+
 fn as_driven(summary: RunSummary, claims: &Claims, claim: Option<Claim>) -> Result<RunSummary> {
     let held = summary.may_be_held() && claims.is_held(claim)?;
     Ok(summary.driven(held))
@@ -86,9 +91,11 @@ pub fn list(connection: &Connection, claims: &Claims, query: &RunQuery) -> Resul
         Some(_) => "INDEXED BY run_by_status WHERE status = ?2",
         None => "WHERE true",
     };
+    let cut = RunSummary::OBJECTIVE_CHARS;
     let mut select = connection.prepare_cached(&format!(
         "SELECT holder, epoch, summary FROM run {indexed} AND number < ?1 AND
-         (?3 IS NULL OR instr(lower(id), ?3) OR instr(lower(summary ->> 'objective'), ?3))
+         (?3 IS NULL OR instr(lower(id), ?3) OR instr(lower(summary ->> 'objective'), ?3)
+          OR length(CAST(summary ->> 'objective' AS BLOB)) >= {cut})
          ORDER BY number DESC"
     ))?;
     let search = query.search.as_deref().map(str::to_ascii_lowercase);

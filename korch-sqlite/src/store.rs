@@ -184,6 +184,11 @@ impl Store for SqliteStore {
         self.0.watcher.watch(run)
     }
 
+    async fn revision(&self) -> Option<u64> {
+        let version = self.query(|connection, _| query::data_version(connection));
+        version.await.ok().map(i64::unsigned_abs)
+    }
+
     async fn summary(&self, run: &str) -> Result<RunSummary, Error> {
         let run = run.to_owned();
         self.query(move |connection, claims| query::summary(connection, claims, &run)).await

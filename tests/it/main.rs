@@ -24,6 +24,7 @@ mod late_news;
 mod layers;
 mod lifecycle;
 mod limits;
+mod listing;
 mod live_waits;
 mod long_results;
 mod manual;

@@ -12,7 +12,7 @@ pub struct Runs {
     /// Only those that are queued, running, interrupted, paused, completed, failed or cancelled
     #[arg(long)]
     status: Option<Status>,
-    /// Only those whose id or objective holds this
+    /// Only those whose id and objective hold each of these words, in any order and case
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     #[command(flatten)]

@@ -10,9 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::record::{Entry, ModelEntry, Record, RunEntry, StepEntry};
 use crate::status::Status;
 
-/// How much of the objective a summary keeps, in characters.
-const OBJECTIVE_CHARS: usize = 300;
-
 /// A run as a listing shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -68,6 +65,9 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl RunSummary {
+    /// How much of the objective a summary keeps, in characters.
+    pub const OBJECTIVE_CHARS: usize = 300;
+
     /// The summary of a run that has no record yet.
     pub fn new(run_id: impl Into<RunId>) -> Self {
         Self {
@@ -109,8 +109,8 @@ impl RunSummary {
         match entry {
             RunEntry::Created(origin) => {
                 let text = &origin.objective.text;
-                let end =
-                    text.char_indices().nth(OBJECTIVE_CHARS).map_or(text.len(), |(end, _)| end);
+                let end = text.char_indices().nth(Self::OBJECTIVE_CHARS);
+                let end = end.map_or(text.len(), |(end, _)| end);
                 self.objective = text[..end].into();
                 self.after.clone_from(&origin.after);
                 self.context.clone_from(&origin.context);
@@ -159,6 +159,16 @@ impl RunSummary {
         if matches!(self.status, Status::Running | Status::Paused) {
             self.due_at = Some(0);
         }
+    }
+
+    /// Whether its objective may be longer than what it keeps of it.
+    pub fn may_be_cut(&self) -> bool {
+        self.objective.chars().count() >= Self::OBJECTIVE_CHARS
+    }
+
+    /// Whether it is the first turn of a thread.
+    pub fn begins_thread(&self) -> bool {
+        self.thread.is_some() && self.after.is_none()
     }
 
     /// Whether it is paused, and can go on by this time.

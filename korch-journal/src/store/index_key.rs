@@ -21,13 +21,19 @@ impl IndexKey {
     /// The keys under which a run is found.
     pub fn of_run(run: &RunSummary) -> BTreeSet<Self> {
         let labels = run.labels.iter().map(Self::label);
-        labels.chain(run.thread.as_deref().map(Self::thread)).collect()
+        let thread = run.thread.as_deref().map(Self::thread);
+        labels.chain(thread).chain(run.begins_thread().then(Self::first_turns)).collect()
     }
 
     /// The keys that each run which matches the query has.
     pub fn of_query(query: &RunQuery) -> Vec<Self> {
         let thread = query.thread.as_deref().map(Self::thread);
-        thread.into_iter().chain(query.labels.iter().map(Self::label)).collect()
+        let labels = query.labels.iter().map(Self::label);
+        thread.into_iter().chain(labels).chain(query.first_turns.then(Self::first_turns)).collect()
+    }
+
+    fn first_turns() -> Self {
+        Self::digest(&[])
     }
 
     pub(super) fn label((name, value): (&String, &String)) -> Self {

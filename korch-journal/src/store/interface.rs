@@ -60,10 +60,16 @@ pub trait Store: Send + Sync + 'static {
     /// other times. A store has one watcher for all its runs: see [`Watchers`](super::Watchers).
     fn watch(&self, run: &str) -> Watch;
 
+    /// A number that is another after any write by any process, and is cheap to ask for. With `None`,
+    /// as when the storage fails, [`Changes`](super::Changes) wakes by the clock alone.
+    async fn revision(&self) -> Option<u64> {
+        None
+    }
+
     /// A run's summary.
     async fn summary(&self, run: &str) -> Result<RunSummary, Error>;
 
-    /// The summaries that match, newest first. With a thread or labels, the cost must grow only
+    /// The summaries that [match](RunQuery::matches), newest first. With a thread or labels, the cost must grow only
     /// with the runs that meet the rarest of those and the status: see [`IndexKey`](super::IndexKey).
     /// With `due_by` it must grow only with the runs that are due: see [`DueCursor`](super::DueCursor).
     async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error>;

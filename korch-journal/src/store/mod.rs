@@ -2,6 +2,7 @@
 //! [`Runs`] is what a program uses to list, read, decide and delete.
 
 mod chain;
+mod changes;
 mod deletion;
 mod deliveries;
 mod due;
@@ -17,6 +18,7 @@ mod packed;
 mod query;
 mod refusal;
 mod runs;
+mod search;
 mod shared;
 #[cfg(feature = "store-suite")]
 pub mod suite;
@@ -24,6 +26,7 @@ mod waiter;
 mod watch;
 
 pub(crate) use chain::end_of_cancellation;
+pub use changes::Changes;
 pub(crate) use deliveries::{decision_record, signal_record};
 pub use due::{DUE_BLOCK_BITS, DueCursor, DueIndex};
 pub use index_key::{IndexKey, highest_in_all};

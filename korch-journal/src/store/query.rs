@@ -10,7 +10,7 @@ use crate::status::Status;
 pub struct RunQuery {
     /// Only runs with this status.
     pub status: Option<Status>,
-    /// Only runs whose id or summarised objective holds this, in any ASCII case.
+    /// Only runs whose id and objective hold each of these words, in any order and case.
     pub search: Option<String>,
     /// Only runs made before the one of this id: the last of the page before.
     pub before: Option<String>,
@@ -18,6 +18,8 @@ pub struct RunQuery {
     pub due_by: Option<u64>,
     /// Only runs of this thread.
     pub thread: Option<String>,
+    /// Only runs that [begin a thread](RunSummary::begins_thread).
+    pub first_turns: bool,
     /// Only runs that have each of these labels.
     pub labels: BTreeMap<String, String>,
     /// At most so many.
@@ -32,6 +34,7 @@ impl Default for RunQuery {
             before: None,
             due_by: None,
             thread: None,
+            first_turns: false,
             labels: BTreeMap::new(),
             limit: 50,
         }
@@ -44,7 +47,7 @@ impl RunQuery {
         Self { status: Some(status), ..self }
     }
 
-    /// Lists only runs whose id or summarised objective holds this text.
+    /// Lists only runs whose id and objective hold each of these words.
     pub fn search(self, text: impl Into<String>) -> Self {
         Self { search: Some(text.into()), ..self }
     }
@@ -64,6 +67,11 @@ impl RunQuery {
         Self { thread: Some(thread.into()), ..self }
     }
 
+    /// Lists only the first turn of each thread, and so the threads.
+    pub fn first_turns(self) -> Self {
+        Self { first_turns: true, ..self }
+    }
+
     /// Lists only runs with this label, and with any that were named before.
     pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.insert(name.into(), value.into());
@@ -75,7 +83,9 @@ impl RunQuery {
         Self { limit, ..self }
     }
 
-    /// Whether a summary meets each condition but `before`.
+    /// Whether a store is to list this run, but for `before`. A store's `search` is a first sieve for
+    /// [`Runs::list`](super::Runs::list): the id or the objective holds that text in any ASCII case,
+    /// or the objective [may be cut](RunSummary::may_be_cut).
     pub fn matches(&self, run: &RunSummary) -> bool {
         let holds = |text: &String| {
             let text = text.to_ascii_lowercase();
@@ -87,6 +97,7 @@ impl RunQuery {
             && self.due_by.is_none_or(|time| run.due_at.is_some_and(|due| due <= time))
             && self.thread.as_deref().is_none_or(|thread| run.thread.as_deref() == Some(thread))
             && self.labels.iter().all(|(name, value)| run.labels.get(name) == Some(value))
-            && self.search.as_ref().is_none_or(holds)
+            && (!self.first_turns || run.begins_thread())
+            && self.search.as_ref().is_none_or(|text| run.may_be_cut() || holds(text))
     }
 }

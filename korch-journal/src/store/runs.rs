@@ -94,7 +94,10 @@ impl Runs {
 
     /// The runs that match, newest first.
     pub async fn list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Error> {
-        self.store.list(query).await
+        match &query.search {
+            Some(words) => self.search(query, words).await,
+            None => self.store.list(query).await,
+        }
     }
 
     /// What all the runs that match have cost, whatever the query's limit. Each model call counts

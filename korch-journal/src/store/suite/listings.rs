@@ -80,6 +80,29 @@ pub async fn a_fork_starts_with_no_usage(one: &dyn Store, other: &dyn Store) -> 
     Ok(())
 }
 
+pub async fn a_search_keeps_each_cut_objective(one: &dyn Store, other: &dyn Store) -> Checked {
+    add(one, "long", beginning(&"é".repeat(RunSummary::OBJECTIVE_CHARS + 1), None)).await?;
+    add(one, "short", beginning(&"é".repeat(RunSummary::OBJECTIVE_CHARS - 1), None)).await?;
+    assert_eq!(listed(other, RunQuery::default().search("kettle")).await?, ["long"]);
+    Ok(())
+}
+
+pub async fn a_write_changes_the_revision(one: &dyn Store, other: &dyn Store) -> Checked {
+    let mut seen = [one.revision().await, other.revision().await];
+    let mut has_changed = async || {
+        let now = [one.revision().await, other.revision().await];
+        let before = std::mem::replace(&mut seen, now);
+        before.into_iter().zip(now).all(|(before, now)| now.is_none() || before != now)
+    };
+    let lease = one.create("r", job()).await?;
+    assert!(has_changed().await);
+    lease.append(vec![replied(usage(1, 0.0))]).await?;
+    assert!(has_changed().await);
+    other.deliver("r", cancelled()).await?;
+    assert!(has_changed().await);
+    Ok(())
+}
+
 pub async fn filter_and_page(one: &dyn Store, other: &dyn Store) -> Checked {
     add(one, "queued", turn("t", None)).await?;
     for status in [Status::Paused, Status::Completed, Status::Failed, Status::Cancelled] {

@@ -66,6 +66,8 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         listings::usage_is_exact_at_every_moment,
         listings::a_fork_starts_with_no_usage,
         listings::filter_and_page,
+        listings::a_search_keeps_each_cut_objective,
+        listings::a_write_changes_the_revision,
         listings::a_decision_makes_its_run_due,
         waits::only_their_own_run_lists_them,
         waits::a_time_a_signal_and_a_decision_race,

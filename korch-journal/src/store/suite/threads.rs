@@ -76,6 +76,10 @@ pub async fn are_listed_in_pages(one: &dyn Store, other: &dyn Store) -> Checked 
     assert_eq!(listed(other, of_thread("a").before("a3")).await?, ["a2", "a1"]);
     assert_eq!(listed(other, of_thread("b").before("a3").limit(1)).await?, ["b2"]);
     assert_eq!(listed(other, of_thread("b").search("1")).await?, ["b1"]);
+    add(one, "job", job()).await?;
+    let threads = RunQuery::default().first_turns();
+    assert_eq!(listed(other, threads.clone()).await?, ["b1", "a1"]);
+    assert_eq!(listed(other, threads.before("b1")).await?, ["a1"]);
     for query in [of_thread("a").before("a1"), of_thread("a").limit(0), of_thread("A")] {
         assert_eq!(other.list(&query).await?, []);
     }
