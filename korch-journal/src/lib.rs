@@ -15,6 +15,7 @@ mod feed;
 mod fork;
 pub mod format1;
 mod history;
+mod id;
 mod journal;
 mod patch;
 mod path;

@@ -1,6 +1,7 @@
 //! Tools that the client of a served swarm runs.
 
-use super::{Connector, ToolProvider, ToolSpec};
+use super::spec::ToolSpec;
+use super::tool::{Connector, ToolProvider};
 use crate::output::ToolOutput;
 
 impl Connector {

@@ -1,22 +1,14 @@
 //! Calls whose work goes on elsewhere, and can be waited for again or cancelled by its handle.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Connector;
+use super::tool::Connector;
 use crate::call_context::CallContext;
 use crate::output::{ToolError, ToolOutput};
-
-/// Less than a cancelled run waits for its calls.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
-
-pub(super) type Canceller = Arc<dyn Fn(CallContext, Value) -> BoxFuture<'static, ()> + Send + Sync>;
 
 impl Connector {
     /// Says how to go on waiting for a call that was cut off after it had
@@ -77,35 +69,5 @@ impl Connector {
         let cx = cx.into();
         cx.set_handle(Arc::new(handle.clone()));
         self.run(rejoiner, cx, handle).await
-    }
-
-    /// [Stops the work](Self::on_give_up) of the unfinished call that has this context, if it has
-    /// kept a handle. This is for a runtime that drops a call for good.
-    pub async fn give_up(&self, cx: &CallContext) {
-        let Some((cancel, handle)) = self.0.canceller.as_ref().zip(cx.take_handle()) else {
-            return;
-        };
-        let work =
-            AssertUnwindSafe(async { cancel(cx.clone(), Arc::unwrap_or_clone(handle)).await });
-        tokio::time::timeout(CANCEL_TIMEOUT, work.catch_unwind()).await.ok();
-    }
-}
-
-/// Gives up a call that is dropped outside any run, where nothing could rejoin it.
-pub(super) struct Orphan<'a> {
-    pub tool: &'a Connector,
-    pub cx: &'a CallContext,
-}
-
-impl Drop for Orphan<'_> {
-    fn drop(&mut self) {
-        if self.tool.0.canceller.is_some()
-            && self.cx.run_id().is_empty()
-            && self.cx.has_handle()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            let (tool, cx) = (self.tool.clone(), self.cx.clone());
-            runtime.spawn(async move { tool.give_up(&cx).await });
-        }
     }
 }

@@ -1,8 +1,13 @@
+use std::time::Duration;
+
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::*;
+use super::Connector;
+use crate::call_context::CallContext;
+use crate::code::ErrorCode;
 use crate::{CallHost, MASK, Question, Response, async_trait};
 
 #[derive(Deserialize, JsonSchema)]

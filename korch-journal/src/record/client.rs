@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use korch_core::{Error, Secrets, ToolSpec, check_depth};
 use serde::{Deserialize, Serialize};
 
-use crate::store::check_id;
+use crate::id::check_id;
 
 /// What the sender of a message brings to its turn, such as a page in a browser. It is stored with
 /// the turn, so a resume in any process has it.

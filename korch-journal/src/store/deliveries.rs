@@ -6,10 +6,10 @@ use korch_core::{Error, ErrorCode, Secrets, ToolError, ToolOutput, check_depth, 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::refusal::check_id;
 use super::runs::Runs;
 use crate::decision::{Decided, Decision, Signed};
 use crate::digest::Digest;
+use crate::id::check_id;
 use crate::pause::Pause;
 use crate::record::{Entry, Record, RunEntry, Signal, StepEntry, ToolEntry};
 use crate::recording::Recording;

@@ -36,11 +36,12 @@ pub use memory::MemoryStore;
 pub use note::{MAX_NOTES, Note, NoteQuery, NoteStore, check_room};
 pub use packed::{PackedFiles, digests_in, pack, unpack};
 pub use query::RunQuery;
-pub use refusal::{Refusal, check_id};
+pub use refusal::Refusal;
 pub(crate) use runs::PAGE;
 pub use runs::Runs;
 pub use shared::{Handover, SharedStore, Topic};
 pub use waiter::Waiter;
 pub use watch::{Watch, Watchers};
 
+pub use crate::id::check_id;
 pub use crate::state::{Durability, IndexChange, RunSummary};
