@@ -14,6 +14,8 @@ pub struct Error {
     pub code: ErrorCode,
     /// What happened, and what to do about it.
     pub message: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_outage: bool,
     #[serde(skip)]
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -21,7 +23,17 @@ pub struct Error {
 impl Error {
     /// An error with this code.
     pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
-        Self { code, message: format!("{message:#}"), source: None }
+        Self { code, message: format!("{message:#}"), is_outage: false, source: None }
+    }
+
+    /// A `MODEL_FAILED` in which no reply came at all.
+    pub fn outage(message: impl fmt::Display) -> Self {
+        Self { is_outage: true, ..Self::new(ErrorCode::ModelFailed, message) }
+    }
+
+    /// Whether a model or the store did not answer, so that the failure says nothing of the swarm.
+    pub fn is_outage(&self) -> bool {
+        self.is_outage || self.code == ErrorCode::StoreFailed
     }
 
     /// A failure of an agent's own code: `AGENT_FAILED`.

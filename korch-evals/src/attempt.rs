@@ -9,7 +9,7 @@ use korch_swarm::{Launch, Run};
 
 use crate::Labels;
 use crate::case::Case;
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, is_outage};
 use crate::recorded::Recorded;
 use crate::script::Script;
 use crate::variant::Variant;
@@ -40,9 +40,14 @@ impl Attempt<'_> {
                 Err(ended) => ended,
             };
             let has_completed = recording.state().status() == Status::Completed;
+            // Only a store can cancel a turn that waits, as its user did.
+            let may_stop = self.case.may_stop.contains(&turn) && !is_outage(&recording.report());
             turns.push(recording);
             if !has_completed {
-                break;
+                held = None;
+                if !may_stop || swarm.team().runs().is_none() {
+                    break;
+                }
             }
         }
         Outcome::of(turns).ok_or_else(|| Error::invalid("the case has no message"))
@@ -103,10 +108,7 @@ impl Attempt<'_> {
     }
 }
 
-/// An outage of the model or of the store may well be why its eval was stopped.
 fn is_cut_off(recording: &Recording) -> bool {
     let report = recording.report();
-    let outages = [ErrorCode::ModelFailed, ErrorCode::StoreFailed];
-    let is_outage = report.error.is_some_and(|error| outages.contains(&error.code));
-    !report.status.has_ended() || (report.status == Status::Failed && is_outage)
+    !report.status.has_ended() || (report.status == Status::Failed && is_outage(&report))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use korch_core::{Content, Context, FieldFilter};
-use korch_journal::{Decision, Recording};
+use korch_journal::{Decision, Recording, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,6 +18,8 @@ use crate::{Labels, labels};
 pub struct Case {
     pub(crate) name: String,
     pub(crate) turns: Vec<Arc<Content>>,
+    /// The turns that did not complete in their recordings either.
+    pub(crate) may_stop: Vec<usize>,
     pub(crate) labels: Labels,
     pub(crate) context: Context,
     pub(crate) results: Vec<ScriptedResult>,
@@ -62,8 +64,10 @@ impl Case {
         let (mut recorded, mut labels) = (Recorded::default(), Labels::new());
         let mut context = Context::default();
         self.turns.clear();
+        self.may_stop.clear();
         for turn in turns {
             let state = recorded.add(turn);
+            self.may_stop.extend((state.status() != Status::Completed).then_some(self.turns.len()));
             self.turns.push(turn.origin().objective.clone());
             labels = state.summary().labels.clone();
             context = turn.origin().context.clone();
@@ -86,7 +90,8 @@ impl Case {
 
     /// Sets the messages of a chat. Each is sent once the turn before it has completed.
     pub fn turns(self, turns: impl IntoIterator<Item = impl Into<Content>>) -> Self {
-        Self { turns: turns.into_iter().map(|turn| Arc::new(turn.into())).collect(), ..self }
+        let turns = turns.into_iter().map(|turn| Arc::new(turn.into())).collect();
+        Self { turns, may_stop: Vec::new(), ..self }
     }
 
     /// Gives its runs a label. An empty value takes a recording's away.

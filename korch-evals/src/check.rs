@@ -1,11 +1,13 @@
 //! Finds the mistakes in cases before any model is called.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
+use std::sync::Arc;
 
-use korch_core::Error;
+use korch_core::{Error, ToolSpec};
 use korch_journal::Status;
 use regex::Regex;
+use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::variant::Variant;
@@ -44,15 +46,19 @@ fn slip<T>(keys: &[&str], why: impl fmt::Display) -> Result<T, Slip> {
 pub(crate) struct Checker<'a> {
     variants: &'a [Variant],
     has_judge: bool,
-    tools: BTreeSet<String>,
-    /// The names in expectations that no tool has. One may have been removed on purpose.
+    /// Two swarms or agents may each have their own tool of a name.
+    tools: BTreeMap<String, Vec<Arc<ToolSpec>>>,
+    /// The names in cases that no tool has. One may have been removed on purpose.
     pub unknown_tools: BTreeSet<String>,
     names: HashSet<String>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(variants: &'a [Variant], has_judge: bool) -> Self {
-        let tools = variants.iter().flat_map(|it| it.swarm.team().tool_names()).collect();
+        let mut tools = BTreeMap::<_, Vec<_>>::new();
+        for spec in variants.iter().flat_map(|it| it.swarm.team().tool_specs()) {
+            tools.entry(spec.name.clone()).or_default().push(spec);
+        }
         Self { variants, has_judge, tools, unknown_tools: BTreeSet::new(), names: HashSet::new() }
     }
 
@@ -91,7 +97,9 @@ impl<'a> Checker<'a> {
                 let why = format!("`{}` has both a `result` and an `error`", result.tool);
                 return slip(&["results"], why);
             }
-            self.check_spelling(&["tools", &result.tool], &result.tool)?;
+            let is_plain = result.when.0.is_empty() && result.error.is_none();
+            let keys: &[&str] = if is_plain { &["tools", &result.tool] } else { &["results"] };
+            self.check_call(keys, &result.tool, Some(&json!(result.when)))?;
         }
         case.decisions.keys().try_for_each(|name| self.check_spelling(&["decisions", name], name))
     }
@@ -130,25 +138,43 @@ impl<'a> Checker<'a> {
         ] {
             for (position, call) in calls.iter().enumerate() {
                 let keys = ["expect", key, &position.to_string()];
-                match call.glob() {
-                    Some(glob) => drop(glob.or_else(|why| slip(&keys, why))?),
-                    None if self.tools.contains(&call.tool) => {}
-                    None => {
-                        self.check_spelling(&keys, &call.tool)?;
-                        self.unknown_tools.insert(call.tool.clone());
-                    }
+                let Some(glob) = call.glob() else {
+                    self.check_call(&keys, &call.tool, call.args.as_ref())?;
+                    continue;
+                };
+                let glob = glob.or_else(|why| slip(&keys, why))?.compile_matcher();
+                if !self.tools.keys().any(|tool| glob.is_match(tool)) {
+                    self.unknown_tools.insert(call.tool.clone());
                 }
             }
         }
         Ok(())
     }
 
+    /// Refuses arguments that no call of the tool can have.
+    fn check_call(&mut self, keys: &[&str], tool: &str, args: Option<&Value>) -> Result<(), Slip> {
+        let Some(specs) = self.tools.get(tool) else {
+            self.check_spelling(keys, tool)?;
+            if !self.is_agent(tool) {
+                self.unknown_tools.insert(tool.into());
+            }
+            return Ok(());
+        };
+        let Some(args) = args.filter(|args| **args != json!({})) else { return Ok(()) };
+        let faults = specs.iter().map(|spec| spec.schema.can_hold(&[], args).err());
+        match faults.collect::<Option<Vec<_>>>().and_then(|mut faults| faults.pop()) {
+            Some(why) => slip(keys, format_args!("no call of `{tool}` can have {args}: {why}")),
+            None => Ok(()),
+        }
+    }
+
+    fn is_agent(&self, name: &str) -> bool {
+        self.variants.iter().any(|it| it.swarm.shape().agents.iter().any(|it| &*it.id == name))
+    }
+
     /// Refuses a near miss of a tool's name, with which `never_calls` would always hold.
     fn check_spelling(&self, keys: &[&str], name: &str) -> Result<(), Slip> {
-        let is_agent = |it: &Variant| it.swarm.shape().agents.iter().any(|it| &*it.id == name);
-        if self.tools.contains(name)
-            || self.unknown_tools.contains(name)
-            || self.variants.iter().any(is_agent)
+        if self.tools.contains_key(name) || self.unknown_tools.contains(name) || self.is_agent(name)
         {
             return Ok(());
         }
@@ -159,7 +185,7 @@ impl<'a> Checker<'a> {
                 || (tool.len().abs_diff(name.len()) <= slips
                     && strsim::osa_distance(&tool.to_lowercase(), &name.to_lowercase()) <= slips)
         };
-        match self.tools.iter().find(is_near) {
+        match self.tools.keys().find(is_near) {
             Some(tool) => {
                 slip(keys, format_args!("there is no tool `{name}`; did you mean `{tool}`?"))
             }

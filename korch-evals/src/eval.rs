@@ -13,7 +13,7 @@ use korch_journal::store::{RunQuery, Runs};
 use crate::attempt::Attempt;
 use crate::case::Case;
 use crate::check::{Checker, Mistake};
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, is_outage};
 use crate::results::{Results, Scores, Try};
 use crate::script::Script;
 use crate::variant::Variant;
@@ -154,7 +154,9 @@ impl Eval {
             checker.check(position, case)?;
         }
         let unknown = checker.unknown_tools.iter();
-        Ok(unknown.map(|tool| format!("cases name `{tool}`, and there is no such tool")).collect())
+        Ok(unknown
+            .map(|tool| format!("cases name `{tool}`, and no tool has such a name"))
+            .collect())
     }
 
     fn total(&self) -> usize {
@@ -200,9 +202,12 @@ impl Eval {
             let swarm = &unpriced.swarm;
             warnings.push(format!("`{swarm}` cost nothing, so `max_cost_usd` tested nothing: does its model have a price?"));
         }
+        let outages = Vec::from_iter(scores.iter().filter_map(warn_of_outages));
+        let has_ended = outages.is_empty();
+        warnings.extend(outages);
         let against = if swarms > 1 { scores.pop() } else { None };
         let results = Results::new(id, scores.pop().unwrap_or_default(), against, warnings);
-        if let Some(runs) = runs {
+        if let Some(runs) = runs.filter(|_| has_ended) {
             results.store(&runs, &self.labels(id, "results")).await?;
         }
         Ok(results)
@@ -241,7 +246,17 @@ impl Eval {
         };
         let key = Digest::of(&(eval, job.variant, job.number));
         let outcome = self.attempt(key, variant, case, labels("case")).await?;
-        let mut failures = case.expect.failures(&outcome);
+        let outage = outcome.report.error.as_ref().filter(|_| is_outage(&outcome.report));
+        let mut is_unknown = outage.is_some();
+        let mut failures = match outage {
+            Some(error) => vec![error.to_string()],
+            None => case.expect.failures(&outcome),
+        };
+        let (sent, all) = (outcome.turns.len(), case.turns.len());
+        if sent < all && !is_unknown {
+            failures
+                .push(format!("turn {sent} of {all} did not complete, so no later one was sent"));
+        }
         let mut judge_usage = Usage::default();
         if let Some(judge) = judge.filter(|_| failures.is_empty()) {
             for (position, criterion) in case.expect.judge.iter().enumerate() {
@@ -250,11 +265,12 @@ impl Eval {
                 let judged = self.attempt(key, judge, &question, labels("judge")).await?;
                 failures.extend(judge::failure(criterion, &judged));
                 judge_usage += judged.usage;
+                is_unknown |= is_outage(&judged.report);
             }
         }
         let secrets = variant.swarm.secrets();
         failures.iter_mut().for_each(|failure| secrets.mask_string(failure));
-        Ok(Try::new(job.number, outcome, failures, judge_usage))
+        Ok(Try::new(job.number, outcome, failures, is_unknown, judge_usage))
     }
 
     /// A run's id follows from all that it depends on, so the store has it only if it can stand.
@@ -269,6 +285,16 @@ impl Eval {
         let script = Arc::new(Script::new(case.clone(), self.pure_steps.clone()));
         Attempt { variant, case, script, id, labels }.outcome().await
     }
+}
+
+fn warn_of_outages(scores: &Scores) -> Option<String> {
+    let outages = scores.cases.iter().flat_map(|case| &case.tries).filter(|it| it.is_outage);
+    let (why, count) = (outages.clone().next()?.failures.last()?, outages.count());
+    Some(format!(
+        "a model gave no reply in {count} of the tries of `{}`, so the eval has not ended, and \
+         makes those again when it goes on: {why}",
+        scores.swarm
+    ))
 }
 
 impl IntoFuture for Eval {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use korch_core::panic_message;
 use korch_journal::Status;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
@@ -24,26 +25,39 @@ const QUOTED_CHARS: usize = 200;
 #[serde(default, deny_unknown_fields)]
 #[must_use]
 pub struct Expect {
+    #[serde(deserialize_with = "given")]
     pub(crate) status: Option<Status>,
     #[serde(deserialize_with = "texts")]
     pub(crate) contains: Vec<String>,
     #[serde(deserialize_with = "texts")]
     pub(crate) never_contains: Vec<String>,
+    #[serde(deserialize_with = "given")]
     equals: Option<String>,
     #[serde(deserialize_with = "texts")]
     pub(crate) matches: Vec<String>,
+    #[serde(deserialize_with = "given")]
     output: Option<Value>,
     pub(crate) calls: Vec<ExpectedCall>,
     pub(crate) calls_in_any_order: Vec<ExpectedCall>,
     pub(crate) never_calls: Vec<ExpectedCall>,
+    #[serde(deserialize_with = "given")]
     pub(crate) max_cost_usd: Option<f64>,
+    #[serde(deserialize_with = "given")]
     max_tokens: Option<u64>,
+    #[serde(deserialize_with = "given")]
     max_steps: Option<usize>,
+    #[serde(deserialize_with = "given")]
     max_unanswered: Option<usize>,
     #[serde(deserialize_with = "texts")]
     pub(crate) judge: Vec<String>,
     #[serde(skip)]
     checks: Vec<Check>,
+}
+
+/// Refuses a key with no value, which would check nothing.
+fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
+    let none = || D::Error::custom("it has no value; a text that begins with `#` needs quotes");
+    Option::deserialize(from)?.ok_or_else(none).map(Some)
 }
 
 type CheckFn = dyn Fn(&Outcome) -> Result<(), String> + Send + Sync;

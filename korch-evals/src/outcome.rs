@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use korch_core::Usage;
+use korch_core::{Error, Usage};
 use korch_journal::state::StepState;
 use korch_journal::{Entry, Recording, Report, RunEntry, Status};
 use korch_swarm::NO_ANSWER;
@@ -106,6 +106,10 @@ impl Outcome {
             None => "".into(),
         }
     }
+}
+
+pub(crate) fn is_outage(report: &Report) -> bool {
+    report.error.as_ref().is_some_and(Error::is_outage)
 }
 
 /// A paused run as it was before its eval cancelled it, to keep it out of people's inboxes.

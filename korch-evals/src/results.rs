@@ -79,6 +79,9 @@ pub struct Try {
     pub status: Status,
     /// Why it has failed. It has passed if this is empty.
     pub failures: Vec<String>,
+    /// Whether it failed because its model or its judge gave no reply. Its case is then not compared.
+    #[serde(default)]
+    pub is_outage: bool,
     /// The tool or step of each call that the case had no answer for.
     pub unanswered: Vec<String>,
     /// How many model calls it made.
@@ -96,17 +99,34 @@ impl Try {
         number: usize,
         outcome: Outcome,
         failures: Vec<String>,
+        is_outage: bool,
         judge_usage: Usage,
     ) -> Self {
         let Outcome { report, unanswered, steps, usage, ms, .. } = outcome;
         let (run_id, status) = (report.run_id, report.status);
-        Self { number, run_id, status, failures, unanswered, steps, usage, judge_usage, ms }
+        Self {
+            number,
+            run_id,
+            status,
+            failures,
+            is_outage,
+            unanswered,
+            steps,
+            usage,
+            judge_usage,
+            ms,
+        }
     }
 }
 
 impl CaseScore {
     pub(crate) fn rate(&self) -> f64 {
         self.passed as f64 / self.runs.max(1) as f64
+    }
+
+    /// Whether any of its tries was an [outage](Try::is_outage).
+    pub fn has_outage(&self) -> bool {
+        self.tries.iter().any(|it| it.is_outage)
     }
 
     pub(crate) fn ms(&self) -> u64 {
@@ -144,6 +164,7 @@ impl Results {
     ) -> Self {
         let difference = against.as_ref().map(|other| {
             let pairs = scores.cases.iter().zip(&other.cases);
+            let pairs = pairs.filter(|(own, other)| !own.has_outage() && !other.has_outage());
             Difference::of(&pairs.map(|(own, other)| own.rate() - other.rate()).collect::<Vec<_>>())
         });
         Self { id: id.into(), scores, against, difference, warnings }
@@ -161,8 +182,8 @@ impl Results {
         let file = File::from_text(serde_json::to_string(self)?).named(FILE_NAME);
         let mut objective = Content::from(title).file(file);
         objective.mask(runs.secrets());
-        let origin =
-            Origin { objective: objective.into(), nonce: Digest::random(), ..Origin::default() };
+        let (objective, nonce) = (objective.into(), Digest::random());
+        let origin = Origin { objective, nonce, is_rehearsal: true, ..Origin::default() };
         let records = vec![
             Record::of_run(RunEntry::Created(origin.into())),
             Record::labels(labels, runs.secrets()),

@@ -54,6 +54,7 @@ impl Results {
         for (position, case) in self.scores.cases.iter().enumerate() {
             let other = self.against.as_ref().and_then(|other| other.cases.get(position));
             let verdict = match other {
+                Some(other) if case.has_outage() || other.has_outage() => "unknown",
                 Some(other) if case.rate() > other.rate() => "better",
                 Some(other) if case.rate() < other.rate() => "worse",
                 Some(_) => "same",

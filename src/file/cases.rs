@@ -119,6 +119,12 @@ impl CaseEntry {
                 })?);
             }
         }
+        if let Some((tool, _)) = self.tools.iter().find(|(_, result)| result.is_null()) {
+            return Err((
+                "tools",
+                format!("`{tool}` has no result; a text with a comma needs quotes"),
+            ));
+        }
         case = self.labels.into_iter().fold(case, |case, (name, value)| case.label(name, value));
         case = self.results.into_iter().fold(case, Case::result);
         case = self.tools.into_iter().fold(case, |case, (tool, result)| case.tool(tool, result));

@@ -255,3 +255,82 @@ async fn the_interval_covers_the_true_difference_of_two_seeded_models() {
     }
     assert!(covered >= 190 && told_apart >= 100, "{covered} {told_apart}");
 }
+
+#[tokio::test]
+async fn an_outage_is_no_evidence_and_only_its_tries_are_made_again() {
+    struct Down(Arc<AtomicUsize>);
+    #[async_trait]
+    impl ModelGateway for Down {
+        async fn complete(&self, _: ModelRequest<'_>) -> Result<Reply, ModelError> {
+            match self.0.load(SeqCst) {
+                0 => Err(ModelError::new(korch::ModelErrorKind::Lasting, "wrong key")),
+                _ => Ok(Reply::say("fine")),
+            }
+        }
+    }
+    let (runs, is_up, asked) = (Runs::new(MemoryStore::new()), Arc::default(), Arc::default());
+    let count = Arc::<AtomicUsize>::clone(&asked);
+    let working = model(move |_| Some(Reply::say(count.fetch_add(1, SeqCst).to_string())));
+    let desk = || Swarm::builder().add(WorkerAgent::new("a")).store(runs.clone());
+    let own = desk().gateway(working).build().unwrap();
+    let other = desk().gateway(Down(Arc::clone(&is_up))).build().unwrap();
+    let cases = || (0..8).map(|n| case(Expect::new()).named(n.to_string()));
+    let eval = || Eval::new(&own, cases()).against(&other).name("e");
+
+    let results = eval().await.unwrap();
+    assert!(!results.difference.unwrap().is_better(), "{results}");
+    assert!(
+        results.warnings.concat().contains("wrong key") && results.to_string().contains("unknown")
+    );
+    let failing = Eval::new(&other, [case(Expect::new().status(Status::Failed))]);
+    assert!(!failing.await.unwrap().passed());
+    let blank = desk().gateway(model(|_| Some(Reply::say("no JSON"))));
+    let unfit = blank.add(WorkerAgent::new("b").output_schema(json!({"type": "array"})));
+    let results_of_unfit = Eval::new(&unfit.build().unwrap(), cases()).await.unwrap();
+    assert!(!results_of_unfit.passed() && results_of_unfit.warnings.is_empty());
+    is_up.store(1, SeqCst);
+    let again = eval().await.unwrap();
+    assert_eq!((again.id, again.against.unwrap().passed, asked.load(SeqCst)), (results.id, 8, 8));
+}
+
+#[tokio::test]
+async fn each_turn_is_sent_unless_its_recording_was_stopped_too() {
+    let paying = model(|request| {
+        Some(match request.messages.last()?.text() {
+            "pay" => Reply::calling([ToolCall::new("pay", json!({}))]),
+            _ => Reply::say("bye"),
+        })
+    });
+    let runs = Runs::new(MemoryStore::new());
+    let swarm = Swarm::builder().gateway(paying).store(runs.clone());
+    let swarm = swarm.connector(tool("pay", &Arc::default()).destructive());
+    let swarm = swarm.add(WorkerAgent::new("a").tools(["pay"])).build().unwrap();
+    let early = Case::new("c").turns(["pay", "stop"]).expect(Expect::new().status(Status::Paused));
+    let results = Eval::new(&swarm, [early]).await.unwrap();
+    assert!(!results.passed() && results.to_string().contains("turn 1 of 2"), "{results}");
+
+    let thread = swarm.thread("t");
+    assert_eq!(thread.send("pay").await.unwrap().status(), Status::Paused);
+    thread.cancel().await.unwrap();
+    let last = thread.send("stop").await.unwrap();
+    let turns = korch::evals::turns_up_to(&runs, last.id()).await.unwrap();
+    let stopped = Case::new("c").recordings(&turns).expect(Expect::new().equals("bye"));
+    drop(passes(Eval::new(&swarm, [stopped])).await);
+}
+
+#[test]
+fn what_no_call_can_match_is_refused_or_warned_of() {
+    let swarm = calling(Vec::new()).connector(tool("pay", &Arc::default()));
+    let swarm = swarm.add(WorkerAgent::new("a").tools(["pay"])).build().unwrap();
+    let check = |case: Case| Eval::new(&swarm, [case]).check();
+    let never = |args| case(Expect::new().never_calls([("pay", args)]));
+    assert_eq!(check(never(json!({"n": 9}))), Ok(Vec::new()));
+    for args in [json!({"m": 9}), json!({"n": "9"})] {
+        assert!(check(never(args)).unwrap_err().message.contains("no call of `pay`"));
+    }
+    let unknown = case(Expect::new().never_calls(["refund*", "p*"])).tool("look", "found");
+    let warnings = check(unknown).unwrap();
+    assert!(
+        warnings.len() == 2 && warnings[0].contains("`look`") && warnings[1].contains("`refund*`")
+    );
+}

@@ -16,11 +16,11 @@ async fn a_search_finds_words_anywhere_in_any_order_and_case() {
     let sqlite = SqliteStore::open(folder.path().join("runs.db")).unwrap();
     for runs in [Runs::new(MemoryStore::new()), Runs::new(sqlite)] {
         let (swarm, padding) = (echo(&runs), "so ".repeat(200));
-        swarm.run(format!("{padding} the red\r\nKettle")).id("long").await.unwrap();
-        swarm.run("Ärger in der ΟΔΟΣ, red").id("short").await.unwrap();
+        drop(swarm.run(format!("{padding} the red\r\nKettle")).id("long").await.unwrap());
+        drop(swarm.run("Ärger in der ΟΔΟΣ, red").id("short").await.unwrap());
         // Over a page of runs that only look as if they could match.
         for _ in 0..260 {
-            swarm.run(&*padding).await.unwrap();
+            drop(swarm.run(&*padding).await.unwrap());
         }
         for (words, limit, expected) in [
             ("red kettle", 9, &["long"][..]),
@@ -46,7 +46,7 @@ async fn a_write_through_another_handle_is_a_change() {
     let mut changes = watched.changes().await;
     assert!(tokio::time::timeout(Duration::from_millis(100), changes.changed()).await.is_err());
     let before = watched.store().revision().await;
-    echo(&other).run("Go").await.unwrap();
+    drop(echo(&other).run("Go").await.unwrap());
     changes.changed().await;
     assert!(before.is_some() && watched.store().revision().await != before);
 }

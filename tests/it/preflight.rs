@@ -70,7 +70,7 @@ async fn it_names_the_waiting_runs_that_could_not_be_resumed() {
     runs.cancel(&cancelled).await.unwrap();
     let renamed = Swarm::builder().add(WorkerAgent::new("b"));
     let found = renamed.preflight(&runs, &RunQuery::default()).await.unwrap();
-    assert_eq!((found.calls, found.stranded_count), (0, 11));
+    assert_eq!((found.calls, found.unjudged, found.stranded_count), (0, 36, 11));
     assert!(
         found
             .stranded

@@ -196,6 +196,30 @@ async fn a_run_that_was_mended_before_a_resume_replays_with_the_mended_swarm() {
     assert_eq!(divergence(team("Newer."), &renewed.recording).await, None);
 }
 
+#[tokio::test]
+async fn a_mend_excuses_only_what_it_has_changed() {
+    let mended = async |then: SwarmBuilder, now: SwarmBuilder| {
+        let model = ScriptedGateway::new().call("pay", json!({"cents": 9})).say("done");
+        let (store, pay) = (Runs::new(MemoryStore::new()), Calls::default().tool("pay"));
+        let live = |swarm: SwarmBuilder| {
+            swarm.gateway(model.clone()).connector(pay.clone()).store(store.clone())
+        };
+        let paused = run(live(then)).await;
+        paused.decide(&paused.pauses()[0], Decision::Approve).await.unwrap();
+        live(now).build().unwrap().resume(paused.id()).await.unwrap().recording()
+    };
+    let asking = |words| desk(words).ask(["pay"]);
+    let reworded = mended(asking("Old."), asking("New.")).await;
+    assert_eq!(divergence(asking("New."), &reworded).await, None);
+    assert!(divergence(desk("New."), &reworded).await.unwrap().contains("was asked about"));
+
+    let stricter = || asking("").deny(["other"]);
+    let ruled = mended(asking(""), stricter()).await;
+    assert_eq!(divergence(stricter(), &ruled).await, None);
+    let denying = stricter().deny([Rule::from("pay").when("cents", 9)]);
+    assert!(divergence(denying, &ruled).await.unwrap().contains("would now be denied"));
+}
+
 /// A variable is a whole process's, so this test runs itself again as a child that has it.
 #[tokio::test]
 async fn check_replay_renews_its_file_when_the_variable_says_so() {

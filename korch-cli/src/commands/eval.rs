@@ -35,7 +35,7 @@ pub struct Eval {
     /// Have at most so many tries under way at once
     #[arg(long, value_name = "N", default_value = "8")]
     concurrency: NonZeroUsize,
-    /// Begin anew, even if the last eval of this cases file was cut off
+    /// Begin anew, even if the last eval of these files was cut off
     #[arg(long)]
     fresh: bool,
     /// Write JUnit XML to this file
@@ -73,7 +73,11 @@ impl Eval {
     }
 
     fn configure(&self, eval: evals::Eval, cases: &CasesFile) -> Result<evals::Eval, Failure> {
-        let name = cases.path().unwrap_or(&self.cases).to_string_lossy();
+        // With the swarms in it, so that an eval of others does not end one that was cut off.
+        let mut name =
+            format!("{}: {}", cases.path().unwrap_or(&self.cases).display(), self.file.display());
+        name.extend(self.model.iter().map(|model| format!(" on {model}")));
+        name.extend(self.against.iter().map(|other| format!(" against {}", other.display())));
         let mut eval = eval.name(name).fresh(self.fresh);
         eval = eval.repeat(self.repeat.get()).concurrency(self.concurrency.get());
         if cases.cases.iter().any(evals::Case::needs_judge) {
@@ -82,7 +86,10 @@ impl Eval {
             if let Some(judge) =
                 self.judge.as_ref().or(cases.judge.as_ref()).or(file.model.as_ref())
             {
-                eval = eval.judge(file.gateway(judge)?);
+                eval =
+                    eval.judge(file.gateway(judge).map_err(|why| {
+                        Failure::refused(format_args!("the judge `{judge}`: {why}"))
+                    })?);
             }
         }
         Ok(if self.quiet { eval } else { eval.on_progress(show) })

@@ -29,8 +29,12 @@ impl Preflight {
         let all = self.filter.query()?;
         let own = swarm::labels(&file, None)
             .fold(all.clone(), |query, (name, value)| query.label(name, value));
-        let has_own = self.filter.is_empty() && !runs.list(&own.clone().limit(1)).await?.is_empty();
-        let found = file.builder().preflight(&runs, if has_own { &own } else { &all }).await?;
+        let first = if self.filter.is_empty() { &own } else { &all };
+        let mut found = file.builder().preflight(&runs, first).await?;
+        let has_own = self.filter.is_empty() && found.runs > 0;
+        if self.filter.is_empty() && !has_own {
+            found = file.builder().preflight(&runs, &all).await?;
+        }
         let exit = if found.stranded.is_empty() { Exit::Done } else { Exit::Failed };
         if self.json {
             return output::json(&found).map(|()| exit);
@@ -48,7 +52,12 @@ impl Preflight {
                 ))?;
             }
         }
-        if found.changes.is_empty() {
+        if found.unjudged > 0 {
+            let count = found.unjudged;
+            output::line(format_args!(
+                "\nCalls not judged, as the file lacks their agents: {count}."
+            ))?;
+        } else if found.changes.is_empty() {
             output::line("Each call would be treated as it was.")?;
         }
         match found.stranded_count {

@@ -41,6 +41,8 @@ fn a_mistake_is_named_with_its_line_before_any_model_is_called() {
     for (last_line, why) in [
         ("expect: {contain: x}", "did you mean `contains`"),
         ("expect: {contains: 1.50}", "quotes"),
+        ("expect: {max_steps: }", "no value"),
+        ("tools: {ask_human: no, sorry}", "`sorry` has no result"),
         ("expect: {matches: '('}", "regex"),
         ("expect: {never_calls: [ask_humna]}", "did you mean `ask_human`"),
         ("expect: {max_cost_usd: -1}", "from 0 up"),

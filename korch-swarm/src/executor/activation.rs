@@ -51,7 +51,7 @@ impl Team {
             return Err(error);
         }
         self.secrets().mask_string(&mut error.message);
-        Ok(cx.ending(json!({"error": error}), Some(error)))
+        Ok(cx.ending(json!({"error": {"code": error.code, "message": error.message}}), Some(error)))
     }
 
     async fn produce(&self, activation: &Activation, cx: &mut Cx) -> Result<Value, Error> {

@@ -1,9 +1,9 @@
 use std::any::TypeId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use korch_core::{Content, Context, Error, RunValues, Secrets};
+use korch_core::{Content, Context, Error, RunValues, Secrets, ToolSpec};
 use korch_journal::store::{MemoryStore, Runs};
 use korch_journal::{Digest, Edition, Path, Shape};
 use serde_json::{Value, json};
@@ -121,18 +121,17 @@ impl Team {
         self.settings.capabilities.iter().try_for_each(|it| it.check(labels))
     }
 
-    /// The names of the registered tools and of all others that its agents have, nested or not.
-    pub fn tool_names(&self) -> BTreeSet<String> {
+    /// The registered tools and all others that its agents have, nested or not.
+    pub fn tool_specs(&self) -> Vec<Arc<ToolSpec>> {
         let catalog = self.definition.registered.registry.catalog();
-        let mut names: BTreeSet<_> =
-            catalog.connectors().iter().map(|it| it.name().into()).collect();
+        let mut specs = Vec::from_iter(catalog.connectors().iter().map(|it| it.spec().clone()));
         for tools in self.definition.possible_tools() {
-            names.extend(tools.usable.iter().map(|tool| tool.spec.name.clone()));
+            specs.extend(tools.usable.iter().map(|tool| tool.spec.clone()));
         }
         for nested in self.members.iter().filter_map(|member| member.nested.as_ref()) {
-            names.extend(nested.tool_names());
+            specs.extend(nested.tool_specs());
         }
-        names
+        specs
     }
 
     /// The path of an agent's round.

@@ -155,10 +155,16 @@ impl Call<'_> {
     /// In a replay, checks that a call which was stopped still would be, and that one which ran still can.
     pub(super) fn check_guard(&self) -> Option<BoxFuture<'_, Result<(), Error>>> {
         let audit =
-            self.step.scope.run().log.audit().filter(|it| !it.is_excused(&self.step.key))?;
+            self.step.scope.run().log.audit().filter(|it| !it.had_other_rules(&self.step.key))?;
         Some(Box::pin(async move {
             let state = self.state()?;
             let Some(past) = self.past(&state) else { return Ok(()) };
+            let was_refused = (past.treatment, &past.cause) == (Treatment::Deny, &Cause::Rules);
+            if audit.had_other_wording(&self.step.key)
+                && (was_refused || !self.step.scope.tools().mounts(&self.call.name))
+            {
+                return Ok(());
+            }
             let spec = self.spec(&past, audit.shown_tool(&self.call.name));
             let by_rules = |args: &Value| {
                 self.treatment(&spec, &state, args, || self.is_still_steered(&state))
@@ -211,13 +217,14 @@ pub(crate) struct ChangedCall<'a> {
     pub now: Treatment,
 }
 
-/// Goes over a run's calls, and returns how many it has judged. `find` gives the swarm that has an
-/// agent, with the agent's place in it. No hook and no agent's code is run.
+/// Goes over a run's calls, and returns how many it has judged, and how many were of agents that
+/// are gone. `find` gives the swarm that has an agent, with the agent's place in it. No hook
+/// and no agent's code is run.
 pub(crate) fn changed_calls(
     run: &Arc<RunContext>,
     find: impl Fn(&str) -> Option<(Arc<dyn Subtasks>, usize)>,
     mut take: impl FnMut(ChangedCall<'_>),
-) -> usize {
+) -> (usize, usize) {
     let (shown, objective, paths) = {
         let state = run.journal().state();
         let paths = Vec::from_iter(state.conversations().map(|(path, _)| path.clone()));
@@ -225,19 +232,23 @@ pub(crate) fn changed_calls(
     };
     // One for all that shares a ledger: an agent's rounds, with their branches and scripts.
     let mut activations: HashMap<Path, Arc<Activation>> = HashMap::default();
-    let mut judged = 0;
+    let (mut judged, mut unjudged) = (0, 0);
     for path in paths {
         let (calls, earlier) = calls_of(&run.journal().state(), &path);
         let mut activation = earlier.and_then(|it| activations.get(&it).cloned());
         let mut has_lost_trust = false;
         for (number, agent, written) in calls {
-            let Some((swarm, agent)) = find(&agent) else { continue };
+            let Some((swarm, agent)) = find(&agent) else {
+                unjudged += 1;
+                continue;
+            };
             let activation = activation.get_or_insert_with(|| {
                 let input = Input::new(Briefing::objective(objective.clone()), Vec::new(), false);
                 Activation::new(run.clone(), swarm.clone(), Arc::default(), agent, input, 0).into()
             });
             // An agent of that name may have moved to another swarm.
             if !Arc::ptr_eq(&activation.swarm, &swarm) {
+                unjudged += 1;
                 continue;
             }
             let call = Call::new(
@@ -267,7 +278,7 @@ pub(crate) fn changed_calls(
         }
         activations.extend(activation.map(|it| (path, it)));
     }
-    judged
+    (judged, unjudged)
 }
 
 type Calls = Vec<(u32, Arc<str>, korch_core::ToolCall)>;

@@ -25,8 +25,11 @@ pub(crate) trait Audit: Send + Sync {
     /// A tool as it was shown last in the recording.
     fn shown_tool(&self, name: &str) -> Option<Arc<ToolSpec>>;
 
-    /// Whether the swarm was mended after this step, so that it need not ask there as it did.
-    fn is_excused(&self, step: &StepKey) -> bool;
+    /// Whether the swarm's rules were mended after this step, so that it need not ask there as it did.
+    fn had_other_rules(&self, step: &StepKey) -> bool;
+
+    /// Whether its wording was, and with that perhaps its mounts.
+    fn had_other_wording(&self, step: &StepKey) -> bool;
 
     /// Checks the instructions that hooks make of `given` for a request.
     fn check_hooked(

@@ -220,7 +220,14 @@ impl Cx {
                         "the conversation does not fit, and cannot be made shorter: {error}"
                     );
                 }
-                Err(error) => break error.message,
+                Err(error) if error.kind == ModelErrorKind::ContextFull => break error.message,
+                Err(error) => {
+                    return Err(Error::outage(format!(
+                        "agent `{}`: {}",
+                        self.agent(),
+                        error.message
+                    )));
+                }
             };
             self.count_for_budget(&mut reply, config);
             let why = match &reply.finish {

@@ -56,18 +56,17 @@ impl Replay {
         events: Option<EventSender>,
     ) -> Self {
         let recorded = recording.state();
-        let wording = |edition: &Edition| edition.wording;
-        let last = recorded.shape().and_then(|shape| shape.edition.as_ref()).map(wording);
-        let is_as_mended = last == edition.as_ref().map(wording);
+        let last = recorded.shape().and_then(|shape| shape.edition);
+        // A swarm that has changed again since is held to every step.
+        let before_mend = |part: fn(&Edition) -> Digest| {
+            let is_as_mended = last.as_ref().map(part) == edition.as_ref().map(part);
+            if is_as_mended { recording.steps_before_mend(part) } else { HashSet::default() }
+        };
         Self {
             objective: objective.map_or_else(|| recording.origin().objective.clone(), Arc::new),
             tools: recorded.shown_tools(),
-            before_wording: if is_as_mended {
-                recording.steps_before_mend(wording)
-            } else {
-                HashSet::default()
-            },
-            before_rules: recording.steps_before_mend(|edition| edition.rules),
+            before_wording: before_mend(|edition| edition.wording),
+            before_rules: before_mend(|edition| edition.rules),
             recorded,
             journal: Journal::new(recording.without_endings(), events),
             visited: Mutex::default(),
@@ -277,8 +276,12 @@ impl Audit for Replay {
         self.tools.get(name).cloned()
     }
 
-    fn is_excused(&self, step: &StepKey) -> bool {
-        self.before_rules.contains(step) || self.before_wording.contains(step)
+    fn had_other_rules(&self, step: &StepKey) -> bool {
+        self.before_rules.contains(step)
+    }
+
+    fn had_other_wording(&self, step: &StepKey) -> bool {
+        self.before_wording.contains(step)
     }
 
     fn check_hooked(

@@ -26,8 +26,10 @@ const MAX_STRANDED: usize = 1000;
 pub struct Preflight {
     /// How many runs were read.
     pub runs: usize,
-    /// How many calls were held against the rules. Those of agents that are gone are not.
+    /// How many calls were held against the rules.
     pub calls: usize,
+    /// How many could not be, since their agents are gone.
+    pub unjudged: usize,
     /// The calls that would be treated otherwise, by tool and by kind of change.
     pub changes: Vec<ChangedCalls>,
     /// How many runs have not ended, and could not be resumed.
@@ -95,13 +97,15 @@ impl SwarmBuilder {
                 let log = Live(Journal::new(recording, None));
                 let run = ActiveRun::new(team.clone(), log, RunValues::default(), None);
                 found.runs += 1;
-                found.calls += changed_calls(
+                let (judged, unjudged) = changed_calls(
                     &run.context,
                     |agent| find(&team, agent),
                     |call| {
                         note(&mut changes, &summary.run_id, &call);
                     },
                 );
+                found.calls += judged;
+                found.unjudged += unjudged;
                 if !summary.status.has_ended()
                     && let Err(error) = check_resumable(&team, &run.journal().state())
                 {
