@@ -4,3 +4,4 @@ mod calls;
 mod card;
 mod mock;
 mod questions;
+mod served;

@@ -1,6 +1,6 @@
 //! A served swarm, as a client sees its JSON.
 
-mod desk;
+pub mod desk;
 mod inputs;
 mod pauses;
 mod streams;
