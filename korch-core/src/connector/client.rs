@@ -7,7 +7,7 @@ use crate::output::ToolOutput;
 impl Connector {
     /// A tool that the client of a served swarm runs, such as a page in a browser. A call takes the
     /// usual path, and then waits as a [pending](ToolOutput::pending) one. Its result is outside
-    /// text, whatever the rules trust, and has to come within its [timeout](Self::timeout).
+    /// text, whatever the rules trust.
     ///
     /// Unless its hints say otherwise it counts as read-only, since it is for the client to ask its
     /// user before it changes something.
