@@ -6,7 +6,7 @@ use a2a::{
 };
 use axum::Json;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use korch_journal::Digest;
 
@@ -59,6 +59,14 @@ pub(super) fn ask_for_bearer(card: &mut AgentCard) {
         HttpAuthSecurityScheme { scheme: "Bearer".into(), description: None, bearer_format: None };
     card.security_schemes = Some([("bearer".into(), SecurityScheme::HttpAuth(scheme))].into());
     card.security_requirements = Some(vec![[("bearer".into(), Vec::new())].into()]);
+}
+
+/// What a 401 says of how to authenticate, if the card has a scheme of HTTP's own.
+pub(super) fn challenge(card: &AgentCard) -> Option<HeaderValue> {
+    card.security_schemes.iter().flatten().find_map(|(_, scheme)| match scheme {
+        SecurityScheme::HttpAuth(http) => http.scheme.parse().ok(),
+        _ => None,
+    })
 }
 
 /// The scheme and the host that a request was sent to.

@@ -10,7 +10,7 @@ use a2a::{
 use a2a_server::{RequestHandler, ServiceParams};
 use futures::stream::BoxStream;
 use korch_core::async_trait;
-use korch_journal::Status;
+use korch_journal::{Pause, Status};
 use korch_serve::{Conversation, Host, Started, Visitor};
 use korch_swarm::Busy;
 
@@ -60,7 +60,7 @@ impl Handler {
             return Err(Fault::invalid("the task belongs to another context"));
         }
         let (status, open) = (turn.summary().await?.status, turn.pauses_of(task).await?);
-        if status.has_ended() || open.is_empty() {
+        if status.has_ended() || !open.iter().any(Pause::needs_person) {
             let stands = match status {
                 Status::Queued => "waits for an earlier task of its context",
                 _ if status.has_ended() => "has ended",

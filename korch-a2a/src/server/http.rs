@@ -17,10 +17,14 @@ use super::parts::{JSON, essence};
 /// How many JSON values a request may have. Each takes far more memory than its text.
 const MAX_VALUES: usize = 100_000;
 
-pub(super) async fn respond(host: Host, request: Request) -> Response {
+pub(super) async fn respond(
+    host: Host,
+    challenge: Option<HeaderValue>,
+    request: Request,
+) -> Response {
     let (handler, request) = match admit(host, request).await {
         Ok(admitted) => admitted,
-        Err(refusal) => return refuse(refusal),
+        Err(refusal) => return refuse(refusal, challenge),
     };
     // The binding hands its handler only the headers, so each request gets one that knows its user.
     let called = jsonrpc_router(Arc::new(handler)).call(request);
@@ -66,12 +70,14 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
-fn refuse(Refusal { status, message, .. }: Refusal) -> Response {
+fn refuse(Refusal { status, message, .. }: Refusal, challenge: Option<HeaderValue>) -> Response {
     let code = match status {
         StatusCode::UNSUPPORTED_MEDIA_TYPE => error_code::CONTENT_TYPE_NOT_SUPPORTED,
         _ if status.is_server_error() => error_code::INTERNAL_ERROR,
         _ => error_code::INVALID_REQUEST,
     };
     let error = JsonRpcResponse::error(JsonRpcId::Null, A2AError::new(code, message).into());
-    (status, Json(error)).into_response()
+    let challenge = challenge.filter(|_| status == StatusCode::UNAUTHORIZED);
+    (status, challenge.map(|scheme| [(header::WWW_AUTHENTICATE, scheme)]), Json(error))
+        .into_response()
 }

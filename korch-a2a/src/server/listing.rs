@@ -1,7 +1,7 @@
 //! A visitor's tasks, a page at a time, the latest change first.
 
 use a2a::{ListTasksRequest, ListTasksResponse, TaskState};
-use a2a_server::pagination::resolve_page_size;
+use a2a_server::pagination::{MAX_PAGE_SIZE, resolve_page_size};
 use korch_core::ErrorCode;
 use korch_journal::store::{RunQuery, RunSummary};
 use korch_serve::{Host, Visitor};
@@ -30,6 +30,12 @@ pub(super) async fn list(
         artifacts: request.include_artifacts == Some(true),
     };
     let after = request.page_token.as_deref().map(parse_token).transpose()?;
+    if request
+        .page_size
+        .is_some_and(|size| usize::try_from(size).is_ok_and(|it| it > MAX_PAGE_SIZE))
+    {
+        return Err(Fault::invalid(format!("`pageSize` may be at most {MAX_PAGE_SIZE}")));
+    }
     let page_size = resolve_page_size(request.page_size);
     let prefix = host.prefix_of(visitor);
     let turn_of = |run: &RunSummary| {

@@ -57,7 +57,9 @@ impl A2aServer {
     /// `/a2a` too. Anybody can read it, since it says how to authenticate.
     pub fn router(self) -> Router {
         let Self { host, card } = self;
-        let call = post(move |request: Request| http::respond(host.clone(), request));
+        let challenge = card::challenge(&card);
+        let call =
+            post(move |request: Request| http::respond(host.clone(), challenge.clone(), request));
         let card_at = |route: String| {
             let (card, own) = (card.clone(), route.clone());
             let get_card = get(move |OriginalUri(uri): OriginalUri, headers: HeaderMap| {

@@ -14,6 +14,8 @@ use super::parts::{part_of, parts_of};
 
 /// The id and the name of a task's one artifact.
 const ANSWER: &str = "answer";
+/// A run stays live for a wait that ends within this time.
+const SHORT_WAIT_MS: u64 = 60_000;
 
 /// A turn that has been found to be the visitor's.
 #[derive(Clone)]
@@ -57,22 +59,25 @@ impl Turn {
         Ok(first.unwrap_or_else(|| run.clone()))
     }
 
-    /// The open pauses of a run that wait for a person.
     pub async fn pauses_of(&self, run: &str) -> Result<Vec<Pause>, Error> {
-        let mut open = self.conversation.thread().runs().open_pauses_of(run, usize::MAX).await?;
-        open.retain(Pause::needs_person);
-        Ok(open)
+        self.conversation.thread().runs().open_pauses_of(run, usize::MAX).await
     }
 
-    /// Those pauses, if the run gets no further without them.
+    /// The pauses that wait for a person, once it is time to ask.
     async fn blocking_pauses(&self, run: &RunSummary) -> Result<Vec<Pause>, Error> {
         let is_at_rest = run.status == Status::Paused && !run.is_due(timer_now());
         if !is_at_rest && run.status != Status::Running {
             return Ok(Vec::new());
         }
-        let open = self.pauses_of(&run.run_id).await?;
-        // A call that asks while it runs keeps its turn from coming to rest.
-        Ok(if is_at_rest || open.iter().any(|pause| pause.live) { open } else { Vec::new() })
+        let mut open = self.pauses_of(&run.run_id).await?;
+        // A call that asks while it runs keeps its turn from coming to rest, and so does a short wait.
+        let soon = timer_now().saturating_add(SHORT_WAIT_MS);
+        let stays_live = |pause: &Pause| {
+            pause.live || (!pause.needs_person() && pause.until.is_some_and(|end| end <= soon))
+        };
+        let is_time = is_at_rest || open.iter().any(stays_live);
+        open.retain(|pause| is_time && pause.needs_person());
+        Ok(open)
     }
 
     /// The state, and what the agent says of it. It reads no journal.

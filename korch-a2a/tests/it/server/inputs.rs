@@ -36,6 +36,7 @@ async fn the_card_names_the_endpoint_where_it_is_reached() {
     assert_eq!(card["supportedInterfaces"][0]["url"], "https://desk.example/a2a");
     assert_eq!(card["securitySchemes"]["bearer"]["httpAuthSecurityScheme"]["scheme"], "Bearer");
     assert!(card["securityRequirements"][0]["schemes"].get("bearer").is_some(), "{card}");
+    assert_eq!(nobody.http(nobody.post(), "").await.headers()["www-authenticate"], "Bearer");
 }
 
 #[tokio::test]

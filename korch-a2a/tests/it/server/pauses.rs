@@ -1,5 +1,8 @@
+use korch_core::ScriptedGateway;
 use korch_journal::Decision;
+use korch_swarm::{Swarm, WorkerAgent};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::desk::*;
 
@@ -130,4 +133,21 @@ async fn a_task_behind_one_that_needs_input_says_so_and_then_goes_on() {
     );
     assert_eq!(answer(&ann.send(decide(&first, "approve")).await), "paid");
     assert_eq!(answer(&ann.poll_until(&held, COMPLETED).await), "yes");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_is_put_at_once_while_a_short_sleep_keeps_its_turn_live() {
+    let script = ScriptedGateway::new();
+    let script =
+        script.agent("asker").call("ask_human", json!({"question": "Which day?"})).say("A");
+    let script = script.agent("sleeper").call("sleep", json!({"duration": "30s"})).say("B");
+    let swarm = Swarm::builder()
+        .gateway(script)
+        .add(WorkerAgent::new("asker").tools(["ask_human"]))
+        .add(WorkerAgent::new("sleeper").tools(["sleep"]));
+    let (ann, began) = (Desk::of(swarm.build().unwrap()).user("ann"), Instant::now());
+    let task = ann.send(text("Go")).await;
+    assert_eq!((state(&task), began.elapsed().as_secs()), (INPUT_REQUIRED, 0));
+    let done = ann.send(to(&task, text("Monday"))).await;
+    assert_eq!(done["artifacts"][0]["parts"][0]["data"], json!({"asker": "A", "sleeper": "B"}));
 }

@@ -164,7 +164,9 @@ async fn tasks_are_listed_by_their_latest_change_in_pages() {
     ] {
         assert_eq!(numbers(&ann.call("ListTasks", filter.clone()).await), wanted, "{filter}");
     }
-    assert_eq!(ann.error("ListTasks", json!({"pageToken": "x"})).await["code"], INVALID);
+    for bad in [json!({"pageToken": "x"}), json!({"pageSize": 101})] {
+        assert_eq!(ann.error("ListTasks", bad).await["code"], INVALID);
+    }
 }
 
 #[tokio::test]
