@@ -2,6 +2,7 @@
 
 mod actions;
 mod drives;
+mod markdown;
 mod model;
 mod pages;
 mod reply;

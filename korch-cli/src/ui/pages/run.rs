@@ -15,6 +15,7 @@ use super::{Page, Problem, Section, Shared, calls, frame, graph, pause, timeline
 use crate::swarm::FILE_LABEL;
 use crate::ui::actions::Target;
 use crate::ui::drives::Pending;
+use crate::ui::markdown::markdown;
 use crate::ui::model::RunView;
 
 const TITLE_CHARS: usize = 160;
@@ -206,7 +207,10 @@ fn answer(view: &RunView, focus: &Focus) -> Markup {
                 .body tabindex="0" {
                     @for (agent, output) in &outputs[window.range] {
                         @if outputs.len() > 1 { h3 { (text(agent)) } }
-                        pre.prose[output.is_string()] { (transcript::readable(&plain(output))) }
+                        @match output.as_str() {
+                            Some(answer) => (markdown(answer)),
+                            None => pre { (text(&plain(output))) },
+                        }
                     }
                 }
             }
