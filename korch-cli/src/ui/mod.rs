@@ -1,7 +1,10 @@
-//! The web console. Pages are rendered here; one script fetches them again to keep them live.
+//! The web console. Pages are rendered here; `live` pushes them to a script that morphs them in.
 
 mod actions;
+mod assets;
 mod drives;
+mod fields;
+mod live;
 mod markdown;
 mod model;
 mod pages;
@@ -12,12 +15,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::middleware::from_fn;
+use axum::extract::DefaultBodyLimit;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
 use korch::Runs;
 use korch::mcp::server::Guard;
 
 use self::drives::Drives;
+use self::fields::MAX_BODY_BYTES;
+use self::live::Tabs;
 use self::model::Views;
 use self::servers::Tests;
 
@@ -27,6 +33,7 @@ pub struct Console {
     file: PathBuf,
     views: Views,
     drives: Arc<Drives>,
+    tabs: Arc<Tabs>,
     tests: Tests,
 }
 
@@ -35,7 +42,8 @@ type Shared = axum::extract::State<Arc<Console>>;
 impl Console {
     pub fn new(runs: Runs, file: PathBuf) -> Arc<Self> {
         let (views, drives) = (Views::new(runs.clone()), Drives::new(runs.clone()));
-        Arc::new(Self { runs, file, views, drives, tests: Tests::default() })
+        let tabs = Tabs::new(runs.clone());
+        Arc::new(Self { runs, file, views, drives, tabs, tests: Tests::default() })
     }
 
     pub fn router(self: Arc<Self>, guard: &Guard) -> Router {
@@ -53,13 +61,16 @@ impl Console {
             .route("/servers", get(pages::servers).post(servers::add))
             .route("/servers/{action}", post(servers::act))
             .fallback(pages::unknown)
-            .with_state(self)
-            .layer(guard.layer())
+            .with_state(self.clone())
+            .layer(from_fn_with_state(self, live::push_pages))
+            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+            .layer(guard.clone().max_body(MAX_BODY_BYTES).layer())
             .layer(from_fn(reply::wrap_response))
     }
 
     /// Stops the runs that the console drives so that they can be resumed, and ends their servers.
     pub async fn shutdown(&self) {
+        self.tabs.close();
         self.drives.shutdown().await;
     }
 }

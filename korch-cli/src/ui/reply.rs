@@ -5,37 +5,21 @@
 //! document whose script then fetches the page.
 
 use std::fmt::Display;
-use std::sync::LazyLock;
 
 use axum::Json;
 use axum::extract::Request;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use korch::visible;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, html};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
+use super::assets::{self, POLICY};
 use crate::exit::Failure;
 
-const STYLE: &str = include_str!("assets/console.css");
-const SCRIPT: &str = include_str!("assets/console.js");
-const ICON: &str = include_str!("assets/icon.svg");
 /// The header by which the script asks for a page without the document around it.
 const PART: &str = "x-korch-part";
-
-static POLICY: LazyLock<String> = LazyLock::new(|| {
-    // A browser reads CRLF as LF before it takes the hash.
-    let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text.replace('\r', "")));
-    format!(
-        "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; img-src blob: data:; \
-         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-        hash(STYLE),
-        hash(SCRIPT)
-    )
-});
 
 /// A page's own markup, which [`wrap_response`] puts in a document unless the script asked for it.
 #[derive(Clone)]
@@ -116,7 +100,13 @@ impl IntoResponse for Problem {
 /// Gives a page its document, and every response the headers that keep it to itself.
 pub async fn wrap_response(request: Request, next: Next) -> Response {
     let is_whole = request.method() == Method::GET && !request.headers().contains_key(PART);
+    let module = assets::module(request.uri().path());
     let mut response = next.run(request).await;
+    // The script is needed before there is a token, and holds no secret.
+    if let Some(source) = module.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+        response =
+            ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], source).into_response();
+    }
     let status = response.status();
     let markup = match response.extensions_mut().remove::<Page>() {
         Some(Page(_, page)) if is_whole => Some(document(page)),
@@ -146,8 +136,7 @@ fn document(page: Markup) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "korch" }
-                link rel="icon" href={ "data:image/svg+xml;base64," (BASE64_STANDARD.encode(ICON)) };
-                style { (PreEscaped(STYLE)) }
+                (assets::tags())
             }
             body {
                 #app { (page) }
@@ -167,7 +156,6 @@ fn document(page: Markup) -> Markup {
                         }
                     }
                 }
-                script type="module" { (PreEscaped(SCRIPT)) }
             }
         }
     }

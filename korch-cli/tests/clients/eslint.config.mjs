@@ -3,7 +3,7 @@ import globals from "globals";
 
 export default [
   js.configs.recommended,
-  { files: ["console.js"], languageOptions: { globals: globals.browser } },
+  { files: ["assets/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["prelude.js"], languageOptions: { sourceType: "script" } },
   { files: ["client.mjs"], languageOptions: { globals: globals.node } },
 ];

@@ -35,7 +35,7 @@ enum Section {
     Servers,
 }
 
-const SECTIONS: [(Section, &str, &str, Icon, &str); 3] = [
+const SECTIONS: &[(Section, &str, &str, Icon, &str)] = &[
     (Section::Inbox, "Inbox", "/", Icon::Inbox, "i"),
     (Section::Runs, "Runs", "/runs", Icon::Runs, "r"),
     (Section::Servers, "MCP servers", "/servers", Icon::Servers, "s"),
@@ -46,6 +46,17 @@ pub async fn unknown(State(console): Shared) -> Page {
         .await
 }
 
+/// The page for an address that no handler could read.
+pub fn refusal(problem: &Problem) -> Markup {
+    html! { main #main .alone tabindex="-1" { (explanation(problem)) a.button href="/" { "Go to the inbox" } } }
+}
+
+fn explanation(problem: &Problem) -> Markup {
+    let is_missing = problem.status == StatusCode::NOT_FOUND;
+    let heading = if is_missing { "Not found" } else { "This page cannot be shown" };
+    empty(Icon::Alert, heading, html! { pre { (problem.message) } })
+}
+
 async fn frame(console: &Console, at: Section, title: &str, main: Result<Markup, Problem>) -> Page {
     let waiting = match console.runs.open_pauses(MAX_COUNTED + 1).await.map_or(0, |it| it.len()) {
         0 => None,
@@ -53,15 +64,11 @@ async fn frame(console: &Console, at: Section, title: &str, main: Result<Markup,
         _ => Some(format!("{MAX_COUNTED}+")),
     };
     let status = main.as_ref().map_or_else(|problem| problem.status, |_| StatusCode::OK);
-    let main = main.unwrap_or_else(|problem| {
-        let heading =
-            if status == StatusCode::NOT_FOUND { "Not found" } else { "This page cannot be shown" };
-        empty(Icon::Alert, heading, html! { pre { (problem.message) } })
-    });
+    let main = main.unwrap_or_else(|problem| explanation(&problem));
     let page = html! {
         nav #nav aria-label="Sections" {
             a.brand href="/" { (Icon::Logo) span { "korch" } }
-            @for (section, name, address, icon, key) in SECTIONS {
+            @for &(section, name, address, icon, key) in SECTIONS {
                 a.section href=(address) data-key=(key) aria-current=[(section == at).then_some("page")] {
                     (icon) span { (name) }
                     @match waiting.as_ref().filter(|_| section == Section::Inbox) {
