@@ -37,6 +37,7 @@ impl Recording {
                 RunEntry::Created(_)
                 | RunEntry::Stopped(_)
                 | RunEntry::Cancelled
+                | RunEntry::Dismissed(_)
                 | RunEntry::Followed,
             ) => false,
             Entry::Run(RunEntry::StateUpdated(update)) => !undone.contains(&update.id),

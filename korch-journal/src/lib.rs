@@ -45,8 +45,8 @@ pub use patch::Patch;
 pub use path::{Path, StepKey};
 pub use pause::{EarlierCall, Pause, PauseKind};
 pub use record::{
-    AgentEntry, CallEffects, CallHandle, CallSource, Client, Definition, EffectEntry, Ending,
-    Entry, Fork, InThread, Inheritance, InheritedConversation, MessagePart, ModelConfig,
+    AgentEntry, CallEffects, CallHandle, CallSource, Client, Definition, Dismissal, EffectEntry,
+    Ending, Entry, Fork, InThread, Inheritance, InheritedConversation, MessagePart, ModelConfig,
     ModelEntry, Origin, OutputEntry, Purpose, Receipt, Record, Repeat, RunEntry, Said, SharedValue,
     Signal, StateUpdate, Steer, StepEntry, Stop, Succession, ToolEntry, ToolOutcome, WaitEntry,
     WaitFor,

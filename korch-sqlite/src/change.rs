@@ -196,7 +196,7 @@ impl RunTables<'_> {
             let sql = "UPDATE run SET summary = ? WHERE number = ?";
             self.connection.run(sql, (serde_json::to_string(&after)?, row.number))?;
         }
-        if (&after.labels, &after.thread) != (&before.labels, &before.thread) {
+        if IndexKey::may_differ(&before, &after) {
             index::set_keys(self.connection, row.number, &IndexKey::of_run(&after))?;
         }
         // Apart, because SQLite writes an index's page even if the value stays.

@@ -14,8 +14,8 @@ pub use client::Client;
 pub use inheritance::{Inheritance, InheritedConversation, Said, SharedValue, Succession};
 pub use line::{Entry, Record};
 pub use run::{
-    Definition, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Signal, StateUpdate, Steer,
-    Stop,
+    Definition, Dismissal, Fork, InThread, ModelConfig, Origin, Purpose, RunEntry, Signal,
+    StateUpdate, Steer, Stop,
 };
 pub use step::{
     CallEffects, CallHandle, CallSource, EffectEntry, MessagePart, ModelEntry, OutputEntry,

@@ -51,6 +51,18 @@ pub enum RunEntry {
     Cancelled,
     /// The run had failed, and another goes on from there. So it cannot be resumed.
     Followed,
+    /// A person has seen how the run stood, and it needs no more attention unless it goes on.
+    Dismissed(Arc<Dismissal>),
+}
+
+/// Who took a run off the list of those that need attention.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dismissal {
+    /// The run's [`updated_at`](crate::store::RunSummary::updated_at) as they saw it.
+    pub seen: u64,
+    /// Their name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// A message that joins a turn before its next model call.
@@ -233,12 +245,19 @@ pub struct Stop {
     /// How much [news](crate::store::RunSummary::news) its driver had taken into account.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub news_seen: Option<u32>,
+    /// Whether the run has left calls in doubt that no pause asks about.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_doubts: bool,
+    /// Whether it may have other calls that are in doubt if it never goes on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_open_calls: bool,
 }
 
 impl Stop {
     /// A stop with no error and no answer.
     pub fn new(status: Status) -> Self {
-        Self { status, error: None, answer: Vec::new(), until: None, news_seen: None }
+        let (error, answer, until, news_seen, has_doubts, has_open_calls) = Default::default();
+        Self { status, error, answer, until, news_seen, has_doubts, has_open_calls }
     }
 
     /// The stop of a run that has failed.

@@ -55,6 +55,18 @@ pub struct RunSummary {
     /// Whether it is a rehearsal, such as an eval's, which only its maker goes on with.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub is_rehearsal: bool,
+    /// Whether it may have [calls in doubt](crate::RunState::unasked_doubts), as of its last stop.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub may_have_doubts: bool,
+    /// Whether it may have calls that are in doubt if it never goes on.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    has_open_calls: bool,
+    /// Whether it has been [dismissed](crate::store::Runs::dismiss) since it last went on.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_dismissed: bool,
+    /// When a pause of its was last decided, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_at: Option<u64>,
     /// Whether a process or an engine holds it now. See [`driven`](Self::driven).
     #[serde(skip)]
     pub is_held: bool,
@@ -87,6 +99,10 @@ impl RunSummary {
             is_unstarted: false,
             is_followed: false,
             is_rehearsal: false,
+            may_have_doubts: false,
+            has_open_calls: false,
+            is_dismissed: false,
+            decided_at: None,
             is_held: false,
         }
     }
@@ -95,7 +111,10 @@ impl RunSummary {
     pub fn apply(&mut self, record: &Record) {
         match &record.entry {
             Entry::Run(entry) => self.apply_to_run(entry, record.at),
-            Entry::Step(_, StepEntry::Decided(_)) => self.take_news(),
+            Entry::Step(_, StepEntry::Decided(_)) => {
+                self.decided_at = Some(record.at);
+                self.take_news();
+            }
             Entry::Step(_, StepEntry::Model(entry)) => {
                 if let Some(usage) = usage_of(entry) {
                     self.usage += *usage;
@@ -123,10 +142,15 @@ impl RunSummary {
                 self.created_at = at;
                 self.updated_at = at;
             }
-            RunEntry::Forked(fork) if !fork.is_news => self.usage = Usage::default(),
+            RunEntry::Forked(fork) if !fork.is_news => {
+                self.usage = Usage::default();
+                self.decided_at = None;
+            }
             RunEntry::Labelled(labels) => self.labels.extend(BTreeMap::clone(labels)),
             RunEntry::Opened(_) => {
                 self.is_unstarted = false;
+                (self.may_have_doubts, self.has_open_calls) = (false, true);
+                self.is_dismissed = false;
                 self.set_status(Status::Running, at);
             }
             RunEntry::Signal(signal) => {
@@ -138,10 +162,13 @@ impl RunSummary {
                 let has_missed =
                     stop.news_seen.map_or(self.due_at.is_some(), |seen| seen < self.news);
                 self.due_at = if has_missed { Some(0) } else { stop.until };
+                (self.may_have_doubts, self.has_open_calls) =
+                    (stop.has_doubts, stop.has_open_calls);
                 self.set_status(stop.status, at);
             }
             RunEntry::Cancelled => self.set_status(Status::Cancelled, at),
             RunEntry::Followed => self.is_followed = true,
+            RunEntry::Dismissed(_) => self.is_dismissed = true,
             RunEntry::Forked(_)
             | RunEntry::Inherited(_)
             | RunEntry::Checkpoint(_)
@@ -152,6 +179,7 @@ impl RunSummary {
             | RunEntry::Defined(..)
             | RunEntry::Warning(_) => {}
         }
+        self.may_have_doubts |= self.has_open_calls && self.is_final();
     }
 
     fn take_news(&mut self) {
@@ -169,6 +197,13 @@ impl RunSummary {
     /// Whether it is the first turn of a thread.
     pub fn begins_thread(&self) -> bool {
         self.thread.is_some() && self.after.is_none()
+    }
+
+    /// Whether it has failed or may have calls in doubt, and nobody has dismissed it. A rehearsal
+    /// never does, and a failure does not count once another run has gone on from there.
+    pub fn needs_attention(&self) -> bool {
+        let has_failed = self.status == Status::Failed && !self.is_followed;
+        (has_failed || self.may_have_doubts) && !self.is_dismissed && !self.is_rehearsal
     }
 
     /// Whether it is paused, and can go on by this time.

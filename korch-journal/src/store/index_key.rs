@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest as _, Sha256};
 
+use super::attention::Period;
 use super::query::RunQuery;
 use crate::state::RunSummary;
 
-/// Stands for a thread or a label in a store's index. It is a digest, so text of any kind and length
+/// Stands for a thread, a label or another trait of runs in a store's index. It is a digest, so text of any kind and length
 /// fits in an index, and none of it is copied there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IndexKey(pub [u8; 16]);
@@ -22,14 +23,34 @@ impl IndexKey {
     pub fn of_run(run: &RunSummary) -> BTreeSet<Self> {
         let labels = run.labels.iter().map(Self::label);
         let thread = run.thread.as_deref().map(Self::thread);
-        labels.chain(thread).chain(run.begins_thread().then(Self::first_turns)).collect()
+        let keys = labels.chain(thread).chain(run.begins_thread().then(Self::first_turns));
+        let keys = keys.chain(run.needs_attention().then(Self::attention));
+        keys.chain(Period::of_decision(run).map(Self::period)).collect()
+    }
+
+    /// Whether a change of its summary may have changed a run's [keys](Self::of_run).
+    pub fn may_differ(before: &RunSummary, after: &RunSummary) -> bool {
+        (&before.labels, &before.thread, before.needs_attention(), before.decided_at)
+            != (&after.labels, &after.thread, after.needs_attention(), after.decided_at)
     }
 
     /// The keys that each run which matches the query has.
     pub fn of_query(query: &RunQuery) -> Vec<Self> {
         let thread = query.thread.as_deref().map(Self::thread);
         let labels = query.labels.iter().map(Self::label);
-        thread.into_iter().chain(labels).chain(query.first_turns.then(Self::first_turns)).collect()
+        let keys =
+            thread.into_iter().chain(labels).chain(query.first_turns.then(Self::first_turns));
+        let keys = keys.chain(query.needs_attention.then(Self::attention));
+        keys.chain(query.decided_in.map(Self::period)).collect()
+    }
+
+    // Three texts, so that neither is the key of a thread or a label.
+    fn attention() -> Self {
+        Self::digest(&["attention", "", ""])
+    }
+
+    fn period(Period { bits, number }: Period) -> Self {
+        Self::digest(&["decided", &bits.to_string(), &number.to_string()])
     }
 
     fn first_turns() -> Self {

@@ -1,6 +1,7 @@
 //! Where journals are kept. A [`Store`] holds records and a few indexes, and decides nothing;
 //! [`Runs`] is what a program uses to list, read, decide and delete.
 
+mod attention;
 mod chain;
 mod changes;
 mod deletion;

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use super::attention::Period;
 use crate::state::RunSummary;
 use crate::status::Status;
 
@@ -20,6 +21,10 @@ pub struct RunQuery {
     pub thread: Option<String>,
     /// Only runs that [begin a thread](RunSummary::begins_thread).
     pub first_turns: bool,
+    /// Only runs that [need attention](RunSummary::needs_attention).
+    pub needs_attention: bool,
+    /// Only runs whose latest decision lies in this period.
+    pub(super) decided_in: Option<Period>,
     /// Only runs that have each of these labels.
     pub labels: BTreeMap<String, String>,
     /// At most so many.
@@ -35,6 +40,8 @@ impl Default for RunQuery {
             due_by: None,
             thread: None,
             first_turns: false,
+            needs_attention: false,
+            decided_in: None,
             labels: BTreeMap::new(),
             limit: 50,
         }
@@ -72,6 +79,11 @@ impl RunQuery {
         Self { first_turns: true, ..self }
     }
 
+    /// Lists only runs that [need attention](RunSummary::needs_attention).
+    pub fn needing_attention(self) -> Self {
+        Self { needs_attention: true, ..self }
+    }
+
     /// Lists only runs with this label, and with any that were named before.
     pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.insert(name.into(), value.into());
@@ -98,6 +110,8 @@ impl RunQuery {
             && self.thread.as_deref().is_none_or(|thread| run.thread.as_deref() == Some(thread))
             && self.labels.iter().all(|(name, value)| run.labels.get(name) == Some(value))
             && (!self.first_turns || run.begins_thread())
+            && (!self.needs_attention || run.needs_attention())
+            && self.decided_in.is_none_or(|period| Period::of_decision(run).any(|it| it == period))
             && self.search.as_ref().is_none_or(|text| run.may_be_cut() || holds(text))
     }
 }

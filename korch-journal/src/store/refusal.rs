@@ -68,9 +68,15 @@ impl RunSummary {
     ///
     /// # Errors
     /// `PAUSE_NOT_FOUND`, `ALREADY_DECIDED`, `RUN_CANCELLED`, `LIMIT_REACHED` for too many signals,
-    /// or `INVALID` if it has ended for good in another way.
+    /// or `INVALID` if it has ended for good in another way. A dismissal is refused only if the
+    /// run has changed since it was seen.
     pub fn admit(&self, record: &Record, is_open: Option<bool>) -> Result<(), Error> {
         let run = &self.run_id;
+        if let Entry::Run(RunEntry::Dismissed(dismissal)) = &record.entry {
+            let changed =
+                || Error::invalid(format!("run {run} has changed since: look at it again"));
+            return (dismissal.seen == self.updated_at).then_some(()).ok_or_else(changed);
+        }
         match (IndexChange::of(record).closes, is_open, self.status) {
             (Some(pause), None, _) => Err(Refusal::NoSuchPause(pause).of(run)),
             (Some(pause), Some(false), _) => Err(Refusal::AlreadyDecided(pause).of(run)),

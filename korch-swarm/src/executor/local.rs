@@ -56,6 +56,7 @@ pub(crate) async fn drive(
                 }),
             };
             let stop = if run.context.is_cancelled() { Stop::new(Status::Cancelled) } else { stop };
+            let stop = journal.state().noting_doubts(stop);
             journal.push(Record::of_run(RunEntry::Stopped(stop.into())));
             tokio::select! {
                 biased;

@@ -134,6 +134,7 @@ impl RunHandle {
                     }
                     false => Stop::new(Status::Interrupted),
                 };
+                let stop = active.journal().state().noting_doubts(stop);
                 active.journal().push(Record::of_run(RunEntry::Stopped(stop.into())));
                 Run::at_rest(active, executor)
             })

@@ -163,6 +163,10 @@ impl Host {
             job.ticket.id = Digest::random();
             job.is_asleep = stop.until.is_some();
             next = Some(job.handover()?);
+            // To know would take the whole journal at each rest.
+            stop.has_open_calls = true;
+        } else {
+            stop = runs.0.state(run).await?.noting_doubts(stop);
         }
         let has_timer = stop.until.is_some();
         let stopped = Record::of_run(RunEntry::Stopped(stop.into()));

@@ -97,7 +97,7 @@ impl Reducer<'_> {
                 }
             }
             RunEntry::Followed => self.give_up_pending_calls(None),
-            RunEntry::Labelled(_) => {}
+            RunEntry::Labelled(_) | RunEntry::Dismissed(_) => {}
         }
     }
 

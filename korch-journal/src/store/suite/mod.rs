@@ -13,6 +13,7 @@
 //! # Ok::<_, std::io::Error>(())
 //! ```
 
+mod attention;
 mod files;
 mod fixtures;
 mod inbox;
@@ -74,6 +75,8 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         waits::a_run_is_due_at_its_time_or_signal,
         waits::signals_past_the_limit_are_refused,
         waits::many_due_runs_come_in_pages,
+        attention::lasts_until_a_dismissal,
+        attention::follows_the_latest_decision,
         labels::are_found_as_they_stand_now,
         labels::combine_with_every_other_condition,
         notes::stay_in_their_notebook,
