@@ -12,7 +12,7 @@ use crate::exit::Failure;
 use crate::swarm::{self, FILE_LABEL, FILE_OBJECTIVE, MODEL_LABEL};
 
 /// The labels that the command itself gives a run.
-const RESERVED: [&str; 3] = [FILE_LABEL, MODEL_LABEL, FILE_OBJECTIVE.0];
+pub const RESERVED: [&str; 3] = [FILE_LABEL, MODEL_LABEL, FILE_OBJECTIVE.0];
 
 pub type Label = (String, String);
 

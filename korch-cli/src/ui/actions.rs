@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use korch::store::Refusal;
-use korch::{Decision, Pause, Status, Swarm};
+use korch::{Decision, Pause, Status};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -33,21 +33,6 @@ pub struct Target {
     image: usize,
     #[serde(default)]
     pause: String,
-}
-
-#[derive(Deserialize)]
-pub struct NewRun {
-    objective: String,
-}
-
-pub async fn start(State(console): Shared, Form(new): Form<NewRun>) -> ActionResult {
-    let source = Source { file: console.file.clone(), model: None };
-    // The form offers the file's objective, and a browser sends its lines back with CRLF.
-    let objective = new.objective.replace("\r\n", "\n");
-    let is_from_file = source.load()?.objective.as_ref() == Some(&objective);
-    let launch = |swarm: &Swarm| crate::swarm::noting_objective(swarm.run(objective), is_from_file);
-    let run = console.drives.start(&source, launch).await?;
-    Ok(Done::new("Started").go(run_link(&run)))
 }
 
 pub async fn fork(State(console): Shared, Query(at): Query<Target>) -> ActionResult {

@@ -10,6 +10,7 @@ mod model;
 mod pages;
 mod reply;
 mod servers;
+mod start;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use self::fields::MAX_BODY_BYTES;
 use self::live::Tabs;
 use self::model::Views;
 use self::servers::Tests;
+use self::start::Starts;
 
 pub struct Console {
     runs: Runs,
@@ -33,6 +35,7 @@ pub struct Console {
     file: PathBuf,
     views: Views,
     drives: Arc<Drives>,
+    starts: Starts,
     tabs: Arc<Tabs>,
     tests: Tests,
 }
@@ -43,13 +46,22 @@ impl Console {
     pub fn new(runs: Runs, file: PathBuf) -> Arc<Self> {
         let (views, drives) = (Views::new(runs.clone()), Drives::new(runs.clone()));
         let tabs = Tabs::new(runs.clone());
-        Arc::new(Self { runs, file, views, drives, tabs, tests: Tests::default() })
+        Arc::new(Self {
+            runs,
+            file,
+            views,
+            drives,
+            starts: Starts::default(),
+            tabs,
+            tests: Tests::default(),
+        })
     }
 
     pub fn router(self: Arc<Self>, guard: &Guard) -> Router {
         Router::new()
             .route("/", get(pages::inbox))
-            .route("/runs", get(pages::runs).post(actions::start))
+            .route("/runs", get(pages::runs).post(start::start))
+            .route("/runs/stop", post(start::stop))
             .route("/run", get(pages::run))
             .route("/run/step", get(pages::step))
             .route("/run/image", get(actions::image))

@@ -2,10 +2,28 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+
+const HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
+
+/// Commands wait for the request that they are for.
+pub struct Prompter(mpsc::Sender<(Value, bool)>);
+
+impl Prompter {
+    /// Streams more of the reply, such as `say("Hel")`.
+    pub fn stream(&self, delta: Option<Value>) {
+        self.0.send((delta.unwrap_or_else(|| json!({})), false)).unwrap();
+    }
+
+    /// Ends the reply, also one that its client has hung up on.
+    pub fn end(&self) {
+        self.0.send((json!({}), true)).unwrap();
+    }
+}
 
 pub struct Model {
     pub url: String,
@@ -16,20 +34,39 @@ pub struct Model {
 impl Model {
     /// Replies with the message that `think` makes of a request, or with `None` never.
     pub fn new(think: fn(&Value) -> Option<Value>) -> Self {
+        let mut unanswered = Vec::new();
+        Self::serving(move |request, mut stream| match think(request) {
+            Some(delta) => _ = write!(stream, "{HEAD}{}", chunk(&delta, true)),
+            None => unanswered.push(stream),
+        })
+    }
+
+    /// Says only what its [`Prompter`] is told, to one request after the other.
+    pub fn on_command() -> (Self, Prompter) {
+        let (prompter, commands) = mpsc::channel();
+        let model = Self::serving(move |_, mut stream| {
+            _ = stream.set_nodelay(true).and_then(|()| stream.write_all(HEAD.as_bytes()));
+            while let Ok((delta, is_last)) = commands.recv() {
+                _ = stream.write_all(chunk(&delta, is_last).as_bytes());
+                if is_last {
+                    break;
+                }
+            }
+        });
+        (model, Prompter(prompter))
+    }
+
+    fn serving(mut answer: impl FnMut(&Value, TcpStream) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let bodies = Arc::<Mutex<Vec<Vec<u8>>>>::default();
         let kept = bodies.clone();
         std::thread::spawn(move || {
-            let mut unanswered = Vec::new();
-            for mut stream in listener.incoming().flatten() {
+            for stream in listener.incoming().flatten() {
                 let Some(body) = read_body(&stream) else { continue };
                 let request = serde_json::from_slice(&body).unwrap_or_default();
                 kept.lock().push(body);
-                match think(&request) {
-                    Some(delta) => _ = stream.write_all(response(&delta).as_bytes()),
-                    None => unanswered.push(stream),
-                }
+                answer(&request, stream);
             }
         });
         Self { url, bodies }
@@ -68,11 +105,9 @@ fn read_body(stream: &TcpStream) -> Option<Vec<u8>> {
     Some(body)
 }
 
-fn response(delta: &Value) -> String {
-    let chunk = json!({
-        "choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 100, "completion_tokens": 10},
-    });
-    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close";
-    format!("{head}\r\n\r\ndata: {chunk}\n\ndata: [DONE]\n\n")
+fn chunk(delta: &Value, is_last: bool) -> String {
+    let choice = json!({"index": 0, "delta": delta, "finish_reason": is_last.then_some("stop")});
+    let usage = is_last.then(|| json!({"prompt_tokens": 100, "completion_tokens": 10}));
+    let end = if is_last { "data: [DONE]\n\n" } else { "" };
+    format!("data: {}\n\n{end}", json!({"choices": [choice], "usage": usage}))
 }

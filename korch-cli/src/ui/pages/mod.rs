@@ -3,6 +3,7 @@
 mod calls;
 mod graph;
 mod inbox;
+mod new_run;
 mod parts;
 mod pause;
 mod run;

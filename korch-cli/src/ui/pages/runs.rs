@@ -1,27 +1,103 @@
 //! The list of runs.
 
-use std::path::Path;
-
 use axum::extract::{Query, State};
 use korch::Status;
+use korch::evals::labels::{EVAL, NAME as EVAL_NAME};
 use korch::store::{RunQuery, RunSummary};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{
-    Icon, ago, badge, brief, cost, empty, file_name, form_problem, link, number, run_link, text,
+    Icon, ago, badge, brief, cost, counted, empty, file_name, link, number, run_link, text,
 };
-use super::{Console, Page, Problem, Section, Shared, frame};
-use crate::swarm::{self, FILE_LABEL};
+use super::{Console, Page, Problem, Section, Shared, frame, new_run};
+use crate::labels::{RESERVED, wanted_label};
+use crate::swarm::FILE_LABEL;
 
 const PAGE: usize = 50;
+/// How many runs a page reads, when most of them are folded into their evals' rows.
+const MAX_READ: usize = 2000;
+const LATER_READS: usize = 250;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct Filter {
     q: String,
+    /// `NAME=VALUE`
+    label: String,
+    thread: String,
     status: String,
     before: String,
+}
+
+impl Filter {
+    fn query(&self) -> Result<RunQuery, Problem> {
+        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let mut query = RunQuery::default();
+        (query.search, query.before) = (given(self.q.trim()), given(&self.before));
+        query.thread = given(self.thread.trim());
+        query.status = given(&self.status).map(|status| status.parse()).transpose()?;
+        if let Some(label) = given(self.label.trim()) {
+            let unfinished = |_| Problem::new("A label is NAME=VALUE, such as user=ann.");
+            query.labels.extend([wanted_label(&label).map_err(unfinished)?]);
+        }
+        Ok(query)
+    }
+
+    fn link(&self, status: &str, before: &str) -> String {
+        let Self { q, label, thread, .. } = self;
+        link(
+            "/runs",
+            &[
+                ("q", q),
+                ("label", label),
+                ("thread", thread),
+                ("status", &status),
+                ("before", &before),
+            ],
+        )
+    }
+}
+
+struct Row {
+    run: RunSummary,
+    /// If the row stands for an eval: its id, and how many of its runs the page has met.
+    eval: Option<(String, usize)>,
+}
+
+#[derive(Default)]
+struct Listing {
+    rows: Vec<Row>,
+    /// The last run that was read, if there are older ones.
+    older_than: Option<String>,
+}
+
+/// An eval takes one row, unless the query asks for evals' runs by one of their labels.
+async fn list(console: &Console, query: RunQuery) -> Result<Listing, Problem> {
+    let folds = !query.labels.keys().any(|name| name.starts_with(EVAL));
+    let (mut query, mut rows, mut read) = (query.limit(PAGE + 1), Vec::<Row>::new(), 0);
+    loop {
+        let runs = console.runs.list(&query).await?;
+        let is_last = runs.len() < query.limit;
+        for run in runs {
+            let eval = run.labels.get(EVAL).filter(|_| folds).cloned();
+            let is_full = rows.len() == PAGE;
+            let mut evals = rows.iter_mut().filter_map(|row| row.eval.as_mut());
+            let known = evals.find(|(id, _)| Some(id) == eval.as_ref());
+            if read == MAX_READ || (is_full && known.is_none()) {
+                return Ok(Listing { rows, older_than: query.before });
+            }
+            (query.before, read) = (Some(run.run_id.to_string()), read + 1);
+            match known {
+                Some((_, count)) => *count += 1,
+                None => rows.push(Row { run, eval: eval.map(|id| (id, 1)) }),
+            }
+        }
+        if is_last {
+            return Ok(Listing { rows, older_than: None });
+        }
+        query.limit = LATER_READS;
+    }
 }
 
 pub async fn runs(State(console): Shared, Query(filter): Query<Filter>) -> Page {
@@ -29,69 +105,87 @@ pub async fn runs(State(console): Shared, Query(filter): Query<Filter>) -> Page 
 }
 
 async fn content(console: &Console, filter: &Filter) -> Result<Markup, Problem> {
-    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-    let mut query = RunQuery::default().limit(PAGE + 1);
-    (query.search, query.before) = (given(filter.q.trim()), given(&filter.before));
-    query.status = given(&filter.status).map(|status| status.parse()).transpose()?;
-    let mut runs = console.runs.list(&query).await?;
-    let has_more = runs.len() > PAGE;
-    runs.truncate(PAGE);
-    let to = |status: &str, before: &str| {
-        link("/runs", &[("q", &filter.q), ("status", &status), ("before", &before)])
+    // A filter that is half typed must not take the page away.
+    let (Listing { rows, older_than }, slip) = match filter.query() {
+        Ok(query) => (list(console, query).await?, None),
+        Err(slip) => (Listing::default(), Some(slip.message)),
     };
-    let is_whole = query == RunQuery::default().limit(PAGE + 1);
+    let is_new_store = rows.is_empty() && *filter == Filter::default();
+    let start = console.starts.latest();
     Ok(html! {
         header #head {
             div { h1 { "Runs" } p { "Every run in the store, whichever process drives it." } }
             button.primary type="button" data-opens="new-run" data-key="n" { "New run" }
         }
-        @if !(runs.is_empty() && is_whole) {
-            #filters {
-                form #search method="get" action="/runs" role="search" {
-                    (Icon::Search)
-                    input type="search" name="q" value=(filter.q) placeholder="Search objectives and ids" aria-label="Search" autocomplete="off" data-key="/";
-                    input type="hidden" name="status" value=(filter.status);
-                }
-                .tabs {
-                    @for status in [""].into_iter().chain(Status::ALL.map(Status::as_str)) {
-                        a href=(to(status, "")) aria-current=[(status == filter.status).then_some("true")] {
-                            (if status.is_empty() { "all" } else { status })
-                        }
-                    }
-                }
-            }
-        }
-        @if !runs.is_empty() {
+        @if let Some(start) = &start { (new_run::notice(start)) }
+        @if !is_new_store { (filters(filter)) }
+        @if !rows.is_empty() {
             #runs .card.rows {
                 .row.heading aria-hidden="true" {
                     span { "Objective" } span { "Status" } span.figure { "Tokens" } span.figure { "Cost" } span.when { "Started" }
                 }
-                @for run in &runs { (row(run)) }
+                @for row in &rows {
+                    @match &row.eval {
+                        Some((eval, count)) => (eval_row(&row.run, eval, *count, filter)),
+                        None => (run_row(&row.run)),
+                    }
+                }
             }
-        } @else if is_whole {
+        } @else if is_new_store {
             (empty(Icon::Runs, "No runs yet", html! {
                 p { "Start one here, or with " code { "korch run FILE" } " in a terminal. It shows up as it begins." }
             }))
         } @else {
-            (empty(Icon::Search, "No run matches", html! { p { "Try other words, or another status." } }))
+            (empty(Icon::Search, "No run matches", html! {
+                p { (slip.as_deref().unwrap_or("Try other words, or fewer filters.")) }
+                a.button href="/runs" { "Show all runs" }
+            }))
         }
-        @if has_more || query.before.is_some() {
+        @if older_than.is_some() || !filter.before.is_empty() {
             #pager .pager {
-                a.button href=[query.before.as_ref().map(|_| to(&filter.status, ""))] { "Newest" }
-                a.button href=[runs.last().filter(|_| has_more).map(|last| to(&filter.status, &last.run_id))] { "Older" }
+                a.button href=[(!filter.before.is_empty()).then(|| filter.link(&filter.status, ""))] { "Newest" }
+                a.button href=[older_than.map(|last| filter.link(&filter.status, &last))] { "Older" }
             }
         }
-        (new_run(&console.file))
+        (new_run::dialog(&console.file, start.as_ref()))
     })
 }
 
-fn row(run: &RunSummary) -> Markup {
+fn filters(filter: &Filter) -> Markup {
+    html! {
+        form #filters method="get" action="/runs" role="search" autocomplete="off" spellcheck="false" {
+            #search {
+                (Icon::Search)
+                input type="search" name="q" value=(filter.q) placeholder="Search objectives and ids" aria-label="Search" data-key="/";
+            }
+            input type="search" name="label" value=(filter.label) placeholder="Label: user=ann" aria-label="Label, as NAME=VALUE";
+            input type="search" name="thread" value=(filter.thread) placeholder="Thread" aria-label="Thread";
+            input type="hidden" name="status" value=(filter.status);
+            .tabs {
+                @for status in [""].into_iter().chain(Status::ALL.map(Status::as_str)) {
+                    a href=(filter.link(status, "")) aria-current=[(status == filter.status).then_some("true")] {
+                        (if status.is_empty() { "all" } else { status })
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn run_row(run: &RunSummary) -> Markup {
     let (file, tokens) = (run.labels.get(FILE_LABEL), run.usage.total_tokens());
+    let labels =
+        run.labels.iter().filter(|(name, it)| !it.is_empty() && !RESERVED.contains(&name.as_str()));
     html! {
         a.row id={ "run-" (run.run_id) } href=(run_link(&run.run_id)) data-item {
             span.what {
                 span { (brief(&run.objective, 160)) }
-                small { (text(&run.run_id)) @if let Some(file) = file { " · " (text(&file_name(file.as_ref()))) } }
+                small {
+                    (text(&run.run_id))
+                    @if let Some(file) = file { " · " (text(&file_name(file.as_ref()))) }
+                    @if let Some(thread) = &run.thread { " · thread " (brief(thread, 60)) }
+                    @for (name, value) in labels { " · " (brief(&format!("{name}={value}"), 60)) }
+                }
             }
             span { (badge(run.status)) }
             span.figure { @if tokens > 0 { (number(tokens)) } @else { "–" } }
@@ -101,28 +195,17 @@ fn row(run: &RunSummary) -> Markup {
     }
 }
 
-fn new_run(path: &Path) -> Markup {
-    let file = swarm::read(path);
+fn eval_row(newest: &RunSummary, eval: &str, count: usize, filter: &Filter) -> Markup {
+    let its_runs = Filter { label: format!("{EVAL}={eval}"), ..filter.clone() };
     html! {
-        dialog #new-run aria-labelledby="new-run-title" {
-            form method="post" action="/runs" {
-                h2 #new-run-title { "New run" }
-                @match &file {
-                    Ok(file) => label #new-objective {
-                        "Objective" small { "For the agents of " code { (text(&file_name(path))) } }
-                        textarea name="objective" rows="5" required { (file.objective.as_deref().unwrap_or_default()) }
-                    },
-                    Err(why) => {
-                        pre.notice.failed { (text(&why.to_string())) }
-                        p.muted { code { "korch init" } " writes a swarm file, and " code { "korch ui --file FILE" } " takes another." }
-                    }
-                }
-                (form_problem())
-                .buttons.end {
-                    button type="button" data-closes { "Close" }
-                    @if file.is_ok() { button.primary { "Start" } }
-                }
+        a.row id={ "eval-" (eval) } href=(its_runs.link(&filter.status, "")) data-item {
+            span.what {
+                span { "Eval " (brief(newest.labels.get(EVAL_NAME).map_or(eval, String::as_str), 160)) }
+                small { (text(&its_runs.label)) }
             }
+            span { span.tag { (counted(count, "run")) } }
+            span.figure {} span.figure {}
+            span.when { (ago(newest.created_at)) }
         }
     }
 }

@@ -12,6 +12,20 @@ use super::site::{eventually, spawn};
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
     --disable-background-networking --disable-component-update --hide-scrollbars";
 
+/// The elements that stick out of their box or the screen, and the sections and tabs that are cut off.
+const SPILLS: &str = "[...document.querySelectorAll('#app *')].filter(it => {
+    if (!it.checkVisibility() || it.closest('svg')) return false;
+    let box = it.parentElement;
+    const clips = it => getComputedStyle(it).overflowX != 'visible';
+    while (!box.matches('#app, .card, .notice, .block, dialog') && !clips(box)) box = box.parentElement;
+    if (clips(box) && !box.matches('.tabs, nav, dialog')) return false;
+    const own = it.getBoundingClientRect();
+    const right = clips(it) ? own.right : Math.max(own.right, own.left + it.scrollWidth);
+    return !it.matches('dialog') && right > box.getBoundingClientRect().right + 1;
+}).map(it => it.outerHTML.slice(0, 120))";
+
+pub struct Tab(Value);
+
 pub struct Browser {
     http: reqwest::Client,
     host: String,
@@ -71,6 +85,43 @@ impl Browser {
         self.send("/url", json!({"url": address})).await;
     }
 
+    pub async fn reload(&self) {
+        self.send("/refresh", json!({})).await;
+    }
+
+    pub async fn back(&self) {
+        self.send("/back", json!({})).await;
+    }
+
+    /// Opens another tab and goes on in it. Returns the tab that was left, for `switch_to`.
+    pub async fn new_tab(&self, address: &str) -> Tab {
+        let opened = self.send("/window/new", json!({"type": "tab"})).await;
+        let left = self.switch_to(&Tab(opened["handle"].clone())).await;
+        self.screen(1280, 800, "light").await;
+        self.open(address).await;
+        left
+    }
+
+    /// Returns the tab that was left.
+    pub async fn switch_to(&self, tab: &Tab) -> Tab {
+        let current = self.http.get(format!("http://{}{}/window", self.host, self.session));
+        let mut left: Value = current.send().await.unwrap().json().await.unwrap();
+        self.send("/window", json!({"handle": tab.0})).await;
+        Tab(left["value"].take())
+    }
+
+    /// Waits until an expression has this value.
+    pub async fn comes_to(&self, expression: &str, value: impl Into<Value>) {
+        let value = value.into();
+        let holds = async || self.eval(expression).await == value;
+        eventually(&format!("{expression} == {value}"), holds).await;
+    }
+
+    /// Picks a file in an `input type="file"`.
+    pub async fn upload(&self, selector: &str, file: &std::path::Path) {
+        self.on(selector, "value", json!({"text": file})).await;
+    }
+
     pub async fn eval(&self, expression: &str) -> Value {
         self.send("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
             .await
@@ -128,7 +179,7 @@ impl Browser {
         for (width, scheme) in [(375, "dark"), (1280, "dark"), (1280, "light")] {
             self.screen(width, 720, scheme).await;
             let fits = self.eval("document.documentElement.scrollWidth <= innerWidth").await;
-            assert_eq!(fits, true, "{name} at {width}");
+            let spills = self.eval(SPILLS).await;
             if let Ok(folder) = std::env::var("KORCH_TEST_SCREENSHOTS") {
                 let height =
                     self.eval("Math.min(document.documentElement.scrollHeight, 2400)").await;
@@ -136,7 +187,9 @@ impl Browser {
                 let shot = self.devtools("Page.captureScreenshot", json!({})).await;
                 let png = BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
                 std::fs::write(format!("{folder}/{name}-{width}-{scheme}.png"), png).unwrap();
+                self.screen(width, 720, scheme).await;
             }
+            assert_eq!((fits, spills), (json!(true), json!([])), "{name} at {width}");
         }
         self.has_no_complaints().await;
     }

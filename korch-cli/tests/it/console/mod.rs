@@ -9,4 +9,5 @@ mod in_browser;
 mod over_http;
 mod seed;
 mod served;
+mod shell;
 mod site;

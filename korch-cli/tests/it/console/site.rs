@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 use korch::store::{RunQuery, SqliteStore};
 use korch::{Runs, Status};
 use reqwest::Method;
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Its one call needs approval, and adds a line to bookings.txt.
 pub const BOOKING: &str = r#"# The demo server, with one agent.
@@ -38,11 +41,37 @@ pub struct Site {
     pub console: Child,
 }
 
+/// What a tab is sent.
+pub struct Pushes(reqwest::Response, Vec<u8>);
+
+impl Pushes {
+    /// `{"page": markup or null, "fragments": {id: markup}}`, or `None` at the stream's end.
+    pub async fn next(&mut self) -> Option<Value> {
+        loop {
+            if let Some(end) = self.1.iter().position(|byte| *byte == b'\n') {
+                return serde_json::from_slice(&Vec::from_iter(self.1.drain(..=end))).unwrap();
+            }
+            let chunk = tokio::time::timeout(PATIENCE, self.0.chunk()).await;
+            self.1.extend(chunk.expect("nothing was pushed").ok()??);
+        }
+    }
+
+    /// The first push that has this text.
+    pub async fn with(&mut self, text: &str) -> Value {
+        loop {
+            let push = self.next().await.unwrap();
+            if push.to_string().contains(text) {
+                return push;
+            }
+        }
+    }
+}
+
 /// Waits for something that should come soon.
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !holds().await {
-        assert!(began.elapsed() < Duration::from_secs(60), "never came: {what}");
+        assert!(began.elapsed() < PATIENCE, "never came: {what}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -99,6 +128,13 @@ impl Site {
         let (status, page) = self.send(Method::GET, path, &[]).await;
         assert_eq!(status, 200, "{path}: {page}");
         page
+    }
+
+    /// Asks for a page as a tab does.
+    pub async fn pushes(&self, path: &str) -> Pushes {
+        let request = self.http.get(format!("{}{path}", self.origin));
+        let request = request.header("x-api-key", &self.token).header("x-korch-live", "1");
+        Pushes(request.send().await.unwrap().error_for_status().unwrap(), Vec::new())
     }
 
     pub async fn post(&self, path: &str, form: &[(&str, &str)]) -> (u16, String) {
