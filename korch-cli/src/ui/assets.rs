@@ -65,3 +65,21 @@ pub fn tags() -> Markup {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_module_comes_after_those_that_it_imports() {
+        let mut imports = 0;
+        for (at, (name, source)) in MODULES.iter().enumerate() {
+            for rest in source.split(" from \"./").skip(1) {
+                let address = format!("/assets/{}", rest.split('"').next().unwrap());
+                assert!(MODULES[..at].iter().any(|(it, _)| *it == address), "{name}: {address}");
+                imports += 1;
+            }
+        }
+        assert!(imports > 0);
+    }
+}

@@ -76,15 +76,18 @@ export function saveDraft(field) {
   }
 }
 
-/** @type {WeakSet<Field>} */
-const restored = new WeakSet();
+/** @type {WeakMap<Field, string | null>} the draft that each field on the page holds */
+const keys = new WeakMap();
 
 /** @param {Element} root */
 export function restoreDrafts(root) {
   for (const field of [...root.querySelectorAll(FIELDS)].filter(isField)) {
-    const key = restored.has(field) ? null : keyOf(field);
+    const key = keyOf(field);
+    if (keys.get(field) === key) continue;
+    // An update has put the element to another use.
+    if (keys.has(field)) fill(field, defaultOf(field));
+    keys.set(field, key);
     const draft = key && sessionStorage.getItem(key);
-    restored.add(field);
     if (draft === null) continue;
     fill(field, draft);
     field.closest("details")?.setAttribute("open", "");

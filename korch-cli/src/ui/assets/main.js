@@ -10,7 +10,7 @@
 // data-keep           Updates leave the element alone.
 // data-item           `j` and `k` go through these. When the focused one goes, the next gets the focus.
 //                     One that is being typed in stays, with the class `gone`.
-// data-settles        When one of these, a .pause or a .notice comes or goes above another, #app is
+// data-settles        When one of these, a .pause or a .notice goes or is moved, #app is
 //                     `.settling` for a moment, and the buttons in them take no click.
 // data-key, data-opens, data-closes
 //                     A key that clicks it; the id of a dialog to open; closes its dialog.

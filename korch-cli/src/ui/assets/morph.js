@@ -85,15 +85,19 @@ function holdFocus() {
 }
 
 let settleTimer = 0;
-const cards = () => [...app.querySelectorAll(".pause, .notice, [data-settles]")];
+const cards = () =>
+  [...app.querySelectorAll(".pause, .notice, [data-settles]")].map((card) => ({
+    card,
+    bottom: card.getBoundingClientRect().bottom,
+  }));
 
 /**
  * When cards move, a click that was meant for one must not decide another.
- * @param {Element[]} before
+ * @param {ReturnType<typeof cards>} before
  */
 function settle(before) {
   const now = cards();
-  if (before.every((card, at) => card === now[at])) return;
+  if (before.every(({ card, bottom }, at) => card === now[at]?.card && Math.abs(bottom - now[at].bottom) < 4)) return;
   app.classList.add("settling");
   clearTimeout(settleTimer);
   settleTimer = setTimeout(() => app.classList.remove("settling"), SETTLE_MS);

@@ -12,7 +12,8 @@ if (givenToken !== null) {
 }
 
 /** @param {string} address */
-export const isOwn = (address) => URL.parse(address, location.href)?.origin === location.origin;
+export const isOwn = (address) =>
+  URL.canParse(address, location.href) && new URL(address, location.href).origin === location.origin;
 
 /**
  * @param {string} address

@@ -92,3 +92,34 @@ async fn until_rest(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deltas_add_up_by_conversation_and_only_records_change_the_page() {
+        let event =
+            |agent: &str, kind| Event::new(agent.into(), Path::default().round(agent, 1), kind);
+        let text = |agent, text: &str| event(agent, EventKind::TextDelta { text: text.into() });
+        let mut progress = Progress::default();
+        for event in [
+            event("a", EventKind::ReasoningDelta { text: "Hm".into() }),
+            text("b", "Void"),
+            text("a", "Hel"),
+            event("b", EventKind::ReplyRestarted),
+            text("b", "Anew"),
+            text("a", "lo"),
+        ] {
+            progress.apply(&event);
+        }
+        let replies = progress.replies.iter().map(|it| (&*it.agent, &*it.reasoning, &*it.text));
+        assert_eq!(Vec::from_iter(replies), [("a", "Hm", "Hello"), ("b", "", "Anew")]);
+        assert_eq!(progress.version, 0);
+
+        let mut end = event("a", EventKind::AgentEnded { output: "Hello".into() });
+        end.seq = Some(7);
+        progress.apply(&end);
+        assert_eq!((progress.replies.len(), progress.version), (1, 1));
+    }
+}

@@ -22,10 +22,12 @@ use super::{Fragment, Live, Tabs};
 use crate::ui::pages;
 use crate::ui::reply::{Page, Problem};
 
-/// The least time between two drawings. After a slow one, a tab rests for as long as that took.
+/// The least time between two lines. A slow page or fragment rests for as long as it took.
 const FRAME: Duration = Duration::from_millis(16);
-/// A busy store has a page drawn no more often than this, and for a tenth of the time at most.
+/// A busy store has a page drawn no more often than this, and a slow page for a tenth of the time.
 const STORE_PACE: Duration = Duration::from_millis(200);
+/// So that the first look at a long run, which is slow only once, does not freeze its page.
+const MAX_STORE_PACE: Duration = Duration::from_secs(2);
 const MAX_REFUSAL_BYTES: usize = 4096;
 
 struct Followed {
@@ -45,6 +47,7 @@ pub struct Tab {
     sent_page: Option<String>,
     sent_fragments: HashMap<String, String>,
     next_frame: Instant,
+    next_page: Instant,
     next_for_store: Instant,
     _watcher: Arc<AbortOnDropHandle<()>>,
 }
@@ -62,6 +65,7 @@ impl Tab {
             sent_page: None,
             sent_fragments: HashMap::new(),
             next_frame: Instant::now(),
+            next_page: Instant::now(),
             next_for_store: Instant::now(),
         }
     }
@@ -70,14 +74,10 @@ impl Tab {
     pub async fn next_line(&mut self) -> String {
         loop {
             let is_page_due = self.sent_page.is_none() || self.wait().await;
-            let began = Instant::now();
             let page = if is_page_due { self.changed_page().await } else { None };
+            let began = Instant::now();
             let fragments = self.changed_fragments(page.is_some());
-            let (now, work) = (Instant::now(), began.elapsed());
-            self.next_frame = now + work.max(FRAME);
-            if is_page_due {
-                self.next_for_store = now + (work * 9).max(STORE_PACE);
-            }
+            self.next_frame = Instant::now() + began.elapsed().max(FRAME);
             if page.is_some() || !fragments.is_empty() {
                 return format!("{}\n", json!({"page": page, "fragments": fragments}));
             }
@@ -103,12 +103,16 @@ impl Tab {
     }
 
     async fn changed_page(&mut self) -> Option<String> {
+        sleep_until(self.next_page).await;
         self.changes.mark_unchanged();
         for run in self.followed.values_mut() {
             run.drawn = run.progress.borrow_and_update().version;
         }
-        let live = Live::default();
+        let (live, began) = (Live::default(), Instant::now());
         let page = self.draw(live.clone()).await;
+        let (now, work) = (Instant::now(), began.elapsed());
+        self.next_page = now + work;
+        self.next_for_store = now + (work * 9).clamp(STORE_PACE, MAX_STORE_PACE);
         let wishes = std::mem::take(&mut *live.0.lock());
         self.fragments = wishes.fragments;
         self.followed.retain(|run, _| wishes.runs.contains(run));
