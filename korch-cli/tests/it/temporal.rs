@@ -72,7 +72,15 @@ fn reports(bench: &Bench, file: &str, place: &str) -> (String, Vec<Value>) {
 #[test]
 #[ignore = "needs Temporal and PostgreSQL"]
 fn temporal_gives_each_example_its_local_report_and_an_export_that_replays() {
-    let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples"));
+    // A copy, since the coding agent changes its folder.
+    let copy = tempfile::tempdir().unwrap();
+    let copy_anew = || {
+        let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/.");
+        let copied = Command::new("cp").arg("-R").arg(examples).arg(copy.path()).status();
+        assert!(copied.unwrap().success());
+    };
+    copy_anew();
+    let examples = std::fs::read_dir(&copy);
     let files = examples.unwrap().map(|entry| entry.unwrap().path().display().to_string());
     let files: Vec<_> = files.filter(|path| path.ends_with(".yaml")).collect();
     assert!(files.len() >= 4);
@@ -83,6 +91,7 @@ fn temporal_gives_each_example_its_local_report_and_an_export_that_replays() {
         worker.stop();
         bench.write("run.jsonl", bench.korch(&format!("export {id}")).exits(0).stdout);
 
+        copy_anew();
         bench.env.retain(|(name, _)| *name != "KORCH_STORE");
         assert_eq!(there, reports(&bench, &file, "").1, "{file}");
         let replayed =
