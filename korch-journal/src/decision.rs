@@ -34,7 +34,7 @@ pub enum Decision {
 impl Decision {
     /// The same, with the name of whoever made it. korch records the name, and does not check it.
     pub fn by(self, name: impl Into<String>) -> Signed {
-        Signed { decision: self, by: Some(name.into()) }
+        Signed { by: Some(name.into()), ..self.into() }
     }
 
     pub(crate) fn mask(&mut self, secrets: &Secrets) {
@@ -54,11 +54,13 @@ pub struct Signed {
     pub decision: Decision,
     /// Who made it.
     pub by: Option<String>,
+    /// Its sender's own id for the message that brought it, by which a copy of that is known.
+    pub message_id: Option<String>,
 }
 
 impl From<Decision> for Signed {
     fn from(decision: Decision) -> Self {
-        Self { decision, by: None }
+        Self { decision, by: None, message_id: None }
     }
 }
 
@@ -96,6 +98,9 @@ pub struct Decided {
     /// Who made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// See [`Signed::message_id`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
     /// What it allows from now on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
@@ -104,7 +109,7 @@ pub struct Decided {
 impl Decided {
     /// A decision that has no name on it, and allows nothing more.
     pub fn new(pause: impl Into<PauseId>, decision: Decision) -> Self {
-        Self { pause: pause.into(), decision, by: None, grant: None }
+        Self { pause: pause.into(), decision, by: None, message_id: None, grant: None }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use axum::http::StatusCode;
 use korch_core::{Content, Error, ErrorCode, PauseId, RunId, ToolError};
-use korch_journal::{Client, Decision, Events, Pause, PauseKind};
+use korch_journal::{Client, Decision, Events, Pause, Status, timer_now};
+use korch_swarm::executor::LIVE_WAIT;
 use korch_swarm::{Busy, Thread};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,13 @@ pub struct Started {
     pub events: Events,
     /// Is cancelled when the task that sees it through has ended.
     pub ended: CancellationToken,
+}
+
+/// Whether this pause keeps its turn from coming to rest, so that a client is to be asked while the
+/// turn still runs: a running call's question does, and so does a short wait.
+pub fn keeps_turn_live(pause: &Pause) -> bool {
+    let ends_soon = |end: u64| u128::from(end.saturating_sub(timer_now())) <= LIVE_WAIT.as_millis();
+    pause.live || (!pause.needs_person() && pause.until.is_some_and(ends_soon))
 }
 
 impl Conversation {
@@ -67,15 +75,31 @@ impl Conversation {
         content: Content,
         if_busy: Busy,
     ) -> Result<Started, Refusal> {
-        let sending = self.thread.send(content).id(&*self.turn_of(message)).if_busy(if_busy);
+        let turn = self.turn_of(message);
+        let unfinished = self.thread.unfinished().await?;
+        if let Some(first) = unfinished.first().filter(|it| it.status == Status::Paused)
+            && self.thread.summary(&turn).await.is_err()
+        {
+            self.host.check_open()?;
+            self.give_up_on_page(&first.run_id).await?;
+        }
+        let sending = self.thread.send(content).id(&*turn).if_busy(if_busy);
         let mut client = Client::default();
         client.message_id = Some(message.into());
         self.host.drive(async { Ok(sending.client(client).start().await?) }).await
     }
 
-    /// Whether the user may decide this pause. They can always answer a question.
+    /// Whether the user [may decide](Visitor::may_decide) this pause.
     pub fn may_decide(&self, pause: &Pause) -> bool {
-        pause.kind == PauseKind::Question || (pause.needs_person() && self.visitor.may_approve)
+        self.visitor.may_decide(pause)
+    }
+
+    /// Cancels the turn if all that it waits for is a page's calls. A page that was closed under
+    /// them would otherwise hold the thread up for good.
+    pub(crate) async fn give_up_on_page(&self, turn: &str) -> Result<bool, Error> {
+        let open = self.thread.runs().open_pauses_of(turn, usize::MAX).await?;
+        let is_for_page = !open.is_empty() && open.iter().all(|pause| pause.for_client);
+        Ok(is_for_page && self.thread.cancel_turn(turn).await?)
     }
 
     /// Decides pauses of the turn that waits, in the user's name, and has it go on.
@@ -84,7 +108,19 @@ impl Conversation {
     /// With nothing decided: 404 for a pause that is not open in this conversation, 403 for one that
     /// is not the user's to decide, and 400 for a decision that does not fit its pause.
     pub async fn decide(&self, decisions: Vec<(PauseId, Decision)>) -> Result<Started, Refusal> {
-        self.settle(decisions, Vec::new()).await
+        self.settle(None, decisions, Vec::new()).await
+    }
+
+    /// As [`decide`](Self::decide), and records the client's id for the message that has brought them.
+    ///
+    /// # Errors
+    /// As `decide`.
+    pub async fn decide_by(
+        &self,
+        message: &str,
+        decisions: Vec<(PauseId, Decision)>,
+    ) -> Result<Started, Refusal> {
+        self.settle(Some(message.into()), decisions, Vec::new()).await
     }
 
     /// Takes up whatever the thread has that nobody drives.
@@ -99,6 +135,7 @@ impl Conversation {
     /// As [`decide`](Self::decide), and gives the client's calls their results, by their keys.
     pub(crate) async fn settle(
         &self,
+        message: Option<String>,
         decisions: Vec<(PauseId, Decision)>,
         results: Vec<(String, Result<Content, ToolError>)>,
     ) -> Result<Started, Refusal> {
@@ -125,7 +162,9 @@ impl Conversation {
                 decisions.into_iter().partition(|(_, it)| *it == Decision::ApproveAlways);
             for (pause, decision) in others.into_iter().chain(always) {
                 let is_always = decision == Decision::ApproveAlways;
-                match thread.runs().decide(&turn, pause, decision.by(&user)).await {
+                let mut signed = decision.by(&user);
+                signed.message_id.clone_from(&message);
+                match thread.runs().decide(&turn, pause, signed).await {
                     Err(error) if is_always && error.code == ErrorCode::AlreadyDecided => {}
                     decided => decided?,
                 }

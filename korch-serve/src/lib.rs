@@ -9,6 +9,6 @@ mod host;
 mod visitor;
 
 pub use chat::{file_from_url, read_body};
-pub use conversation::{Conversation, Started};
+pub use conversation::{Conversation, Started, keeps_turn_live};
 pub use host::Host;
 pub use visitor::{Refusal, Visitor};

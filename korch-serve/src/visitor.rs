@@ -5,6 +5,7 @@ use std::fmt;
 
 use axum::http::StatusCode;
 use korch_core::{Error, ErrorCode};
+use korch_journal::{Pause, PauseKind};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -15,12 +16,13 @@ pub struct Visitor {
     pub(crate) user: String,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) context: Option<Result<Value, Error>>,
-    pub(crate) may_approve: bool,
+    may_approve: bool,
+    may_answer_tools: bool,
 }
 
 impl Visitor {
     /// The user of this id, which is the label `user` of their runs. Where two tenants can have the
-    /// same id, make the tenant's part of it. They can answer questions, and approve nothing.
+    /// same id, make the tenant's part of it. They can answer an agent's questions, and approve nothing.
     pub fn new(user: impl Into<String>) -> Self {
         let user = user.into();
         Self {
@@ -28,6 +30,7 @@ impl Visitor {
             user,
             context: None,
             may_approve: false,
+            may_answer_tools: false,
         }
     }
 
@@ -65,9 +68,17 @@ impl Visitor {
         self.context.as_ref().map(|context| context.as_ref().map_err(Error::clone)).transpose()
     }
 
-    /// Whether they [may approve](Self::may_approve).
-    pub fn is_approver(&self) -> bool {
-        self.may_approve
+    /// Lets them answer what a running tool asks, as one who [may approve](Self::may_approve) can.
+    /// An MCP server or a remote agent may ask for its own approval in that way.
+    pub fn may_answer_tools(self, may_answer_tools: bool) -> Self {
+        Self { may_answer_tools, ..self }
+    }
+
+    /// Whether they may decide this pause of one of their own runs.
+    pub fn may_decide(&self, pause: &Pause) -> bool {
+        let may_answer =
+            pause.kind == PauseKind::Question && (!pause.live || self.may_answer_tools);
+        may_answer || (pause.needs_person() && self.may_approve)
     }
 }
 

@@ -283,6 +283,9 @@ impl Call {
         if self.given_answer().is_none() {
             return question;
         }
+        if let Some(refusal) = self.send_failure.as_ref().filter(|it| it.had_no_effect()) {
+            return format!("The last answer was refused ({refusal}).\n\n{question}");
+        }
         let why =
             self.send_failure.as_ref().map_or("the run was cut off".into(), Failure::to_string);
         format!(

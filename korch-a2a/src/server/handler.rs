@@ -42,22 +42,29 @@ impl Handler {
             Some(task) => self.answer(task, &message).await?,
             None => self.begin(message).await?,
         };
-        let (task, follower) = Follower::new(&self.host, turn, Some(started), detail).await?;
+        let (task, follower) = Follower::new(&self.host, turn, started, detail).await?;
         Ok((task, follower, detail))
     }
 
-    async fn begin(&self, message: Message) -> Result<(Turn, Started), Fault> {
+    async fn begin(&self, message: Message) -> Result<(Turn, Option<Started>), Fault> {
         let content = content_of(&message.parts)?;
         let context = message.context_id.unwrap_or_else(new_context_id);
         let conversation = self.host.conversation(&self.visitor, &context)?;
         let started = conversation.send(&message.message_id, content, Busy::Queue).await?;
-        Ok((Turn { conversation, id: started.turn.clone() }, started))
+        Ok((Turn { conversation, id: started.turn.clone() }, Some(started)))
     }
 
-    async fn answer(&self, task: &str, message: &Message) -> Result<(Turn, Started), Fault> {
+    async fn answer(
+        &self,
+        task: &str,
+        message: &Message,
+    ) -> Result<(Turn, Option<Started>), Fault> {
         let turn = self.find(task).await?;
         if message.context_id.as_ref().is_some_and(|id| id != turn.conversation.id()) {
             return Err(Fault::invalid("the task belongs to another context"));
+        }
+        if turn.has_taken(&message.message_id).await? {
+            return Ok((turn, None));
         }
         let (status, open) = (turn.summary().await?.status, turn.pauses_of(task).await?);
         if status.has_ended() || !open.iter().any(Pause::needs_person) {
@@ -69,8 +76,9 @@ impl Handler {
             let why = format!("the task {stands}; a message with no `taskId` starts another");
             return Err(Fault::unsupported(why));
         }
-        let started = turn.conversation.decide(input::decisions(&message.parts, &open)?).await?;
-        Ok((turn, started))
+        let decisions = input::decisions(&message.parts, &open)?;
+        let started = turn.conversation.decide_by(&message.message_id, decisions).await?;
+        Ok((turn, Some(started)))
     }
 
     async fn get(&self, request: GetTaskRequest) -> Result<Task, Fault> {

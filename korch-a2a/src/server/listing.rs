@@ -32,9 +32,9 @@ pub(super) async fn list(
     let after = request.page_token.as_deref().map(parse_token).transpose()?;
     if request
         .page_size
-        .is_some_and(|size| usize::try_from(size).is_ok_and(|it| it > MAX_PAGE_SIZE))
+        .is_some_and(|size| !usize::try_from(size).is_ok_and(|it| it <= MAX_PAGE_SIZE))
     {
-        return Err(Fault::invalid(format!("`pageSize` may be at most {MAX_PAGE_SIZE}")));
+        return Err(Fault::invalid(format!("`pageSize` is from 1 to {MAX_PAGE_SIZE}")));
     }
     let page_size = resolve_page_size(request.page_size);
     let prefix = host.prefix_of(visitor);

@@ -3,9 +3,10 @@
 use a2a::{Artifact, Message, Part, Role, Task, TaskState, TaskStatus};
 use chrono::{DateTime, Utc};
 use korch_core::{Error, RunId};
+use korch_journal::state::{PauseState, Resolution};
 use korch_journal::store::{RunSummary, check_id};
 use korch_journal::{Decision, Pause, PauseKind, RunState, Status, timer_now};
-use korch_serve::{Conversation, Host, Visitor};
+use korch_serve::{Conversation, Host, Visitor, keeps_turn_live};
 use serde_json::json;
 
 use super::errors::Fault;
@@ -14,8 +15,6 @@ use super::parts::{part_of, parts_of};
 
 /// The id and the name of a task's one artifact.
 const ANSWER: &str = "answer";
-/// A run stays live for a wait that ends within this time.
-const SHORT_WAIT_MS: u64 = 60_000;
 
 /// A turn that has been found to be the visitor's.
 #[derive(Clone)]
@@ -63,6 +62,12 @@ impl Turn {
         self.conversation.thread().runs().open_pauses_of(run, usize::MAX).await
     }
 
+    /// Whether a message of this id has decided one of its pauses.
+    pub async fn has_taken(&self, message: &str) -> Result<bool, Error> {
+        let journal = self.conversation.thread().runs().state(&self.id).await?;
+        Ok(journal.pauses().any(|pause| message_id(pause) == Some(message)))
+    }
+
     /// The pauses that wait for a person, once it is time to ask.
     async fn blocking_pauses(&self, run: &RunSummary) -> Result<Vec<Pause>, Error> {
         let is_at_rest = run.status == Status::Paused && !run.is_due(timer_now());
@@ -70,12 +75,7 @@ impl Turn {
             return Ok(Vec::new());
         }
         let mut open = self.pauses_of(&run.run_id).await?;
-        // A call that asks while it runs keeps its turn from coming to rest, and so does a short wait.
-        let soon = timer_now().saturating_add(SHORT_WAIT_MS);
-        let stays_live = |pause: &Pause| {
-            pause.live || (!pause.needs_person() && pause.until.is_some_and(|end| end <= soon))
-        };
-        let is_time = is_at_rest || open.iter().any(stays_live);
+        let is_time = is_at_rest || open.iter().any(keeps_turn_live);
         open.retain(|pause| is_time && pause.needs_person());
         Ok(open)
     }
@@ -143,7 +143,8 @@ impl Turn {
                 decision => json!({"pause": decided.pause, "decision": decision}),
             };
             history.push(self.ask(std::slice::from_ref(&*asked.pause)));
-            let id = format!("{}-decided", decided.pause);
+            let id =
+                message_id(asked).map_or_else(|| format!("{}-decided", decided.pause), Into::into);
             history.push(self.message(id, Role::User, vec![part_of(said)]));
         }
         history.split_off(history.len().saturating_sub(length))
@@ -181,6 +182,14 @@ impl Turn {
             task_id: Some(self.id.to_string()),
             ..Message::new(role, parts)
         }
+    }
+}
+
+/// The client's id for the message that has decided it.
+fn message_id(pause: &PauseState) -> Option<&str> {
+    match &pause.resolution {
+        Some((Resolution::Decided(decided), _)) => decided.message_id.as_deref(),
+        _ => None,
     }
 }
 

@@ -5,6 +5,13 @@ import { test } from "node:test";
 import * as ai from "ai";
 import { headers, Site, until } from "./site.mjs";
 
+/** As in the manual. @param {{messages: ai.UIMessage[]}} chat */
+function hasAnsweredAll({ messages }) {
+  const calls = messages.at(-1)?.parts.filter(ai.isToolUIPart) ?? [];
+  const open = calls.filter((it) => it.state === "approval-requested" || (it.state === "input-available" && !it.providerExecuted));
+  return open.length === 0 && calls.some((it) => it.state === "approval-responded");
+}
+
 /** @extends {ai.AbstractChat<ai.UIMessage>} */
 class Chat extends ai.AbstractChat {
   /** @param {Site} site @param {ai.ChatInit<ai.UIMessage>} [options] */
@@ -24,9 +31,7 @@ class Chat extends ai.AbstractChat {
       id: "t",
       state,
       transport: new ai.DefaultChatTransport({ api: `${site.url}/chat`, headers, body }),
-      sendAutomaticallyWhen: (chat) =>
-        ai.lastAssistantMessageIsCompleteWithApprovalResponses(chat) ||
-        ai.lastAssistantMessageIsCompleteWithToolCalls(chat),
+      sendAutomaticallyWhen: (chat) => hasAnsweredAll(chat) || ai.lastAssistantMessageIsCompleteWithToolCalls(chat),
       ...options,
     });
   }
@@ -71,7 +76,7 @@ async function assertAgreesWithStore(site, chat) {
 
 test("an approval outlives a kill", async (t) => {
   const site = await Site.open(t);
-  const chat = new Chat(site);
+  const chat = new Chat(site, { sendAutomaticallyWhen: ai.lastAssistantMessageIsCompleteWithApprovalResponses });
   await chat.sendMessage({ text: "call demo__book" });
   await assertAgreesWithStore(site, chat);
   assert.equal(await site.bookings(), "");
@@ -80,6 +85,15 @@ test("an approval outlives a kill", async (t) => {
   await chat.says(/^On it. got .*booked: museum/s);
   assert.equal(await site.bookings(), "museum\n");
   await assertAgreesWithStore(site, chat);
+});
+
+test("a delegate's approval is sent while its caller is open", async (t) => {
+  const site = await Site.open(t);
+  const chat = new Chat(site);
+  await chat.sendMessage({ text: "call delegate_to_aide" });
+  await chat.respond(true);
+  await chat.says(/got got .*booked: museum/s);
+  assert.equal(await site.bookings(), "museum\n");
 });
 
 test("a new page can deny what an earlier one was asked", async (t) => {

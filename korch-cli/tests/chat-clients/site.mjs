@@ -14,7 +14,12 @@ export const headers = { authorization: "Bearer test-token" };
 const korch = process.env.KORCH_BIN ?? "korch";
 
 /** @type {Record<string, object>} */
-const ARGUMENTS = { demo__book: { what: "museum" }, todo: { add: ["pack"] }, ask_human: { question: "Which?" } };
+const ARGUMENTS = {
+  demo__book: { what: "museum" },
+  todo: { add: ["pack"] },
+  ask_human: { question: "Which?" },
+  delegate_to_aide: { task: "call demo__book" },
+};
 
 export class Site {
   folder = "";
@@ -27,7 +32,9 @@ export class Site {
   model = createServer(async (request, response) => {
     const { messages } = JSON.parse(await text(request));
     const { role, content } = messages.at(-1);
-    const said = typeof content === "string" ? content : JSON.stringify(content);
+    const whole = typeof content === "string" ? content : JSON.stringify(content);
+    // A delegate's task comes after what it is told of the objective.
+    const said = role === "user" ? whole.slice(whole.lastIndexOf("\n") + 1) : whole;
     /** @param {object} delta @param {string} [finish_reason] */
     const send = (delta, finish_reason) =>
       response.write(`data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason }] })}\n\n`);
@@ -66,7 +73,10 @@ export class Site {
       model: "main",
       models: { main: { provider: "openai", name: "m", base_url: `http://127.0.0.1:${port}/v1` } },
       mcp_servers: { demo: { command: korch, args: ["demo-server"] } },
-      agents: [{ id: "clerk", tools: ["demo__book", "todo", "ask_human"] }],
+      agents: [
+        { id: "clerk", tools: ["demo__book", "todo", "ask_human"], delegates: ["aide"] },
+        { id: "aide", tools: ["demo__book"] },
+      ],
     };
     await writeFile(join(site.folder, "swarm.yaml"), JSON.stringify(swarm));
     await site.start();

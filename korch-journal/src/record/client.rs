@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use korch_core::{Error, Secrets, ToolSpec, check_depth};
 use serde::{Deserialize, Serialize};
 
+use crate::digest::Digest;
 use crate::id::check_id;
 
 /// What the sender of a message brings to its turn, such as a page in a browser. It is stored with
@@ -14,6 +15,9 @@ pub struct Client {
     /// Its own id for the message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message_id: Option<String>,
+    /// Its own id for the request, which tells a new try of a message from a copy of an earlier one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<Digest>,
     /// The tools that [it runs](korch_core::Connector::in_client). One that has the name of a tool of
     /// the swarm's is left out.
     #[serde(skip_serializing_if = "Vec::is_empty")]

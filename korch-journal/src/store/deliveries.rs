@@ -164,7 +164,8 @@ pub(crate) fn decision_record(
     signed: Signed,
     secrets: &Secrets,
 ) -> Result<Record, Error> {
-    let Signed { mut decision, mut by } = signed;
+    let Signed { mut decision, mut by, message_id } = signed;
+    message_id.iter().try_for_each(|id| check_id("message's id", id))?;
     if let Some(name) = &mut by {
         check_id("decider's name", name)?;
         secrets.mask_string(name);
@@ -174,6 +175,6 @@ pub(crate) fn decision_record(
     let at = timer_now();
     let decision = pause.check(decision)?;
     let grant = pause.grant().filter(|_| decision == Decision::ApproveAlways);
-    let decided = Decided { pause: pause.id.clone(), decision, by, grant };
+    let decided = Decided { pause: pause.id.clone(), decision, by, message_id, grant };
     Ok(Record { at, entry: Entry::Step(pause.key(), StepEntry::Decided(decided.into())) })
 }

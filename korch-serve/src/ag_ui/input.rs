@@ -153,6 +153,7 @@ impl<'a> RunInput<'a> {
         let lines = context.iter().map(|entry| format!("{}: {}", entry.description, entry.value));
         let state = own_state.map(|state| format!("The app's state: {state}"));
         client.context = lines.chain(state).collect::<Vec<_>>().join("\n");
+        client.request_id = Some(korch_journal::Digest::of(&fields.run_id));
         Ok(Self {
             thread_id: fields.thread_id,
             run_id: fields.run_id,

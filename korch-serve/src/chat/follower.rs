@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::ask::Ask;
 use super::narrator::Narrator;
 use super::update::{Ending, Seen, Update};
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, keeps_turn_live};
 use crate::visitor::Refusal;
 
 /// How much of a client's copy may be out of date.
@@ -38,8 +38,10 @@ pub(crate) struct Follower {
     stopped: Option<Status>,
     /// The pauses that the events so far have raised and not ended.
     raised: HashSet<PauseId>,
-    /// Whether a running call has asked something, which keeps the turn from ever coming to rest.
-    has_live_question: bool,
+    /// Whether a pause has kept the turn from coming to rest.
+    stays_live: bool,
+    /// Whether one has been raised since the open ones were looked at.
+    has_new_pause: bool,
     stale: Resync,
     takes_history: bool,
     has_ended: bool,
@@ -63,7 +65,8 @@ impl Follower {
             last_seq: None,
             stopped: None,
             raised: HashSet::new(),
-            has_live_question: false,
+            stays_live: false,
+            has_new_pause: false,
             stale: Resync::Nothing,
             takes_history: false,
             has_ended: false,
@@ -110,10 +113,11 @@ impl Follower {
         if self.rewrites_copy() {
             Box::pin(self.mend_copy()).await?;
         }
-        if self.has_live_question && !self.narrator.is_in_a_reply() {
-            self.has_live_question = false;
+        if self.stays_live && self.has_new_pause && !self.narrator.is_in_a_reply() {
+            self.has_new_pause = false;
             let asks = Box::pin(self.asks(Status::Running)).await?;
-            if asks.iter().any(|ask| ask.pause.live) {
+            let has_to_ask = |ask: &Ask| ask.pause.needs_person() || ask.pause.for_client;
+            if asks.iter().any(|ask| keeps_turn_live(&ask.pause)) && asks.iter().any(has_to_ask) {
                 self.end(Ending::Waiting(asks));
             }
         }
@@ -125,7 +129,8 @@ impl Follower {
         match &event.kind {
             EventKind::RunStopped { status } => self.stopped = Some(*status),
             EventKind::Paused { pause } => {
-                self.has_live_question |= pause.live;
+                self.stays_live |= keeps_turn_live(pause);
+                self.has_new_pause = true;
                 self.raised.insert(pause.id.clone());
             }
             EventKind::PauseEnded { pause, .. } => _ = self.raised.remove(pause),

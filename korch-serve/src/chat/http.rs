@@ -112,7 +112,7 @@ async fn history(host: &Host, id: &str, head: Parts) -> Result<Vec<Exchange>, Re
     if let Some(message) = &page.before {
         korch_journal::store::check_id("message's id", message)?;
         let none = || Error::new(ErrorCode::RunNotFound, "`before` names no message of a user");
-        before = Some(conversation.turns_of(message).await?.0.ok_or_else(none)?.run_id);
+        before = Some(conversation.turns_of(message).await?.0.pop().ok_or_else(none)?.run_id);
     }
     Ok(conversation.history(before.as_deref(), page.limit.unwrap_or(usize::MAX)).await?)
 }

@@ -103,37 +103,53 @@ impl Conversation {
         }
         self.host.swarm().team().check_objective(&sent.content)?;
 
-        let (Some(turn), _) = self.turns_of(&sent.id).await? else {
-            return Ok(Standing::New(sent));
-        };
+        let (tries, _) = self.turns_of(&sent.id).await?;
+        let Some(turn) = tries.last() else { return Ok(Standing::New(sent)) };
         sent.content.mask(self.thread.runs().secrets());
-        let is_same = *self.thread.origin_of(&turn.run_id).await?.objective == sent.content;
-        Ok(match is_same && !sent.regenerates && turn.status != Status::Failed {
-            true => Standing::Known(turn.run_id),
-            false => Standing::Again(sent, turn.run_id),
+        // A rewind to an earlier turn would drop all that has been said since.
+        let has_just_failed = turn.status == Status::Failed && !turn.is_followed;
+        Ok(match !has_just_failed && self.is_copy(&sent, &tries).await? {
+            true => Standing::Known(turn.run_id.clone()),
+            false => Standing::Again(sent, turn.run_id.clone()),
         })
     }
 
-    /// The latest turn that a message has had, and the id for its next.
-    pub(super) async fn turns_of(
-        &self,
-        message: &str,
-    ) -> Result<(Option<RunSummary>, RunId), Error> {
+    /// Whether it only repeats a request that has had its turn, however late it comes.
+    async fn is_copy(&self, sent: &Sent, tries: &[RunSummary]) -> Result<bool, Error> {
+        for (number, turn) in tries.iter().enumerate() {
+            let origin = self.thread.origin_of(&turn.run_id).await?;
+            let (is_latest, is_retry) = (number + 1 == tries.len(), number > 0);
+            let request = origin.client.as_ref().and_then(|client| client.request_id);
+            let is_copy = match (sent.client.request_id, sent.regenerates) {
+                (Some(id), true) => is_retry && request == Some(id),
+                (Some(id), false) => is_latest || request == Some(id),
+                // A client that names no request marks its edits, as it does a regeneration.
+                (None, true) => is_retry && is_latest && !turn.status.has_ended(),
+                (None, false) => true,
+            };
+            if is_copy && *origin.objective == sent.content {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The turns that a message has had, oldest first, and the id for its next.
+    pub(super) async fn turns_of(&self, message: &str) -> Result<(Vec<RunSummary>, RunId), Error> {
         let find = async |turn: &str| match self.thread.summary(turn).await {
             Err(error) if error.code == ErrorCode::RunNotFound => Ok(None),
             summary => summary.map(Some),
         };
-        let (mut latest, mut next, mut tries) = (None, self.turn_of(message), 0_usize);
+        let (mut tries, mut next) = (Vec::new(), self.turn_of(message));
         while let Some(turn) = find(&next).await? {
-            latest = Some(turn);
-            tries += 1;
-            next = self.turn_of(&format!("{message}\0{tries}"));
+            tries.push(turn);
+            next = self.turn_of(&format!("{message}\0{}", tries.len()));
         }
-        if latest.is_none() {
+        if tries.is_empty() {
             // A message that came in another way goes by its turn's id.
-            latest = find(message).await?;
+            tries.extend(find(message).await?);
         }
-        Ok((latest, next))
+        Ok((tries, next))
     }
 
     async fn post(&self, sent: Sent, replaces: Option<RunId>) -> Result<Started, Refusal> {
@@ -159,10 +175,10 @@ impl Conversation {
         let (mut decisions, mut results, mut calls) = (Vec::new(), Vec::new(), Vec::new());
         let asks = self.asks(&turn.run_id, turn.status).await?;
         let answers = asks.iter().map(|ask| input.answer_to(ask)).collect::<Result<Vec<_>, _>>()?;
-        // A page that was closed under its calls would otherwise hold the thread up for good.
-        let is_for_page = !asks.is_empty() && asks.iter().all(|ask| ask.wants == Wants::Result);
-        if needs_all && is_for_page && answers.iter().all(Option::is_none) {
-            self.thread.cancel_turn(&turn.run_id).await?;
+        if needs_all
+            && answers.iter().all(Option::is_none)
+            && self.give_up_on_page(&turn.run_id).await?
+        {
             return Ok(None);
         }
         for (ask, answer) in asks.into_iter().zip(answers) {
@@ -187,6 +203,6 @@ impl Conversation {
         if calls.is_empty() {
             return Ok(None);
         }
-        Ok(Some((self.settle(decisions, results).await?, calls)))
+        Ok(Some((self.settle(None, decisions, results).await?, calls)))
     }
 }

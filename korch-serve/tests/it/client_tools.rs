@@ -82,3 +82,14 @@ async fn a_registered_tool_is_shown_to_the_client_only_once_it_is_approved() {
         run.of("TOOL_CALL_START")[0]["toolCallId"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_by_another_protocol_ends_a_turn_that_waits_for_a_page() {
+    let site = Site::new();
+    let messages = json!([{"id": "m", "role": "user", "content": "call locate"}]);
+    let tools = json!([{"name": "locate", "description": "", "parameters": {"type": "object"}}]);
+    site.run("ann", json!({"messages": messages, "tools": tools})).await.all().await;
+    let sent = site.conversation("ann").send("n", "hi".into(), korch_swarm::Busy::Queue).await;
+    sent.unwrap().ended.cancelled().await;
+    assert_eq!(site.heard().last().unwrap(), "hi");
+}

@@ -37,6 +37,14 @@ async fn a_running_tools_question_ends_the_stream_and_its_answer_reaches_the_too
     let run = site.say("ann", "m", "call card").await.all().await;
     assert_eq!(run.last()["outcome"]["interrupts"][0]["message"], "Which card?");
     assert_eq!(resolve_all(&site, &run, json!("Visa")).await.words(), "got Visa");
+
+    // The tool may be another system that wants an approval.
+    let run = site.say("guest", "m", "call card").await.all().await;
+    assert_eq!(run.last()["outcome"]["interrupts"][0]["reason"], "korch:waiting");
+    let pause = site.conversation("guest").thread().pauses().await.unwrap().remove(0);
+    let answer = vec![(pause.id.clone(), Decision::Answer("Visa".into()))];
+    assert_eq!(site.conversation("guest").decide(answer).await.unwrap_err().status, 403);
+    assert!(crate::site::visitor("guest").may_answer_tools(true).may_decide(&pause));
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,4 +143,35 @@ async fn a_message_that_steers_the_turn_is_part_of_its_stream() {
     let stream = stream.all().await;
     assert_eq!(stream.of("steering-message")[0]["parts"][0]["text"], "shorter");
     assert_eq!(stream.words(), "Helloheard shorter");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_does_not_wait_for_another_agents_short_sleep() {
+    let model = korch_core::ScriptedGateway::new().call("sleep", json!({"duration": "50s"}));
+    let sleeper = korch_swarm::WorkerAgent::new("sleeper").model("own").tools(["sleep"]);
+    let site = Site::with(|swarm| swarm.model("own", model.say("awake")).add(sleeper));
+    let began = tokio::time::Instant::now();
+    let run = site.say("ann", "m", "call ask_human").await.all().await;
+    assert!(run.last()["outcome"]["interrupts"].to_string().contains("Which?"));
+    assert!(began.elapsed().as_secs() < 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_copy_of_a_message_takes_nothing_back() {
+    let site = Site::new();
+    let say = async |request: &str, id: &str, text: &str| {
+        let messages = json!([{"id": id, "role": "user", "content": text}]);
+        let input = json!({"threadId": "t", "runId": request, "messages": messages});
+        site.post("ann", "/ag-ui", input).await.all().await.words()
+    };
+    let requests = [("a", "1", "one"), ("b", "1", "uno"), ("c", "2", "fail"), ("d", "3", "three")];
+    for (request, id, text) in [requests, requests].concat() {
+        say(request, id, text).await;
+    }
+    site.chat("ann", json!([user_message("1", "one")])).await.all().await;
+    assert_eq!(site.asked().len(), 4);
+    assert_eq!(say("e", "4", "four").await, "heard four");
+    assert!(site.heard().contains(&"three".into()) && site.heard()[0] == "uno");
+    // A new request can edit it back.
+    assert_eq!((say("f", "1", "one").await, site.heard().len()), ("heard one".into(), 1));
 }

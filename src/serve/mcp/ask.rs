@@ -22,7 +22,7 @@ pub(super) fn decision(pause: &Pause, response: Response) -> Result<Decision, St
     }
 }
 
-pub(super) fn question(pause: &Pause) -> Question {
+pub(super) fn question(pause: &Pause, advice: Option<&String>) -> Question {
     let Pause { agent, kind, .. } = pause;
     let subject = pause.tool.as_ref().map_or("its step".into(), |tool| format!("`{tool}`"));
     let heading = match (kind, &pause.tool) {
@@ -43,7 +43,8 @@ pub(super) fn question(pause: &Pause) -> Question {
     let source = source.map(|source| format!("Outside text was read in {source}."));
     let origins = origins.map(|it| it.to_string()).filter(|it| !it.is_empty());
     let origins = origins.map(|lines| format!("Where each argument was found:\n{lines}"));
-    let Pause { reason, question, result, advice, .. } = pause;
+    let Pause { reason, question, result, .. } = pause;
+    let advice = &advice.cloned();
     let parts = [&Some(heading), reason, &source, question, &args, &origins, result, advice];
     let text = Vec::from_iter(parts.into_iter().flatten().map(|part| visible(part))).join("\n\n");
     let question = Question::from(text);

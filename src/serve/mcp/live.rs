@@ -84,10 +84,12 @@ impl LiveRun {
     }
 
     async fn decide(self, pause: Pause, service: SwarmService) -> Option<Signed> {
-        if !service.may_decide(&pause) {
-            return None;
-        }
-        match self.ask(&pause).await {
+        let asked = if service.may_decide(&pause) {
+            self.ask(&pause, service.question(&pause)).await
+        } else {
+            Err("this is for somebody else to decide".into())
+        };
+        match asked {
             Ok(decision) => return Some(service.signed(decision)),
             Err(why) if pause.live && !service.is_stored() => {
                 return Some(Decision::Reject(why).into());
@@ -98,7 +100,7 @@ impl LiveRun {
         None
     }
 
-    async fn ask(&self, pause: &Pause) -> Result<Decision, String> {
+    async fn ask(&self, pause: &Pause, question: crate::Question) -> Result<Decision, String> {
         let gone = || "the caller has gone".to_owned();
         let mut changes = self.0.subscribe();
         let settled = changes
@@ -107,7 +109,7 @@ impl LiveRun {
         let cx = self.0.borrow().callers.last().cloned().ok_or_else(gone)?;
         self.0.send_modify(|state| state.asking += 1);
         let _form = OpenForm(self);
-        let asked = cx.cancellation().run_until_cancelled(cx.ask(ask::question(pause))).await;
+        let asked = cx.cancellation().run_until_cancelled(cx.ask(question)).await;
         ask::decision(pause, asked.ok_or_else(gone)?)
     }
 

@@ -117,7 +117,7 @@ impl SwarmService {
             _ => {
                 let pauses = runs.open_pauses_of(&id, MAX_PAUSES).await?;
                 let own = pauses.iter().filter(|pause| self.may_decide(pause)).take(MAX_QUESTIONS);
-                let questions = own.map(|pause| (pause.id.to_string(), ask::question(pause)));
+                let questions = own.map(|pause| (pause.id.to_string(), self.question(pause)));
                 (TaskState::Open(questions.collect()), self.news_of(&id, &pauses))
             }
         };

@@ -1,13 +1,14 @@
 //! Whose runs a request starts, and which it can reach.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::SwarmService;
 use crate::journal::Digest;
 use crate::store::RunSummary;
-use crate::{Decision, Error, ErrorCode, Launch, Pause, PauseKind, Signed};
+use crate::{Decision, Error, ErrorCode, Launch, Pause, Question, Signed};
 
 /// The label that holds a digest of the user for whom a run was started. `user` is the program's to set,
 /// and two ids can be masked to the same text.
@@ -19,7 +20,7 @@ pub(super) struct Visit {
     user: String,
     labels: BTreeMap<String, String>,
     context: Option<Value>,
-    may_approve: bool,
+    may_decide: Arc<dyn Fn(&Pause) -> bool + Send + Sync>,
 }
 
 impl Visit {
@@ -43,7 +44,10 @@ impl SwarmService {
                 user: visitor.user().into(),
                 labels: visitor.labels().clone(),
                 context: visitor.run_context()?.cloned(),
-                may_approve: visitor.is_approver(),
+                may_decide: Arc::new({
+                    let visitor = visitor.clone();
+                    move |pause| visitor.may_decide(pause)
+                }),
             };
             Ok::<_, crate::serve::Refusal>(
                 crate::mcp::server::Caller::new(visitor.user()).with(visit),
@@ -63,10 +67,14 @@ impl SwarmService {
         self.visit.as_ref().map(|visit| &*visit.user)
     }
 
-    /// Anybody can answer a question. A client with no visitor has the server's own token.
+    /// A client with no visitor has the server's own token.
     pub(super) fn may_decide(&self, pause: &Pause) -> bool {
-        let may_approve = self.visit.as_ref().is_none_or(|visit| visit.may_approve);
-        pause.kind == PauseKind::Question || (pause.needs_person() && may_approve)
+        self.visit.as_ref().map_or(pause.needs_person(), |visit| (visit.may_decide)(pause))
+    }
+
+    /// The pause as its person is asked it. Advice on the rules is for whoever can change them.
+    pub(super) fn question(&self, pause: &Pause) -> Question {
+        super::ask::question(pause, pause.advice.as_ref().filter(|_| self.visit.is_none()))
     }
 
     pub(super) fn signed(&self, decision: Decision) -> Signed {

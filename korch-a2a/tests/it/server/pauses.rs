@@ -151,3 +151,17 @@ async fn a_question_is_put_at_once_while_a_short_sleep_keeps_its_turn_live() {
     let done = ann.send(to(&task, text("Monday"))).await;
     assert_eq!(done["artifacts"][0]["parts"][0]["data"], json!({"asker": "A", "sleeper": "B"}));
 }
+
+#[tokio::test]
+async fn a_copy_of_an_answer_does_not_answer_the_next_question() {
+    let ask = |question| json!({"question": question});
+    let model = ScriptedGateway::new().call("ask_human", ask("Colour?"));
+    let swarm = Swarm::builder().gateway(model.call("ask_human", ask("Size?")).say("Done."));
+    let desk = Desk::of(swarm.add(WorkerAgent::new("a").tools(["ask_human"])).build().unwrap());
+    let ann = desk.user("ann");
+    let red = to(&ann.send(text("go")).await, text("red"));
+    let asks_size = ann.send(red.clone()).await;
+    assert_eq!(asks_size["history"][2]["messageId"], red["message"]["messageId"]);
+    assert_eq!(ann.send(red).await, asks_size);
+    assert_eq!((state(&asks_size), words(&asks_size)), (INPUT_REQUIRED, "Size?"));
+}
