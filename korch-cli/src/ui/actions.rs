@@ -1,25 +1,19 @@
 //! What a person does to runs.
 
-use std::collections::HashMap;
-
 use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use korch::Status;
 use korch::store::Refusal;
-use korch::{Decision, Pause, Status};
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
-use super::drives::{LiveSwarm, source_of};
+use super::Shared;
+use super::drives::source_of;
 use super::model::files_of;
-use super::pages::{FIELD, capitalized, fields_of, run_link};
+use super::pages::run_link;
 use super::reply::{Done, Problem};
-use super::{Console, Shared};
-use crate::login;
-use crate::pause::decided;
-use crate::swarm::Source;
 
 type ActionResult = Result<Done, Problem>;
 
@@ -59,104 +53,6 @@ pub async fn resume(State(console): Shared, Query(run): Query<Target>) -> Action
 pub async fn cancel(State(console): Shared, Query(run): Query<Target>) -> ActionResult {
     console.runs.cancel(&run.id).await?;
     Ok(Done::new("Cancelled"))
-}
-
-pub async fn decide(
-    State(console): Shared,
-    Query(at): Query<Target>,
-    Form(form): Form<HashMap<String, String>>,
-) -> ActionResult {
-    let pause = console.runs.store().pause(&at.id, &at.pause).await?;
-    let decision = decision(&pause, &form)?;
-    // On a task of its own, so that a browser which hangs up leaves no decision without its resume.
-    let deciding = async move { decide_and_resume(&console, &at.id, &pause, decision).await };
-    tokio::spawn(deciding).await.map_err(Problem::new)?
-}
-
-async fn decide_and_resume(
-    console: &Console,
-    run: &str,
-    pause: &Pause,
-    decision: Decision,
-) -> ActionResult {
-    // A slip is refused before any server is started.
-    let note = capitalized(decided(pause, &pause.check(decision.clone())?));
-    let summary = console.runs.summary(run).await?;
-    let decision = login::sign(decision);
-    let Some(source) = Source::of(&summary) else {
-        console.runs.decide(run, pause, decision).await?;
-        return Ok(Done::new(format_args!(
-            "{note}. The program that started the run goes on with it."
-        )));
-    };
-    let swarm = swarm_to_resume(console, run, pause, &source).await.map_err(|problem| {
-        let message = format!(
-            "Nothing was decided, since the run could not go on from here:\n{}",
-            problem.message
-        );
-        Problem { message, ..problem }
-    })?;
-    let runs = crate::swarm::runs_for(&console.runs, &summary);
-    if let Err(refusal) = runs.decide(run, pause, decision).await {
-        if let Some(swarm) = swarm {
-            swarm.close().await;
-        }
-        return Err(refusal.into());
-    }
-    console.drives.resume(summary.run_id, source, swarm);
-    Ok(Done::new(note))
-}
-
-/// Starts the swarm that would resume the run after a decision, if that is for the console to do.
-async fn swarm_to_resume(
-    console: &Console,
-    run: &str,
-    pause: &Pause,
-    source: &Source,
-) -> Result<Option<LiveSwarm>, Problem> {
-    let view = console.views.get(run).await?;
-    let is_at_rest = view.summary.status != Status::Running && !view.summary.is_final();
-    if !is_at_rest || view.open_pause(&pause.id).is_none() || console.runs.is_on_engine(run).await?
-    {
-        return Ok(None);
-    }
-    let file = source.load()?;
-    view.state().check_resumable(&file.check()?)?;
-    drop(view);
-    console.drives.connect(&file).await.map(Some)
-}
-
-fn decision(pause: &Pause, form: &HashMap<String, String>) -> Result<Decision, Problem> {
-    let text = || form.get("text").cloned().unwrap_or_default();
-    Ok(match form.get("decision").map(String::as_str) {
-        Some("approve") => Decision::Approve,
-        Some("always") => Decision::ApproveAlways,
-        Some("edit") => match korch::parse_json(&text()) {
-            Ok(args) if pause.args.as_ref() == Some(&args) => Decision::Approve,
-            Ok(args) => Decision::ApproveWith(args),
-            Err(why) => {
-                return Err(Problem::new(format_args!("the arguments are not JSON: {why}")));
-            }
-        },
-        Some("reuse") => Decision::Reuse,
-        Some("reject") => Decision::Reject(text()),
-        Some("answer") => Decision::Answer(filled_in(pause, form).unwrap_or_else(text)),
-        _ => {
-            return Err(Problem::new(
-                "a decision is approve, always, edit, reuse, reject or answer",
-            ));
-        }
-    })
-}
-
-/// The answer to a question that has a form, as JSON. A field that is left empty is left out.
-fn filled_in(pause: &Pause, form: &HashMap<String, String>) -> Option<String> {
-    let filled = fields_of(pause)?.iter().filter_map(|(name, field)| {
-        let typed = form.get(&format!("{FIELD}{name}")).filter(|typed| !typed.is_empty())?;
-        let parsed = serde_json::from_str(typed).ok().filter(|_| field["type"] != "string");
-        Some((name.clone(), parsed.unwrap_or_else(|| Value::from(&**typed))))
-    });
-    Some(Value::Object(Map::from_iter(filled)).to_string())
 }
 
 pub async fn export(

@@ -23,6 +23,7 @@ const MODULES: &[(&str, &str)] = assets![
     "navigation.js",
     "forms.js",
     "controls.js",
+    "inbox.js",
     "main.js",
 ];
 

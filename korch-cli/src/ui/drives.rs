@@ -159,22 +159,6 @@ impl Drives {
         pending.get(&run.run_id).cloned()
     }
 
-    /// The runs that were to go on and could not, each with the cause.
-    pub async fn stuck(&self) -> Vec<(RunSummary, Problem)> {
-        let mut failed = self.pending.lock().clone();
-        failed.retain(|_, pending| matches!(pending, Pending::Failed(_)));
-        let mut stuck = Vec::new();
-        for run in failed.keys() {
-            if let Ok(run) = self.runs.summary(run).await
-                && let Some(Pending::Failed(problem)) = self.pending(&run)
-            {
-                stuck.push((run, problem));
-            }
-        }
-        stuck.sort_by_key(|(run, _)| run.created_at);
-        stuck
-    }
-
     pub async fn shutdown(&self) {
         self.closing.cancel();
         self.tasks.close();

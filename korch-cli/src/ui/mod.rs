@@ -2,6 +2,7 @@
 
 mod actions;
 mod assets;
+mod decide;
 mod drives;
 mod fields;
 mod live;
@@ -11,6 +12,7 @@ mod pages;
 mod reply;
 mod servers;
 mod start;
+mod waiting;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +30,7 @@ use self::live::Tabs;
 use self::model::Views;
 use self::servers::Tests;
 use self::start::Starts;
+use self::waiting::KnownDoubts;
 
 pub struct Console {
     runs: Runs,
@@ -38,6 +41,7 @@ pub struct Console {
     starts: Starts,
     tabs: Arc<Tabs>,
     tests: Tests,
+    doubts: KnownDoubts,
 }
 
 type Shared = axum::extract::State<Arc<Console>>;
@@ -54,6 +58,7 @@ impl Console {
             starts: Starts::default(),
             tabs,
             tests: Tests::default(),
+            doubts: KnownDoubts::default(),
         })
     }
 
@@ -62,11 +67,14 @@ impl Console {
             .route("/", get(pages::inbox))
             .route("/runs", get(pages::runs).post(start::start))
             .route("/runs/stop", post(start::stop))
+            .route("/inbox/decide", post(decide::many))
+            .route("/inbox/dismiss", post(decide::dismiss))
             .route("/run", get(pages::run))
             .route("/run/step", get(pages::step))
             .route("/run/image", get(actions::image))
             .route("/run/export", get(actions::export))
-            .route("/run/decide", post(actions::decide))
+            .route("/run/decide", post(decide::one))
+            .route("/run/pause", get(decide::ending))
             .route("/run/resume", post(actions::resume))
             .route("/run/cancel", post(actions::cancel))
             .route("/run/fork", post(actions::fork))

@@ -9,7 +9,7 @@
 // data-confirm        On a form or its button: asks first.
 // data-keep           Updates leave the element alone.
 // data-item           `j` and `k` go through these. When the focused one goes, the next gets the focus.
-//                     One that is being typed in stays, with the class `gone`.
+//                     One that is being typed in, or has `data-stays`, stays with the class `gone`.
 // data-settles        When one of these, a .pause or a .notice goes or is moved, #app is
 //                     `.settling` for a moment, and the buttons in them take no click.
 // data-key, data-opens, data-closes

@@ -39,11 +39,13 @@ function mayChange(name, element, change, setsFilters) {
 
 /** @param {Node} node */
 function mayRemove(node) {
+  if (!(node instanceof Element)) return true;
+  /** @param {string} selector */
+  const has = (selector) => node.matches(selector) || node.querySelector(selector) !== null;
   const field = document.activeElement;
   const isTypedIn = isField(field) && node.contains(field) && isEdited(field) && !isFilter(field);
-  if (!isTypedIn || !(node instanceof Element) || field.type === "checkbox") return true;
   // A part of a card gives way to the card's new markup, and its text stays a draft.
-  if (!node.matches("[data-item]") && !node.querySelector("[data-item]")) return true;
+  if (!has("[data-stays]") && !(isTypedIn && field.type !== "checkbox" && has("[data-item]"))) return true;
   node.classList.add("gone");
   return false;
 }

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::parts::{counted, plain, run_link, text};
+use super::whole;
 use crate::pause::{NO_RESULT, ORIGINS};
 use crate::report::speaker;
 use crate::ui::model::RunView;
@@ -19,10 +20,10 @@ pub fn arguments(args: &Value) -> Markup {
             Some(fields) => dl.arguments {
                 @for (name, value) in fields {
                     dt { (text(name)) }
-                    dd.literal[!value.is_string()].blank[value == ""] { (text(&plain(value))) }
+                    dd.literal[!value.is_string()].blank[value == ""] { (whole::inline(&plain(value))) }
                 }
             },
-            None => pre.block { (text(&format!("{args:#}"))) },
+            None => (whole::block(&format!("{args:#}"))),
         }
     }
 }
@@ -49,7 +50,7 @@ pub fn origins(origins: &Origins) -> Markup {
 }
 
 /// The tool, who called it, and the arguments.
-fn call(lead: &str, call: &EarlierCall) -> Markup {
+pub fn call(lead: &str, call: &EarlierCall) -> Markup {
     html! {
         p {
             (lead) code { (text(&call.tool)) } " by " (text(&speaker(&call.agent, &call.path)))
@@ -65,7 +66,7 @@ pub fn earlier_call(earlier: &EarlierCall) -> Markup {
         .earlier {
             (call("Earlier call of ", earlier))
             @match &earlier.result {
-                Some(result) => { p.muted { "Its result:" } pre.block tabindex="0" { (text(result)) } },
+                Some(result) => { p.muted { "Its result:" } (whole::block(result)) },
                 None => p.muted { "Its result: " (NO_RESULT) },
             }
         }

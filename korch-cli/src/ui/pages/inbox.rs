@@ -1,64 +1,95 @@
-//! The undecided pauses of all runs.
+//! All that needs a person, and what has been decided lately.
 
 use axum::extract::{Query, State};
-use korch::ErrorCode;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::parts::{Icon, action, brief, empty, link, run_link};
-use super::{Console, Page, Problem, Section, Shared, frame, pause};
+use super::parts::{Icon, Window, counted, empty, form_problem, link};
+use super::{Console, Page, Problem, Section, Shared, decisions, frame, pause, trouble};
+use crate::ui::waiting::{Waiting, unless_deleted};
 
-const PAGE: usize = 20;
+/// How many pauses, and how many runs, are put in order and paged. The rest come up as these go.
+const HORIZON: usize = 200;
+const PAUSES: usize = 40;
+const RUNS: usize = 10;
 
-#[derive(Deserialize)]
+/// The first position in each list.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Position {
-    #[serde(default)]
     from: usize,
+    runs: usize,
 }
 
 pub async fn inbox(State(console): Shared, Query(at): Query<Position>) -> Page {
-    frame(&console, Section::Inbox, "Inbox", content(&console, at.from).await).await
+    frame(&console, Section::Inbox, "Inbox", content(&console, &at).await).await
 }
 
-async fn content(console: &Console, from: usize) -> Result<Markup, Problem> {
-    let pauses = console.runs.open_pauses(from.saturating_add(PAGE + 1)).await?;
-    let from = if from < pauses.len() { from } else { pauses.len().saturating_sub(PAGE) };
+async fn content(console: &Console, at: &Position) -> Result<Markup, Problem> {
+    let waiting = Waiting::find(console, HORIZON).await?;
+    let pauses = Window::new(at.from, PAUSES, waiting.pauses.len());
     let mut cards = Vec::new();
-    for (run, pause) in pauses.iter().skip(from).take(PAGE).filter(|(_, it)| it.needs_person()) {
-        match console.views.get(run).await {
-            Ok(view) => {
-                cards.extend(view.open_pause(&pause.id).map(|it| pause::card(&view, it, true)))
-            }
-            Err(error) if error.code == ErrorCode::RunNotFound => {}
-            Err(error) => return Err(error.into()),
-        }
+    for (run, pause) in &waiting.pauses[pauses.range.clone()] {
+        let Some(view) = unless_deleted(console.views.get(run).await)? else { continue };
+        cards.extend(view.open_pause(&pause.id).map(|it| pause::card(&view, it, true)));
     }
-    let (has_before, has_after) = (from > 0, pauses.len() > from + PAGE);
-    let page = |from: usize| link("/", &[("from", &from)]);
-    let stuck = console.drives.stuck().await;
+    let runs = Window::new(at.runs, RUNS, waiting.runs.len());
+    let shown = &waiting.runs[runs.range.clone()];
+    let mut troubles = Vec::new();
+    for (run, kind) in shown {
+        let Some(view) = unless_deleted(console.views.get(&run.run_id).await)? else { continue };
+        troubles.push(trouble::card(&view, run, *kind, console.drives.pending(run)));
+    }
+    let page = |from: usize, runs: usize| link("/", &[("from", &from), ("runs", &runs)]);
+    let tally = |count: usize, thing: &str| {
+        html! { @if count == HORIZON { "at least " } (counted(count, thing)) }
+    };
     Ok(html! {
-        header #head { div { h1 { "Inbox" } p { "What waits for a decision, oldest first." } } }
-        @for (run, problem) in stuck {
-            section.notice.failed id={ "stuck-" (run.run_id) } {
-                div {
-                    strong { a href=(run_link(&run.run_id)) { (brief(&run.objective, 80)) } " could not go on" }
-                    pre { (problem.message) }
+        header #head { div {
+            h1 { "Inbox" }
+            @if waiting.count() > 0 {
+                p {
+                    "Waiting for you: " (tally(waiting.pauses.len(), "decision"))
+                    @if !troubles.is_empty() { " and " a href="#troubles" { (tally(waiting.runs.len(), "run")) } }
+                    "."
                 }
-                (action(&link("/run/resume", &[("id", &run.run_id)]), "Try again", "", None))
+            }
+        } }
+        (many())
+        #pauses .stack { @for card in &cards { (card) } }
+        (pauses.pager(|from| page(from, at.runs)))
+        @if !troubles.is_empty() {
+            section #troubles .stack {
+                header data-settles {
+                    h2 { "Runs that need a look" }
+                    @if shown.len() > 1 {
+                        (trouble::dismissal(shown.iter().map(|(run, _)| run), &format!("Dismiss these {}", shown.len()),
+                            Some("Take these runs out of the inbox? They stay in the list of runs.")))
+                    }
+                }
+                @for card in &troubles { (card) }
+                (runs.pager(|runs| page(at.from, runs) + "#troubles"))
             }
         }
-        #pauses .stack { @for card in &cards { (card) } }
-        @if cards.is_empty() {
+        @if waiting.count() == 0 {
             (empty(Icon::Check, "Nothing waits for you", html! {
-                p { "When an agent needs an approval, a review or an answer, it shows up here at once." }
+                p { "Approvals, reviews, questions and runs that go wrong show up here at once." }
                 a.button href="/runs" { "See the runs" }
             }))
         }
-        @if has_before || has_after {
-            #pager .pager {
-                a.button href=[has_before.then(|| page(from.saturating_sub(PAGE)))] { "Older" }
-                a.button href=[has_after.then(|| page(from + PAGE))] { "Newer" }
-            }
-        }
+        (decisions::recent(console).await?)
     })
+}
+
+/// Decides the cards that are selected. The script counts them.
+fn many() -> Markup {
+    html! {
+        form #many method="post" action="/inbox/decide" data-keep data-settles {
+            label.box { input #pick-all type="checkbox" data-no-draft; span #picked { "Select all" } }
+            input name="text" placeholder="Why, if you reject them" aria-label="Why, if you reject them" autocomplete="off";
+            button.danger name="decision" value="reject" { "Reject" }
+            button.primary name="decision" value="approve" { "Approve" }
+            (form_problem())
+        }
+    }
 }

@@ -1,29 +1,36 @@
 //! The pages. Whatever the script must keep across updates, such as a form, has an `id`.
 
 mod calls;
+mod choices;
+mod decisions;
 mod graph;
 mod inbox;
 mod new_run;
 mod parts;
 mod pause;
+mod question;
 mod run;
 mod runs;
 mod servers;
 mod timeline;
 mod transcript;
+mod trouble;
+mod whole;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+pub use decisions::{ending_of, subject_of};
 pub use inbox::inbox;
 use maud::{Markup, html};
 pub use parts::{capitalized, run_link};
-pub use pause::{FIELD, fields_of};
+pub use question::answer_to;
 pub use run::{run, step};
 pub use runs::runs;
 pub use servers::servers;
 
 use self::parts::{Icon, empty, file_name, text};
 use super::reply::{Page, Problem};
+use super::waiting::Waiting;
 use super::{Console, Shared};
 
 /// The inbox's count stops here.
@@ -59,7 +66,7 @@ fn explanation(problem: &Problem) -> Markup {
 }
 
 async fn frame(console: &Console, at: Section, title: &str, main: Result<Markup, Problem>) -> Page {
-    let waiting = match console.runs.open_pauses(MAX_COUNTED + 1).await.map_or(0, |it| it.len()) {
+    let waiting = match Waiting::find(console, MAX_COUNTED + 1).await.map_or(0, |it| it.count()) {
         0 => None,
         count @ ..=MAX_COUNTED => Some(count.to_string()),
         _ => Some(format!("{MAX_COUNTED}+")),

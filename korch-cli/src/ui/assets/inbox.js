@@ -1,0 +1,87 @@
+// Selecting cards, and keeping one that ends while someone is at work on it.
+
+import { clearDrafts, fieldsOf, isEdited, saveDraft, valueOf } from "./drafts.js";
+import { items } from "./morph.js";
+import { request } from "./server.js";
+
+const cards = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(".pause")]);
+const boxes = () => /** @type {HTMLInputElement[]} */ ([...document.querySelectorAll(".pick:enabled")]);
+
+/** @param {Element} card */
+const typedIn = (card) => [...card.querySelectorAll("form")].flatMap(fieldsOf).filter(isEdited);
+
+/** @type {WeakSet<Element>} */
+const decidedHere = new WeakSet();
+
+function count() {
+  const [all, label] = [document.getElementById("pick-all"), document.getElementById("picked")];
+  if (!(all instanceof HTMLInputElement && label)) return;
+  const picked = boxes().filter((box) => box.checked).length;
+  all.checked = picked > 0 && picked === boxes().length;
+  all.indeterminate = picked > 0 && !all.checked;
+  label.textContent = picked ? `${picked} selected` : "Select all";
+  for (const button of all.form?.querySelectorAll("button") ?? []) {
+    button.disabled = !picked;
+    button.dataset.confirm = `${button.textContent} the ${picked} that you have selected?`;
+  }
+}
+
+/** @param {HTMLElement} card */
+function close(card) {
+  clearDrafts(new Map(typedIn(card).map((field) => [field, valueOf(field)])));
+  const next = items()[items().indexOf(card) + 1];
+  card.remove();
+  (next ?? items().at(-1) ?? document.querySelector("main"))?.focus();
+}
+
+/** @param {HTMLElement} card one that the page no longer has */
+async function explain(card) {
+  const response = await request(card.dataset.ending ?? "");
+  const ending = await response.text();
+  if (!card.closest(".gone") || card.matches(".ended")) return;
+  card.classList.toggle("ended", Boolean(ending));
+  for (const button of card.querySelectorAll(".choices button")) button.toggleAttribute("disabled", Boolean(ending));
+  const words = ending ? `${ending} Nothing more is sent from this card.` : "This is still open, on another page.";
+  if (card.querySelector(".ending p")?.textContent === words) return;
+  const notice = Object.assign(document.createElement("section"), { className: "ending", role: "alert" });
+  notice.append(Object.assign(document.createElement("p"), { textContent: words }));
+  if (ending) notice.append(Object.assign(document.createElement("button"), { textContent: "Close", onclick: () => close(card) }));
+  card.querySelector(".ending")?.remove();
+  card.querySelector(".choices")?.before(notice);
+}
+
+document.addEventListener("korch:drawing", () => {
+  for (const card of cards()) {
+    const isAtWork = typedIn(card).length > 0 || card.querySelector("[aria-busy], .problem:not(:empty)") !== null;
+    card.toggleAttribute("data-stays", isAtWork && !decidedHere.has(card));
+  }
+});
+
+document.addEventListener("korch:drawn", () => {
+  for (const card of cards().filter((it) => it.closest(".gone") && !it.matches(".ended"))) {
+    card.querySelector(".pick")?.setAttribute("disabled", "");
+    // The next update asks again.
+    explain(card).catch(() => {});
+  }
+  count();
+});
+
+document.addEventListener("korch:sent", ({ target }) => {
+  const card = target instanceof Element && target.closest(".pause");
+  if (card) decidedHere.add(card);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target instanceof HTMLInputElement && target.id === "pick-all") {
+    for (const box of boxes()) {
+      box.checked = target.checked;
+      saveDraft(box);
+    }
+  }
+  count();
+});
+
+document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey }) => {
+  if (key !== "x" || ctrlKey || metaKey || altKey || !(target instanceof Element) || target.closest("form")) return;
+  boxes().find((box) => target.closest(".pause")?.contains(box))?.click();
+});
