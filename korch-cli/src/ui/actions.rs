@@ -1,6 +1,5 @@
 //! What a person does to runs.
 
-use axum::Form;
 use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;

@@ -6,6 +6,8 @@ mod browser;
 mod cards;
 mod gallery;
 mod in_browser;
+mod inbox;
+mod inbox_in_browser;
 mod over_http;
 mod seed;
 mod served;

@@ -109,7 +109,10 @@ async fn official_client(program: &str, script: &str) {
     {
         let site = Site::new(BOOKING).await;
         let mut client = Command::new(program.replace("TOOLS", &tools));
-        client.arg(format!("{tools}/{script}")).args([revision, person]).current_dir(&site.folder);
+        client
+            .arg(format!("{tools}/{script}"))
+            .args([revision, person])
+            .current_dir(site.folder.path());
         let server = if is_http { Some(over_http(&site).await) } else { None };
         match &server {
             Some((_, url, authorization)) => client.args([url, authorization]),

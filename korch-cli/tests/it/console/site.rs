@@ -1,6 +1,7 @@
 //! A folder with a swarm file and a store, and a console on it.
 
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use korch::store::{RunQuery, SqliteStore};
@@ -31,7 +32,7 @@ agents:
 "#;
 
 pub struct Site {
-    pub folder: TempDir,
+    pub folder: Arc<TempDir>,
     pub runs: Runs,
     /// As printed, with the token.
     pub address: String,
@@ -95,12 +96,22 @@ impl Site {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("swarm.yaml"), swarm).unwrap();
         let runs = SqliteStore::open(folder.path().join("runs.db")).unwrap().into();
+        Self::open(folder.into(), runs).await
+    }
+
+    async fn open(folder: Arc<TempDir>, runs: Runs) -> Self {
         let (console, mut lines) = spawn(&mut korch(&folder, &["ui", "--port", "0"]));
         let address = lines.next_line().await.unwrap().unwrap();
         let (origin, token) = address.split_once("/?token=").unwrap();
         let (origin, token) = (origin.into(), token.into());
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         Self { folder, runs, address, origin, token, http, console }
+    }
+
+    /// Kills the console, and starts another.
+    pub async fn restart(&mut self) {
+        self.console.kill().await.unwrap();
+        *self = Self::open(self.folder.clone(), self.runs.clone()).await;
     }
 
     pub fn korch(&self, args: &[&str]) -> Command {
