@@ -1,7 +1,7 @@
 //! What the inbox holds, and what its forms do.
 
 use korch::prelude::*;
-use korch::{Error, Question, Response};
+use korch::{Question, Response};
 
 use super::site::{BOOKING, Site, eventually};
 
@@ -21,7 +21,7 @@ pub async fn lose_calls(site: &Site, run: &str, calls: usize) {
 }
 
 pub async fn fail(site: &Site, run: &str) -> Swarm {
-    let broken = FnAgent::new("a", async |_| Err::<String, _>(Error::agent("the well is dry")));
+    let broken = FnAgent::new("a", async |_| Err::<String, _>(ToolError::from("the well is dry")));
     let swarm = Swarm::builder().add(broken).store(site.runs.clone()).build().unwrap();
     assert_eq!(swarm.run("Draw water").id(run).await.unwrap().status(), Status::Failed);
     swarm
@@ -61,7 +61,7 @@ async fn failures_and_doubts_stay_over_a_restart_until_they_are_dismissed() {
     let broken = fail(&site, "failed").await;
     lose_calls(&site, "completed", 1).await;
     lose_calls(&site, "cancelled", 2).await;
-    let endless = FnAgent::new("a", |_| std::future::pending::<Result<String, Error>>());
+    let endless = FnAgent::new("a", |_| std::future::pending::<Result<String, ToolError>>());
     let endless = Swarm::builder().add(endless).store(site.runs.clone()).build().unwrap();
     drop(endless.run("Wait").id("cut").start().await.unwrap());
     let turn = broken.thread("t").send("One").await.unwrap().id().to_owned();
