@@ -166,6 +166,12 @@ pub fn whole_result<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
     tool.phase.outcome()?.effects.as_ref()?.whole.as_deref()
 }
 
+/// The instructions that hooks gave this one request.
+pub fn hook_instructions<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
+    let StepState::Model(model) = state.step(&step.key())? else { return None };
+    Some(&state.content(model.instructions()?)?.text)
+}
+
 /// A call's arguments to read: a script as its code, and not as a string of JSON.
 pub fn readable_arguments(call: &ToolCall) -> Cow<'_, str> {
     let args =

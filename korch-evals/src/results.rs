@@ -129,8 +129,29 @@ impl CaseScore {
         self.tries.iter().any(|it| it.is_outage)
     }
 
-    pub(crate) fn ms(&self) -> u64 {
+    /// The time of its tries added up, in milliseconds.
+    pub fn ms(&self) -> u64 {
         self.tries.iter().map(|it| it.ms).sum()
+    }
+
+    /// What its tries cost, without the judge.
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.tries.iter().for_each(|it| usage += it.usage);
+        usage
+    }
+
+    /// The table's word for it: `better`, `worse`, `same` or `unknown` beside the other swarm's
+    /// score, and alone `passed` or `FAILED`.
+    pub fn verdict(&self, other: Option<&Self>) -> &'static str {
+        match other {
+            Some(other) if self.has_outage() || other.has_outage() => "unknown",
+            Some(other) if self.rate() > other.rate() => "better",
+            Some(other) if self.rate() < other.rate() => "worse",
+            Some(_) => "same",
+            None if self.passed == self.runs => "passed",
+            None => "FAILED",
+        }
     }
 }
 

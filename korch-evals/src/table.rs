@@ -38,13 +38,26 @@ fn time(ms: u64) -> String {
 }
 
 fn cells(case: &CaseScore) -> [String; 3] {
-    let mut usage = Usage::default();
-    case.tries.iter().for_each(|it| usage += it.usage);
-    [format!("{}/{}", case.passed, case.runs), cost(usage), time(case.ms())]
+    [format!("{}/{}", case.passed, case.runs), cost(case.usage()), time(case.ms())]
 }
 
 impl Results {
-    fn sides(&self) -> impl Iterator<Item = &Scores> {
+    /// Whether the swarm is better than the other, with the interval, as a sentence.
+    pub fn conclusion(&self) -> Option<String> {
+        let (other, difference) = self.against.as_ref().zip(self.difference)?;
+        let (own, other) = (line(&self.scores.swarm), line(&other.swarm));
+        let finding = match (difference.is_better(), difference.is_worse()) {
+            (true, _) => format!("{own} is better than {other}"),
+            (_, true) => format!("{own} is worse than {other}"),
+            _ => "The difference may be only noise".into(),
+        };
+        let [mean, low, high] =
+            [difference.mean, difference.low, difference.high].map(|it| it * 100.0);
+        Some(format!("{finding}: {mean:+.1} points (95% interval {low:+.1} to {high:+.1})"))
+    }
+
+    /// How the swarm did, and then the other one, if there is one.
+    pub fn sides(&self) -> impl Iterator<Item = &Scores> {
         [&self.scores].into_iter().chain(&self.against)
     }
 
@@ -53,14 +66,7 @@ impl Results {
         let mut rows = vec![["case".into(), String::new()].into_iter().chain(headings).collect()];
         for (position, case) in self.scores.cases.iter().enumerate() {
             let other = self.against.as_ref().and_then(|other| other.cases.get(position));
-            let verdict = match other {
-                Some(other) if case.has_outage() || other.has_outage() => "unknown",
-                Some(other) if case.rate() > other.rate() => "better",
-                Some(other) if case.rate() < other.rate() => "worse",
-                Some(_) => "same",
-                None if case.passed == case.runs => "passed",
-                None => "FAILED",
-            };
+            let verdict = case.verdict(other);
             let cells = [case].into_iter().chain(other).flat_map(cells);
             rows.push([line(&case.name), verdict.into()].into_iter().chain(cells).collect());
         }
@@ -101,16 +107,8 @@ impl fmt::Display for Results {
             }
             writeln!(f)?;
         }
-        if let Some((other, difference)) = self.against.as_ref().zip(self.difference) {
-            let (own, other) = (line(&self.scores.swarm), line(&other.swarm));
-            match (difference.is_better(), difference.is_worse()) {
-                (true, _) => write!(f, "{own} is better than {other}")?,
-                (_, true) => write!(f, "{own} is worse than {other}")?,
-                _ => write!(f, "The difference may be only noise")?,
-            }
-            let [mean, low, high] =
-                [difference.mean, difference.low, difference.high].map(|it| it * 100.0);
-            writeln!(f, ": {mean:+.1} points (95% interval {low:+.1} to {high:+.1})")?;
+        if let Some(conclusion) = self.conclusion() {
+            writeln!(f, "{conclusion}")?;
         }
         write!(f, "eval {}", line(&self.id))
     }

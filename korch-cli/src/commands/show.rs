@@ -2,7 +2,6 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use korch::journal::state::StepState;
 use korch::journal::{ModelConfig, RunState, Step, StepKey, StepKind};
 use korch::{Content, ContentPart, Decision, Reply};
 
@@ -63,7 +62,7 @@ impl Show {
             let instructions = match item {
                 Item::Config(config) => Some((&config.agent, "", config.system_prompt())),
                 Item::Step(step) if self.full => {
-                    let text = hook_instructions(state, step);
+                    let text = report::hook_instructions(state, step);
                     text.map(|text| (&step.agent, ", from a hook", text.to_owned()))
                 }
                 Item::Step(_) => None,
@@ -194,12 +193,6 @@ fn heading(state: &RunState) -> String {
         line.push_str(&format!("\nLabel {}", output::one_line(&format!("{name}={value}"))));
     }
     format!("{line}\nObjective:\n{}", indented(&pieces_of(&origin.objective).concat()))
-}
-
-/// The instructions that hooks gave this one request.
-fn hook_instructions<'a>(state: &'a RunState, step: &Step) -> Option<&'a str> {
-    let StepState::Model(model) = state.step(&step.key())? else { return None };
-    Some(&state.content(model.instructions()?)?.text)
 }
 
 fn pieces_of(content: &Content) -> Pieces<'_> {

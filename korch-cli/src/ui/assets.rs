@@ -27,8 +27,15 @@ const MODULES: &[(&str, &str)] = assets![
     "main.js",
 ];
 
-const SHEETS: &[(&str, &str)] =
-    assets!["base.css", "frame.css", "runs.css", "inbox.css", "run.css", "servers.css",];
+const SHEETS: &[(&str, &str)] = assets![
+    "base.css",
+    "frame.css",
+    "runs.css",
+    "inbox.css",
+    "run.css",
+    "servers.css",
+    "reports.css",
+];
 
 const ICON: &str = include_str!("assets/icon.svg");
 

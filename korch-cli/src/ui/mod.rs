@@ -11,6 +11,7 @@ mod model;
 mod pages;
 mod reply;
 mod servers;
+mod spending;
 mod start;
 mod waiting;
 
@@ -29,6 +30,7 @@ use self::fields::MAX_BODY_BYTES;
 use self::live::Tabs;
 use self::model::Views;
 use self::servers::Tests;
+use self::spending::Spending;
 use self::start::Starts;
 use self::waiting::KnownDoubts;
 
@@ -42,6 +44,7 @@ pub struct Console {
     tabs: Arc<Tabs>,
     tests: Tests,
     doubts: KnownDoubts,
+    spending: Spending,
 }
 
 type Shared = axum::extract::State<Arc<Console>>;
@@ -59,6 +62,7 @@ impl Console {
             tabs,
             tests: Tests::default(),
             doubts: KnownDoubts::default(),
+            spending: Spending::default(),
         })
     }
 
@@ -78,6 +82,13 @@ impl Console {
             .route("/run/resume", post(actions::resume))
             .route("/run/cancel", post(actions::cancel))
             .route("/run/fork", post(actions::fork))
+            .route("/run/signal", post(pages::send_signal))
+            .route("/run/case", post(pages::save_case))
+            .route("/usage", get(pages::usage))
+            .route("/evals", get(pages::evals))
+            .route("/eval", get(pages::eval))
+            .route("/memory", get(pages::memory))
+            .route("/memory/delete", post(pages::delete_notes))
             .route("/servers", get(pages::servers).post(servers::add))
             .route("/servers/{action}", post(servers::act))
             .fallback(pages::unknown)

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use korch::journal::state::{PauseState, StepState};
-use korch::journal::{Change, Path, Record, RunState, Step, StepKind};
+use korch::journal::{Change, ModelConfig, Path, Record, RunState, Step, StepKind};
 use korch::{Error, Event, EventKind, Pause, PauseId, PauseKind};
 
 use super::parts::{AgentState, AgentView, Lane, Span, Work};
@@ -18,6 +18,8 @@ pub(super) struct Layout {
     pub pauses: HashMap<PauseId, PausePlace>,
     pub time_spent: HashMap<(Work, String), (usize, u64)>,
     pub warnings: Vec<Arc<str>>,
+    /// Each agent's instructions once, and again whenever they change.
+    pub instructions: Vec<Arc<ModelConfig>>,
     distinct_warnings: HashSet<Arc<str>>,
     /// How many of the state's warnings, and of its resolved pauses, have been taken in.
     warnings_seen: usize,
@@ -37,7 +39,11 @@ impl Layout {
     /// Takes in what a record brought about. The state has the record already.
     pub fn add(&mut self, state: &RunState, record: &Record, change: Change) {
         if let Some(config) = change.config {
-            self.agent_mut(&config.agent).config = Some(config.clone());
+            let before = self.agent_mut(&config.agent).config.replace(config.clone());
+            let prompt = config.system_prompt();
+            if !prompt.is_empty() && before.is_none_or(|it| it.system_prompt() != prompt) {
+                self.instructions.push(config);
+            }
         }
         if let Some((agent, usage)) = change.usage {
             self.agent_mut(&agent).usage += usage;
@@ -142,7 +148,9 @@ impl Layout {
             let mut to = state.clock().elapsed();
             for it in state.pauses_of(&step.key()) {
                 match (it.pause.kind, self.pauses.get(&it.pause.id)) {
-                    (PauseKind::Question, _) => ms = ms.saturating_sub(time_waited(it)),
+                    (PauseKind::Question | PauseKind::Timer | PauseKind::Signal, _) => {
+                        ms = ms.saturating_sub(time_waited(it))
+                    }
                     // The call had ended by then.
                     (PauseKind::Review, Some(place)) => to = to.min(place.since),
                     _ => {}
@@ -171,7 +179,10 @@ impl Layout {
             (StepKind::Result(result), StepState::Tool(tool)) if tool.tried.is_some() => {
                 Some((Work::Tool, result.tool.clone()))
             }
-            (StepKind::Value { name, .. }, _) => Some((Work::Tool, name.to_string())),
+            // The time of a sleep or a signal is that of its pause.
+            (StepKind::Value { name, .. }, StepState::Effect(_)) => {
+                Some((Work::Tool, name.to_string()))
+            }
             _ => None,
         }
     }

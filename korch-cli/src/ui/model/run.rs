@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use korch::journal::state::{PauseState, StepState};
-use korch::journal::{EarlierCall, Origin, RunState, Shape, Step};
+use korch::journal::{EarlierCall, ModelConfig, Origin, RunState, Shape, Step};
 use korch::store::RunSummary;
 use korch::{Error, File, Pause, Runs, Status};
 use serde_json::Value;
@@ -53,6 +53,10 @@ impl RunView {
     /// Each warning once, in the order written.
     pub fn warnings(&self) -> &[Arc<str>] {
         &self.layout.warnings
+    }
+
+    pub fn instructions(&self) -> &[Arc<ModelConfig>] {
+        &self.layout.instructions
     }
 
     /// For how long processes have driven the run, in milliseconds.

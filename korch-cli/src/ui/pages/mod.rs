@@ -1,10 +1,13 @@
 //! The pages. Whatever the script must keep across updates, such as a form, has an `id`.
 
 mod calls;
+mod case;
 mod choices;
 mod decisions;
+mod evals;
 mod graph;
 mod inbox;
+mod memory;
 mod new_run;
 mod parts;
 mod pause;
@@ -15,18 +18,25 @@ mod servers;
 mod timeline;
 mod transcript;
 mod trouble;
+mod usage;
+mod waits;
 mod whole;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+pub use case::save_case;
 pub use decisions::{ending_of, subject_of};
+pub use evals::{eval, evals};
 pub use inbox::inbox;
 use maud::{Markup, html};
+pub use memory::{delete_notes, memory};
 pub use parts::{capitalized, run_link};
 pub use question::answer_to;
 pub use run::{run, step};
 pub use runs::runs;
 pub use servers::servers;
+pub use usage::usage;
+pub use waits::send_signal;
 
 use self::parts::{Icon, empty, file_name, text};
 use super::reply::{Page, Problem};
@@ -40,12 +50,18 @@ const MAX_COUNTED: usize = 99;
 enum Section {
     Inbox,
     Runs,
+    Usage,
+    Evals,
+    Memory,
     Servers,
 }
 
 const SECTIONS: &[(Section, &str, &str, Icon, &str)] = &[
     (Section::Inbox, "Inbox", "/", Icon::Inbox, "i"),
     (Section::Runs, "Runs", "/runs", Icon::Runs, "r"),
+    (Section::Usage, "Usage", "/usage", Icon::Usage, "u"),
+    (Section::Evals, "Evals", "/evals", Icon::Evals, "e"),
+    (Section::Memory, "Memory", "/memory", Icon::Memory, "m"),
     (Section::Servers, "MCP servers", "/servers", Icon::Servers, "s"),
 ];
 

@@ -1,8 +1,9 @@
 //! One run. Each part shows a bounded window of it.
 
 use axum::extract::{Query, State};
-use korch::Status;
+use korch::evals::labels;
 use korch::journal::now;
+use korch::{Status, Usage};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -11,10 +12,13 @@ use super::parts::{
     run_link, text,
 };
 use super::transcript::{self, Detail};
-use super::{Page, Problem, Section, Shared, calls, frame, graph, pause, timeline};
-use crate::swarm::FILE_LABEL;
+use super::{
+    Page, Problem, Section, Shared, calls, case, evals, frame, graph, pause, timeline, waits,
+};
+use crate::swarm::Source;
 use crate::ui::actions::Target;
 use crate::ui::drives::Pending;
+use crate::ui::live::Live;
 use crate::ui::markdown::markdown;
 use crate::ui::model::RunView;
 
@@ -22,6 +26,9 @@ const TITLE_CHARS: usize = 160;
 const MAX_PAUSES: usize = 5;
 const MAX_WARNINGS: usize = 20;
 const ANSWERS: usize = 10;
+/// How many values of the shared state, and how many instructions, are shown, and how much of each.
+const MAX_FOLDED: usize = 20;
+const MAX_FOLDED_BYTES: usize = 8000;
 
 /// What the page shows of a run.
 #[derive(Clone, Default, Deserialize)]
@@ -68,10 +75,16 @@ impl Focus {
     }
 }
 
-pub async fn run(State(console): Shared, Query(focus): Query<Focus>) -> Page {
+pub async fn run(State(console): Shared, Query(focus): Query<Focus>, live: Live) -> Page {
+    live.follow(&focus.id);
     let view = console.views.get(&focus.id).await.map_err(Problem::from);
     let title = view.as_ref().map_or("Run".into(), |view| brief(&view.summary.objective, 60));
-    let main = view.map(|view| content(&view, &focus, console.drives.pending(&view.summary)));
+    let main = view.map(|view| {
+        html! {
+            (content(&view, &focus, console.drives.pending(&view.summary), &live))
+            @if case::can_save(&view.summary) { (case::dialog(&view.summary, &console.file)) }
+        }
+    });
     frame(&console, Section::Runs, &title, main).await
 }
 
@@ -90,9 +103,11 @@ pub async fn step(State(console): Shared, Query(at): Query<Target>) -> Page {
     frame(&console, Section::Runs, &format!("Step {}", at.step), main).await
 }
 
-fn content(view: &RunView, focus: &Focus, pending: Option<Pending>) -> Markup {
+fn content(view: &RunView, focus: &Focus, pending: Option<Pending>, live: &Live) -> Markup {
     let error = view.state().stop().and_then(|stop| stop.error.as_ref());
-    let mut pauses = view.open_pauses();
+    // An eval decides its own pauses.
+    let mut pauses =
+        view.open_pauses().filter(|it| !waits::is_wait(&it.pause) && !view.summary.is_rehearsal);
     html! {
         (head(view, pending.as_ref()))
         (figures(view))
@@ -108,17 +123,20 @@ fn content(view: &RunView, focus: &Focus, pending: Option<Pending>) -> Markup {
             @for open in pauses.by_ref().take(MAX_PAUSES) { (pause::card(view, open, false)) }
             @if pauses.next().is_some() { p #more-pauses .muted { "More wait behind these, and in the " a href="/" { "inbox" } "." } }
         }
+        (waits::section(view))
         (answer(view, focus))
+        (shared_state(view))
         (graph::section(view, focus))
         (timeline::section(view, focus))
-        (transcript::section(view, focus))
+        (instructions(view))
+        (transcript::section(view, focus, live))
     }
 }
 
 fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
     let run = &view.summary;
     let objective = &view.origin().objective.text;
-    let file = run.labels.get(FILE_LABEL);
+    let file = Source::of(run).map(|it| it.file);
     let to = |path: &str| link(path, &[("id", &run.run_id)]);
     let is_at_rest = !run.is_final() && !matches!(run.status, Status::Running | Status::Queued);
     let still_waits =
@@ -131,13 +149,17 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                 p.facts {
                     (badge(run.status))
                     span { "Started " (ago(run.created_at)) }
-                    @if let Some(file) = file { span title=(text(file)) { (text(&file_name(file.as_ref()))) } }
+                    @if let Some(file) = &file { span title=(text(&file.to_string_lossy())) { (text(&file_name(file))) } }
                     @if let Some((from, step)) = &view.origin().forked_from {
                         span { "Forked from " a href=(run_link(from)) { (text(from)) } " after step " (step) }
                     } @else if let Some(earlier) = &run.after {
                         span { "Follows " a href=(run_link(earlier)) { (text(earlier)) } }
                     }
-                    @if let Some(thread) = &run.thread { span { "In thread " (text(thread)) } }
+                    @if let Some(eval) = run.labels.get(labels::EVAL).filter(|_| run.is_rehearsal) {
+                        span { "Part of " a href=(evals::eval_link(eval)) { "an eval" } }
+                    } @else if let Some(thread) = &run.thread {
+                        span { "In thread " a href=(link("/chat", &[("id", thread)])) { (text(thread)) } }
+                    }
                     @if let Some(turn) = view.state().taken_by() {
                         span { "Steered " a href=(run_link(turn)) { (text(turn)) } ", which has the answer" }
                     }
@@ -147,9 +169,10 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                 }
             }
             .buttons {
-                @if is_at_rest && !still_waits && file.is_some() {
+                @if is_at_rest && !still_waits && file.is_some() && !run.is_rehearsal {
                     #resume { (action(&to("/run/resume"), "Resume", "primary", None)) }
                 }
+                @if case::can_save(run) { button #open-case type="button" data-opens="save-case" { "Save as a case" } }
                 a #export .button href=(to("/run/export")) download={ (run.run_id) ".jsonl" } { "Export" }
                 @if !run.is_final() {
                     #cancel { (action(&to("/run/cancel"), "Cancel run", "danger", Some("End this run for good? It cannot be resumed."))) }
@@ -163,20 +186,64 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
 }
 
 fn figures(view: &RunView) -> Markup {
-    let usage = view.summary.usage;
     html! {
         dl #figures .card {
             div { dt { "Running time" } dd { (duration(view.elapsed(now()))) } }
             div { dt { "Steps" } dd { (number(view.steps().len())) } }
-            div {
-                dt { "Tokens in" }
-                dd {
-                    (number(usage.input_tokens))
-                    @if usage.cached_input_tokens > 0 { " " small { (number(usage.cached_input_tokens)) " cached" } }
+            (spent(view.summary.usage))
+        }
+    }
+}
+
+/// The entries of a list of figures that say what was spent.
+pub fn spent(usage: Usage) -> Markup {
+    html! {
+        div {
+            dt { "Tokens in" }
+            dd {
+                (number(usage.input_tokens))
+                @if usage.cached_input_tokens > 0 { " " small { (number(usage.cached_input_tokens)) " cached" } }
+            }
+        }
+        div { dt { "Tokens out" } dd { (number(usage.output_tokens)) } }
+        div { dt { "Cost" } dd { (cost(usage)) } }
+    }
+}
+
+fn shared_state(view: &RunView) -> Markup {
+    let values = view.state().all_shared().into_iter();
+    folded("state", "Shared state", values.map(|(name, value)| (name, format!("{value:#}"))))
+}
+
+fn instructions(view: &RunView) -> Markup {
+    let all = view.instructions().iter();
+    folded("instructions", "Instructions", all.map(|it| (&*it.agent, it.system_prompt())))
+}
+
+/// Named texts, each of which unfolds.
+fn folded<'a>(
+    id: &str,
+    heading: &str,
+    texts: impl ExactSizeIterator<Item = (&'a str, String)>,
+) -> Markup {
+    let count = texts.len();
+    let rest = html! { code { "korch show --full" } " has the rest." };
+    html! {
+        @if count > 0 {
+            section.card.folded id=(id) {
+                header { h2 { (heading) } }
+                .body {
+                    @for (position, (name, whole)) in texts.take(MAX_FOLDED).enumerate() {
+                        @let shown = &whole[..whole.floor_char_boundary(MAX_FOLDED_BYTES)];
+                        details id={ (id) "-" (position) } {
+                            summary { strong { (brief(name, 80)) } " " (brief(shown, 100)) }
+                            pre.block { (transcript::readable(shown)) }
+                            @if shown.len() < whole.len() { p.muted { (rest) } }
+                        }
+                    }
+                    @if count > MAX_FOLDED { p.muted { (rest) } }
                 }
             }
-            div { dt { "Tokens out" } dd { (number(usage.output_tokens)) } }
-            div { dt { "Cost" } dd { (cost(usage)) } }
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn section(view: &RunView, focus: &Focus) -> Markup {
             section #timeline .card {
                 header {
                     h2 { "Timeline" }
-                    .legend { @for work in Work::ALL { span.(work.as_str()) { (work.as_str()) } } }
+                    .legend { @for work in Work::ALL { span.(work.as_str()) { @if work == Work::Person { "waiting" } @else { (work.as_str()) } } } }
                     (window.pager(|from| focus.with(|to| to.lanes = from)))
                 }
                 .lanes {

@@ -1,14 +1,16 @@
 //! What was said and done, step by step.
 
-use korch::Decision;
 use korch::journal::{Step, StepKind};
+use korch::{Decision, Status};
 use maud::{Markup, html};
 
 use super::parts::{Window, action, capitalized, cost, duration, files, link, number, plain, text};
 use super::run::Focus;
 use crate::pause::decisions_on;
-use crate::report::{direct_arguments, readable_arguments, whole_result};
-use crate::swarm::FILE_LABEL;
+use crate::report::{direct_arguments, hook_instructions, readable_arguments, whole_result};
+use crate::swarm::Source;
+use crate::ui::live::{Live, PartialReply};
+use crate::ui::markdown::markdown;
 use crate::ui::model::{AgentState, AgentView, RunView, files_of};
 
 const PAGE: usize = 30;
@@ -29,13 +31,15 @@ pub fn readable(raw: &str) -> String {
     text(&raw.replace("\r\n", "\n")).into()
 }
 
-pub fn section(view: &RunView, focus: &Focus) -> Markup {
+pub fn section(view: &RunView, focus: &Focus, live: &Live) -> Markup {
     let (agent, name) = (view.agent(&focus.agent), format!("{}{}", focus.agent, focus.path));
     let chosen = agent.map(|it| &*it.steps).or(view.lane(&focus.path).map(|it| &*it.steps));
     let chosen = (!name.is_empty()).then(|| chosen.unwrap_or_default());
     let total = chosen.map_or(view.steps().len(), <[usize]>::len);
     let window = Window::new(focus.steps.unwrap_or(usize::MAX), PAGE, total);
     let pager = window.pager(|from| focus.with(|to| to.steps = Some(from)) + "#transcript");
+    let is_coming = window.range.end == total && view.summary.status == Status::Running;
+    let shown = focus.clone();
     let steps = window.range.map(|at| &view.steps()[chosen.map_or(at, |chosen| chosen[at])]);
     html! {
         section #transcript .card {
@@ -47,9 +51,29 @@ pub fn section(view: &RunView, focus: &Focus) -> Markup {
                 (pager)
             }
             @if let Some(agent) = agent { (about(agent, view.state_of(&focus.agent))) }
-            @if total == 0 { p #no-steps .body.muted { "No step has finished." } }
+            @if total == 0 && !is_coming { p #no-steps .body.muted { "No step has finished." } }
             ol #steps .steps { @for it in steps { (step(view, it, Detail::Listed)) } }
+            @if is_coming { (live.replies("coming", view.id(), move |replies| coming(replies, &shown))) }
             @if total > PAGE { footer #steps-pager { (pager) } }
+        }
+    }
+}
+
+/// The replies that models are still writing.
+fn coming(replies: &[PartialReply], focus: &Focus) -> Markup {
+    let shown = replies.iter().filter(|it| {
+        (focus.agent.is_empty() || *it.agent == focus.agent)
+            && (focus.path.is_empty() || it.path.outward().any(|path| path == focus.path))
+    });
+    html! {
+        @for reply in shown.take(MAX_PARTS) {
+            .step.model {
+                span.number.busy { "…" }
+                div {
+                    header { strong title=(text(reply.path.as_str())) { (text(&reply.agent)) } span { "is replying" } }
+                    @if reply.text.is_empty() { pre.prose.muted { (readable(&reply.reasoning)) } } @else { (markdown(&reply.text)) }
+                }
+            }
         }
     }
 }
@@ -116,7 +140,7 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                         }
                         @if step.ms > 0 { span { (duration(step.ms)) } }
                     }
-                    @if detail != Detail::Aside && view.summary.labels.contains_key(FILE_LABEL) {
+                    @if detail != Detail::Aside && !view.summary.is_rehearsal && Source::of(&view.summary).is_some() {
                         (action(&to("/run/fork"), "Fork", "quiet", Some(&format!(
                             "Start a new run from the steps up to {}? What follows is done afresh, and a side effect that this run made there asks before it is repeated.", step.number
                         ))))
@@ -131,9 +155,14 @@ pub fn step(view: &RunView, step: &Step, detail: Detail) -> Markup {
                         @if let Some(reasoning) = reply.reasoning.as_ref().filter(|it| !it.text.is_empty()) {
                             details { summary { "Reasoning" } (block("prose muted", &reasoning.text)) }
                         }
-                        @if !reply.text.is_empty() { (block("prose", &reply.text)) }
+                        @if let Some(given) = hook_instructions(view.state(), step) {
+                            details { summary { "Instructions from a hook" } (block("block", given)) }
+                        }
+                        @let said = &reply.text[..reply.text.floor_char_boundary(bytes)];
+                        @if !said.is_empty() { (markdown(said)) }
+                        @if said.len() < reply.text.len() { (whole) }
                         @for call in reply.calls.iter().take(parts) {
-                            .block.call { strong { (text(&call.name)) } (block("", &readable_arguments(call))) }
+                            .block.call.script[call.name == "run_code"] { strong { (text(&call.name)) } (block("", &readable_arguments(call))) }
                         }
                         @if reply.calls.len() > parts { (whole) }
                     }
