@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use korch::mcp::{McpServerConfig, McpTransport};
 
-use super::Servers;
+use super::{Servers, typed};
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::output;
 
@@ -49,6 +49,12 @@ impl Add {
                 "{path} now holds a secret; '${{NAME}}' in its place reads a variable"
             ));
         }
+        let problem = || {
+            let all = servers.file.checked_entries(&crate::swarm::variables()).ok()?;
+            let problem = all.iter().find(|it| it.name() == server.name())?.listing().problem?;
+            Some(format!("`{}` cannot be used yet: {problem}", server.name()))
+        };
+        servers.blocking_warning(&server).or_else(problem).iter().for_each(output::warn);
         output::line(format_args!("{path}: added `{}`", server.name()))?;
         Ok(Exit::Done)
     }
@@ -61,27 +67,32 @@ impl Add {
                 || (for_the_web && word.starts_with("${"))
         };
         let mut server = match self.target.as_slice() {
-            [url] if is_url(url) => McpServerConfig::http(&self.name, url),
+            [url] if for_the_web || is_url(typed::unquoted(url)) => {
+                McpServerConfig::http(&self.name, typed::unquoted(url))
+            }
             [url, ..] if is_url(url) => {
                 return Err(Failure::refused("an address takes no arguments"));
             }
             [line] if line.contains(' ') && !Path::new(line).exists() => {
-                McpServerConfig::from_command_line(&self.name, line)?
+                typed::command(&self.name, line)?
             }
             [command, args @ ..] => McpServerConfig::stdio(&self.name, command).args(args),
             [] => return Err(Failure::refused("give an address or a command")),
         };
         for setting in &self.env {
-            server = match setting.split_once('=') {
+            server = match typed::pair(setting, '=') {
                 Some((name, value)) => server.env(name, value),
+                None if setting.contains('=') => {
+                    return Err(Failure::refused("a variable is written NAME=value"));
+                }
                 None => server.env(setting, format!("${{{setting}}}")),
             };
         }
         for header in &self.header {
             // The header is not quoted in the error, since it may be a secret.
             let mistake = || Failure::refused("a header is written 'Name: value'");
-            let (name, value) = header.split_once(':').ok_or_else(mistake)?;
-            server = server.header(name.trim(), value.trim());
+            let (name, value) = typed::pair(header, ':').ok_or_else(mistake)?;
+            server = server.header(name, value);
         }
         let pin = |kind: String| if kind == "sse" { McpTransport::Sse } else { McpTransport::Http };
         let server = self.transport.map(pin).into_iter().fold(server, McpServerConfig::transport);

@@ -6,6 +6,7 @@ mod list;
 mod login;
 mod servers;
 mod test;
+pub mod typed;
 
 use std::path::PathBuf;
 
@@ -56,12 +57,17 @@ impl Mcp {
             Action::Test(test) => test.execute(&servers).await,
             Action::Call(call) => call.execute(&servers).await,
             Action::Add(add) => add.execute(&servers),
-            Action::Remove(it) => it.edit(&servers, "removed", |file, name| file.remove(name)),
+            Action::Remove(it) => {
+                let warning = servers.removal_warning(&it.name);
+                it.edit(&servers, "removed", warning, |file, name| file.remove(name))
+            }
             Action::Enable(it) => {
-                it.edit(&servers, "enabled", |file, name| file.set_enabled(name, true))
+                let warning = servers.enabling_warning(&it.name);
+                it.edit(&servers, "enabled", warning, |file, name| file.set_enabled(name, true))
             }
             Action::Disable(it) => {
-                it.edit(&servers, "disabled", |file, name| file.set_enabled(name, false))
+                let warning = servers.disabling_warning(&it.name);
+                it.edit(&servers, "disabled", warning, |file, name| file.set_enabled(name, false))
             }
             Action::Login(login) => login.execute(&servers).await,
             Action::Logout(it) => login::logout(&servers, &it.name),
@@ -74,9 +80,11 @@ impl Named {
         &self,
         servers: &Servers,
         done: &str,
+        warning: Option<String>,
         change: impl FnOnce(&McpConfigFile, &str) -> Result<(), McpError>,
     ) -> CommandResult {
         servers.check_is_own(&self.name)?;
+        warning.iter().for_each(output::warn);
         change(&servers.file, &self.name)?;
         output::line(format_args!("{}: {done} `{}`", servers.file.path().display(), self.name))?;
         Ok(Exit::Done)

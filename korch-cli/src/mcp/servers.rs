@@ -3,11 +3,15 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use korch::Rule;
 use korch::file::{FileError, SwarmFile};
 use korch::mcp::{McpClient, McpConfigFile, McpConnection, McpServerConfig};
 
 use crate::exit::{CommandResult, Failure};
 use crate::{interrupt, output, swarm};
+
+/// How many uses of a server a warning names.
+const MAX_USES: usize = 5;
 
 pub struct Servers {
     pub file: McpConfigFile,
@@ -59,6 +63,64 @@ impl Servers {
         let path = found.ok_or_else(|| self.unknown(name))?.1.to_string_lossy();
         let flag = format!("--file {}", output::quoted(&path));
         Err(Failure::refused(format_args!("`{name}` comes from another file; add {flag}")))
+    }
+
+    /// The file as a swarm that can be run, which another client's config is not.
+    pub fn swarm(&self) -> Option<&SwarmFile> {
+        self.swarm.as_ref().ok().filter(|swarm| !swarm.agents.is_empty())
+    }
+
+    /// One of the swarm's own servers, as it is written.
+    fn own(&self, name: &str) -> Option<McpServerConfig> {
+        Some(self.swarm()?.mcp_servers.get(name)?.clone().in_file(name, "."))
+    }
+
+    /// The mounts, and perhaps the rules, that only this server's tools can match, in words.
+    fn uses_of(&self, name: &str, with_rules: bool) -> Option<String> {
+        let (swarm, server) = (self.swarm()?, self.own(name)?);
+        let others = self.written().ok()?;
+        let needs_it = |pattern: &str| {
+            let could_serve = |it: &McpServerConfig| it.name() != name && it.could_match(pattern);
+            server.could_match(pattern)
+                && pattern.starts_with(server.tool_prefix())
+                && !others.iter().any(|(other, _)| could_serve(other))
+        };
+        let mut uses = Vec::new();
+        for agent in &swarm.agents {
+            let mounts = agent.tools.iter().filter(|mount| needs_it(mount));
+            uses.extend(mounts.map(|mount| format!("agent `{}` mounts `{mount}`", agent.id)));
+        }
+        let it = &swarm.permissions;
+        let rules = [&it.deny, &it.ask, &it.allow, &it.review, &it.reveal].into_iter().flatten();
+        let rules = rules.map(Rule::tool).filter(|tool| with_rules && needs_it(tool));
+        uses.extend(rules.map(|tool| format!("a rule names `{tool}`")));
+        let more = if uses.len() > MAX_USES { ", and more" } else { "" };
+        uses.truncate(MAX_USES);
+        (!uses.is_empty()).then(|| uses.join(", ") + more)
+    }
+
+    pub fn removal_warning(&self, name: &str) -> Option<String> {
+        let uses = self.uses_of(name, true)?;
+        // Without a prefix, a name does not tell whose tool it is.
+        let is_sure = !self.own(name)?.tool_prefix().is_empty();
+        let outcome = if is_sure { "no run can" } else { "it may be that no run can" };
+        Some(format!("without `{name}` {outcome} start or resume, since {uses}"))
+    }
+
+    pub fn disabling_warning(&self, name: &str) -> Option<String> {
+        let uses = self.uses_of(name, false)?;
+        Some(format!("runs go on without the tools of `{name}`, although {uses}"))
+    }
+
+    pub fn enabling_warning(&self, name: &str) -> Option<String> {
+        self.blocking_warning(&self.own(name)?)
+    }
+
+    /// A swarm's own entry whose variables cannot be expanded has every run refused.
+    pub fn blocking_warning(&self, server: &McpServerConfig) -> Option<String> {
+        self.swarm()?;
+        let error = server.clone().enabled(true).expand(&swarm::variables()).err()?;
+        Some(format!("no run can start or resume with {error}"))
     }
 
     /// The server with its variables expanded, unless it is disabled. No other's are needed.

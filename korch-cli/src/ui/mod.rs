@@ -90,6 +90,7 @@ impl Console {
             .route("/memory", get(pages::memory))
             .route("/memory/delete", post(pages::delete_notes))
             .route("/servers", get(pages::servers).post(servers::add))
+            .route("/servers/edit", post(servers::edit))
             .route("/servers/{action}", post(servers::act))
             .fallback(pages::unknown)
             .with_state(self.clone())

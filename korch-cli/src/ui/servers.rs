@@ -5,17 +5,15 @@ use std::path::Path;
 
 use axum::Form;
 use axum::extract::{self, Query, State};
-use korch::file::SwarmFile;
 use korch::mcp::{McpClient, McpConfigFile, McpServerConfig, McpTransport};
-use korch::{Hints, Rule, Secret, Secrets, Toolset};
+use korch::{Hints, MASK, Rule, Secret, Secrets, Toolset};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Shared;
 use super::reply::{Done, Problem};
-use crate::mcp::Servers;
-use crate::swarm;
+use crate::mcp::{Servers, typed};
 
 /// A shorter value, such as `1`, says nothing, and masking it would garble the text around it.
 const SHORTEST_MASKED: usize = 4;
@@ -39,8 +37,7 @@ pub struct Server {
 /// What the file says now.
 pub struct Listing {
     pub servers: Vec<Server>,
-    /// `None` for a file that is no swarm's, such as another client's config.
-    swarm: Option<SwarmFile>,
+    pub file: Servers,
 }
 
 /// The latest test of each server, with the entry that it was made of.
@@ -61,17 +58,17 @@ impl Tests {
 
 impl Listing {
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        let swarm = swarm::read(path).ok().filter(|swarm| !swarm.agents.is_empty());
-        let written = if path.exists() { Servers::of(path.into()).written()? } else { Vec::new() };
+        let file = Servers::of(path.into());
+        let written = if path.exists() { file.written()? } else { Vec::new() };
         let servers =
             written.into_iter().map(|(config, file)| Server { config, is_imported: file != path });
         let servers = servers.collect();
-        Ok(Self { servers, swarm })
+        Ok(Self { servers, file })
     }
 
     /// Whether an agent mounts the tool and no rule denies it outright.
     pub fn is_in_use(&self, tool: &str) -> bool {
-        self.swarm.as_ref().is_none_or(|swarm| {
+        self.file.swarm().is_none_or(|swarm| {
             let denies = |rule: &Rule| rule.covers(tool) && *rule == Rule::from(rule.tool());
             let mut mounts = swarm.agents.iter().flat_map(|agent| &agent.tools);
             mounts.any(|mount| Rule::from(&**mount).covers(tool))
@@ -87,7 +84,7 @@ impl Listing {
         if let Some(picks) = picks.filter(|picks| picks.iter().all(|pick| pick != "*")) {
             names.extend(picks.iter().map(|pick| format!("{prefix}{pick}")));
         } else {
-            for mount in self.swarm.as_ref()?.agents.iter().flat_map(|agent| &agent.tools) {
+            for mount in self.file.swarm()?.agents.iter().flat_map(|agent| &agent.tools) {
                 if !server.could_match(mount) {
                     continue;
                 } else if prefix.is_empty() || mount.contains(['*', '?', '[', '{']) {
@@ -162,8 +159,9 @@ pub async fn act(
     Ok(Done::new(format_args!("{done} {name}")))
 }
 
+/// What the forms to add and to edit a server send.
 #[derive(Deserialize)]
-pub struct NewServer {
+pub struct Entry {
     name: String,
     transport: McpTransport,
     #[serde(default)]
@@ -174,30 +172,75 @@ pub struct NewServer {
     url: String,
     #[serde(default)]
     headers: String,
+    /// Set if it is to be saved although no run could start then.
+    anyway: Option<String>,
 }
 
-pub async fn add(State(console): Shared, Form(new): Form<NewServer>) -> Result<Done, Problem> {
-    let name = new.name.trim();
-    let config = if new.transport == McpTransport::Stdio {
-        let config = McpServerConfig::from_command_line(name, &new.command)?;
-        let env = pairs(&new.env, '=', "NAME=value")?;
-        env.into_iter().fold(config, |config, (name, value)| config.env(name, value))
-    } else {
-        let config = McpServerConfig::http(name, new.url.trim()).transport(new.transport);
-        let headers = pairs(&new.headers, ':', "Name: value")?;
-        headers.into_iter().fold(config, |config, (name, value)| config.header(name, value))
-    };
-    McpConfigFile::new(&console.file).add(&config)?;
-    Ok(Done::new(format_args!("Added {name}")))
+impl Entry {
+    /// `old` is the server that is edited, which has the values that the form showed masked.
+    fn config(&self, old: Option<&McpServerConfig>) -> Result<McpServerConfig, Problem> {
+        let name = old.map_or(self.name.trim(), McpServerConfig::name);
+        let is_stdio = self.transport == McpTransport::Stdio;
+        let target = if is_stdio { &self.command } else { &self.url }.trim();
+        let before = old.map(written).unwrap_or_default();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let is_kept = old.is_some_and(|old| old.listing().target == target);
+        if !is_kept && target.contains(MASK) {
+            return Err(Problem::new(format_args!(
+                "To change this line, type its secret again in place of {MASK}, or better ${{NAME}}."
+            )));
+        }
+        let args = before["args"].as_array().into_iter().flatten().map(text);
+        let mut config = match (is_stdio, is_kept) {
+            (true, true) => McpServerConfig::stdio(name, text(&before["command"])).args(args),
+            (true, false) => typed::command(name, target)?,
+            (false, true) => McpServerConfig::http(name, text(&before["url"])),
+            (false, false) => {
+                McpServerConfig::http(name, typed::unquoted(target)).transport(self.transport)
+            }
+        };
+        let (key, lines, sign, form) = match is_stdio {
+            true => ("env", &self.env, '=', "NAME=value"),
+            false => ("headers", &self.headers, ':', "Name: value"),
+        };
+        for (line, number) in lines.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+            // A mistake names its line and not its text, which may be a secret.
+            let mistake = |why: &str| Problem::new(format_args!("line {number} {why}"));
+            let pair = typed::pair(line, sign);
+            let (name, value) =
+                pair.ok_or_else(|| mistake(&format!("is not of the form `{form}`")))?;
+            let value = match before[key][name].as_str() {
+                Some(kept) if value == MASK => kept,
+                _ if value.contains(MASK) => return Err(mistake("needs its value typed again")),
+                _ => value,
+            };
+            config = if is_stdio { config.env(name, value) } else { config.header(name, value) };
+        }
+        Ok(config)
+    }
+
+    fn check_runs_can_start(&self, file: &Servers, it: &McpServerConfig) -> Result<(), Problem> {
+        let warning = file.blocking_warning(it).filter(|_| self.anyway.is_none());
+        let refusal = |warning| format!("Nothing was saved, since {warning}");
+        warning.map(refusal).map_or(Ok(()), |refusal| Err(Problem::new(refusal)))
+    }
 }
 
-/// A mistake names its line and not its text, which may be a secret.
-fn pairs<'a>(text: &'a str, sign: char, form: &str) -> Result<Vec<(&'a str, &'a str)>, Problem> {
-    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
-    let pair = |(line, number): (&'a str, usize)| {
-        let pair = line.split_once(sign).map(|(name, value)| (name.trim(), value.trim()));
-        let pair = pair.filter(|(name, _)| !name.is_empty() && !name.contains(char::is_whitespace));
-        pair.ok_or_else(|| Problem::new(format_args!("line {number} is not of the form `{form}`")))
-    };
-    lines.map(pair).collect()
+pub async fn add(State(console): Shared, Form(new): Form<Entry>) -> Result<Done, Problem> {
+    let (servers, config) = (Servers::of(console.file.clone()), new.config(None)?);
+    new.check_runs_can_start(&servers, &config)?;
+    servers.file.add(&config)?;
+    Ok(Done::new(format_args!("Added {}", config.name())))
+}
+
+pub async fn edit(State(console): Shared, Form(entry): Form<Entry>) -> Result<Done, Problem> {
+    let servers = Servers::of(console.file.clone());
+    servers.check_is_own(&entry.name)?;
+    let old = servers.file.entries()?.into_iter().find(|it| it.name() == entry.name);
+    let config = entry.config(old.as_ref())?;
+    if old.is_some_and(|old| old.is_enabled()) {
+        entry.check_runs_can_start(&servers, &config)?;
+    }
+    servers.file.update(&config)?;
+    Ok(Done::new(format_args!("Saved {}", entry.name)))
 }

@@ -79,6 +79,23 @@ fn a_server_is_added_tried_called_and_removed() {
 }
 
 #[test]
+fn a_change_that_would_block_runs_is_warned_of_and_pasted_text_is_read_as_meant() {
+    let project = project();
+    let (here, file) = (project.path(), project.path().join("swarm.yaml"));
+    fs::write(&file, "agents: [{id: a, tools: [s__x]}]\npermissions: {ask: [s__y]}\n").unwrap();
+    expect(here, &["add", "s", "-e", "A=\"b c\"", "${KORCH_NO_SUCH} #ops"], 0, "no run can start");
+    let server = &korch::file::SwarmFile::load(&file).unwrap().mcp_servers["s"];
+    let meant = r##"{"command":"${KORCH_NO_SUCH}","args":["#ops"],"env":{"A":"b c"}}"##;
+    assert_eq!(serde_json::json!(server).to_string(), meant);
+    expect(here, &["disable", "s"], 0, "without the tools of `s`");
+    expect(here, &["enable", "s"], 0, "KORCH_NO_SUCH is not set");
+    expect(here, &["remove", "s"], 0, "agent `a` mounts `s__x`, a rule names `s__y`");
+    expect(here, &["add", "w", "--transport", "http", "not a url"], 2, "not an address");
+    expect(here, &["add", "w", "not a url"], 0, "cannot be used yet");
+    assert!(!mcp(here, &["remove", "w"]).1.contains("warning"));
+}
+
+#[test]
 fn another_clients_file_is_used_but_changed_only_when_it_is_named() {
     let project = project();
     let here = project.path();

@@ -26,15 +26,22 @@ impl McpServerConfig {
         Self { name: name.into(), url: Some(url.into()), ..Self::default() }
     }
 
-    /// A server from one line such as `npx -y pkg`, with quotes as in a shell. No shell runs it.
+    /// A server from one line such as `npx -y pkg`, with quotes as in a shell. No shell runs it,
+    /// and a `#` begins no comment.
     ///
     /// # Errors
-    /// When the line is empty, or a quote is not closed.
+    /// When the line is empty or holds a NUL, or a quote is not closed.
     pub fn from_command_line(name: impl Into<String>, line: &str) -> Result<Self, McpError> {
         let name = name.into();
         // On Windows a backslash separates folders, and escapes nothing.
         let line = if cfg!(windows) { line.replace('\\', r"\\") } else { line.to_owned() };
-        match shlex::split(&line).as_deref() {
+        if line.contains('\0') {
+            return Err(McpError::config("the command line holds a NUL").of_server(&name));
+        }
+        // shlex drops all from a `#` on, so a character that no command can hold stands in for it.
+        let words = shlex::split(&line.replace('#', "\0"));
+        let words = words.map(|all| Vec::from_iter(all.iter().map(|it| it.replace('\0', "#"))));
+        match words.as_deref() {
             Some([command, args @ ..]) => Ok(Self::stdio(name, command).args(args)),
             Some([]) => Err(McpError::config("the command line is empty").of_server(&name)),
             None => Err(McpError::config("the command line has an open quote").of_server(&name)),

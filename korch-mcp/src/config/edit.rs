@@ -33,7 +33,7 @@ impl McpConfigFile {
     /// # Errors
     /// When the name is taken, the config has a mistake, or the file cannot be read or written.
     pub fn add(&self, server: &McpServerConfig) -> Result<(), McpError> {
-        server.check()?;
+        check_written(server)?;
         let name = server.name();
         if name.trim().is_empty() || name.contains(char::is_control) {
             return Err(McpError::config(format_args!("{name:?} is not a name for a server")));
@@ -48,12 +48,56 @@ impl McpConfigFile {
             if layout.section_with(name).is_some() {
                 return Err(self.mistake(format_args!("it already has a server `{name}`")));
             }
-            Ok(Some(match &layout.foreign {
+            Ok(vec![match &layout.foreign {
                 Some(it) => {
                     Change::of(it.section_for_new(), &[name], Some(foreign::write(server, entry)))
                 }
                 None => Change::of(Vec::new(), &[OWN_SECTION, name], Some(entry)),
-            }))
+            }])
+        })
+    }
+
+    /// Gives the server of this one's name its command with the arguments and variables, or its
+    /// address with the headers. The entry's other settings stay.
+    ///
+    /// # Errors
+    /// As [`remove`](Self::remove), when the config has a mistake, or when one of the two has a
+    /// command and the other an address.
+    pub fn update(&self, server: &McpServerConfig) -> Result<(), McpError> {
+        check_written(server)?;
+        let name = server.name();
+        self.edit(|layout| {
+            let section = layout.section_with(name).ok_or_else(|| self.lacks(name))?;
+            let old = self.entries()?.into_iter().find(|it| it.name() == name);
+            let old = old.ok_or_else(|| self.lacks(name))?;
+            let entry = &within(layout.root, &section)[name];
+            let target = if server.url.is_some() { "url" } else { "command" };
+            if entry.get(target).is_none() {
+                return Err(self.mistake(format_args!("`{name}` has no `{target}` to change")));
+            }
+            let mut changes = Vec::new();
+            let mut set = |keys: &[&str], value| {
+                changes.push(Change::of(section.clone(), &[&[name], keys].concat(), value));
+            };
+            // Another client's `command` may hold the arguments too.
+            let is_split = entry.get("args").is_none() && !old.args.is_empty();
+            let (was, now) = ((&old.url, &old.command), (&server.url, &server.command));
+            if was != now || (is_split && old.args != server.args) {
+                set(&[target], Some(json!(server.url.as_ref().or(server.command.as_ref()))));
+            }
+            if old.args != server.args || (is_split && was != now) {
+                set(&["args"], Some(json!(server.args)));
+            }
+            let maps = [("env", &old.env, &server.env), ("headers", &old.headers, &server.headers)];
+            for (map, old, new) in maps {
+                for (key, value) in new.iter().filter(|(key, it)| old.get(*key) != Some(it)) {
+                    set(&[map, key], Some(json!(value)));
+                }
+                for key in old.keys().filter(|key| !new.contains_key(*key)) {
+                    set(&[map, key], None);
+                }
+            }
+            Ok(changes)
         })
     }
 
@@ -64,7 +108,7 @@ impl McpConfigFile {
     pub fn remove(&self, name: &str) -> Result<(), McpError> {
         self.edit(|layout| {
             let section = layout.section_with(name).ok_or_else(|| self.lacks(name))?;
-            Ok(Some(Change::of(section, &[name], None)))
+            Ok(vec![Change::of(section, &[name], None)])
         })
     }
 
@@ -90,7 +134,7 @@ impl McpConfigFile {
             let (key, value) =
                 if says_disabled { ("disabled", !enabled) } else { ("enabled", enabled) };
             let change = Change::of(section, &[name, key], Some(value.into()));
-            Ok((!enabled || entry.get(key).is_some()).then_some(change))
+            Ok(Vec::from_iter((!enabled || entry.get(key).is_some()).then_some(change)))
         })
     }
 
@@ -100,7 +144,7 @@ impl McpConfigFile {
 
     fn edit(
         &self,
-        plan: impl FnOnce(&Layout<'_>) -> Result<Option<Change>, McpError>,
+        plan: impl FnOnce(&Layout<'_>) -> Result<Vec<Change>, McpError>,
     ) -> Result<(), McpError> {
         // Through any link, so that the link stays one.
         let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path));
@@ -121,18 +165,35 @@ impl McpConfigFile {
         let is_json = format == Format::Json;
         let is_own = !is_json || root.get(OWN_SECTION).is_some() || root.get("agents").is_some();
         let foreign = (!is_own).then(|| Document::json(&named, &root, &project));
-        let Some(change) = plan(&Layout { root: &root, foreign })? else { return Ok(()) };
-
-        let edited = if is_json { edit_json(text, &change) } else { yaml::edit(text, &change) };
-        let meant = change.apply(&mut root).map(|()| root);
-        // An anchor, or a layout that was not foreseen, must never change what else the file says.
-        let edited =
-            edited.filter(|edited| meant.is_some() && self.tree(edited, format).ok() == meant);
+        let changes = plan(&Layout { root: &root, foreign })?;
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let edited = changes.iter().try_fold(text.to_owned(), |text, change| {
+            change.apply(&mut root)?;
+            let edited = if is_json { edit_json(&text, change) } else { yaml::edit(&text, change) };
+            // An anchor, or a layout that was not foreseen, must never change what else the file says.
+            edited.filter(|edited| self.tree::<Value>(edited, format).is_ok_and(|it| it == root))
+        });
         let unsafe_here = || self.mistake("this entry cannot be changed alone; edit it by hand");
         let edited =
             format!("{}{}", &whole[..whole.len() - text.len()], edited.ok_or_else(unsafe_here)?);
         replace_file(&path, &edited, permissions).map_err(|error| self.mistake(error))
     }
+}
+
+/// Also refuses an address that no value of its variables could mend.
+fn check_written(server: &McpServerConfig) -> Result<(), McpError> {
+    server.check()?;
+    #[cfg(feature = "http")]
+    if let Some(url) = server.url.as_ref().filter(|url| !url.starts_with("${")) {
+        let known = match url.split_once("://") {
+            Some((scheme, rest)) if rest.contains("${") => &format!("{scheme}://host"),
+            _ => url,
+        };
+        crate::http::parse_url(known).map_err(|error| error.of_server(server.name()))?;
+    }
+    Ok(())
 }
 
 impl Layout<'_> {

@@ -64,16 +64,29 @@ pub(super) fn edit(text: &str, change: &Change) -> Option<String> {
         let [name, value] = map.entries().get(at)?;
         match (rest, &change.value) {
             ([], None) => return editor.remove(parent_key, map, at),
+            // A list in a block may stand at its key's column, where one in brackets may not.
+            ([], Some(new)) if !value.is_flow && !value.children.is_empty() => {
+                return editor
+                    .splice(editor.after_colon(name)?..value.span.end, &format!(" {new}"));
+            }
             ([], Some(new)) => return editor.splice(value.span.clone(), &new.to_string()),
             _ => (in_flow, parent_key, map, keys) = (map.is_flow, Some(name), value, rest),
         }
     }
     let entry = keys.iter().rev().fold(change.value.clone()?, |inner, key| json!({key: inner}));
     match (map.entries(), parent_key) {
-        ([.., [_, last]], _) if map.is_flow => {
+        ([.., [key, last]], _) if map.is_flow => {
             let entry = entry.to_string();
             let inside = entry.strip_prefix('{')?.strip_suffix('}')?;
-            editor.splice(last.span.end..last.span.end, &format!(", {inside}"))
+            let end = last.span.end;
+            let rest = text.get(end..editor.next_line(end))?;
+            if !rest.trim_start_matches([' ', '\t', ',']).starts_with('#') {
+                return editor.splice(end..end, &format!(", {inside}"));
+            }
+            // The comment stays with the entry that it is about.
+            let comma = if rest.trim_start().starts_with(',') { "" } else { "," };
+            let indent = " ".repeat(editor.column(key));
+            editor.splice(end..end + rest.len(), &format!("{comma}{rest}{indent}{inside}{newline}"))
         }
         ([[first, _], ..], _) => editor.insert_block(map.span.end, editor.column(first), &entry),
         ([], _) if in_flow => editor.splice(map.span.clone(), &entry.to_string()),
@@ -118,12 +131,19 @@ impl Editor<'_> {
         Some(key.span.end + self.text.get(key.span.end..)?.find(':')? + 1)
     }
 
-    /// Puts an entry on the lines below the one that holds `after`.
+    /// Puts an entry on the lines below the one that holds `after`, and below the comments that
+    /// trail that line. One at the margin is about what follows.
     fn insert_block(&self, after: usize, indent: usize, entry: &Value) -> Option<String> {
         let options =
             serde_saphyr::ser_options! { prefer_block_scalars: false, compact_list_indent: false };
         let block = serde_saphyr::to_string_with_options(entry, options).ok()?;
-        let at = self.next_line(after);
+        let mut at = self.next_line(after);
+        while self.text.get(at..).is_some_and(|below| {
+            let comment = below.trim_start_matches(' ');
+            comment.starts_with('#') && below.len() - comment.len() >= indent.max(1)
+        }) {
+            at = self.next_line(at);
+        }
         let is_open =
             self.text.get(..at).is_some_and(|above| !above.is_empty() && !above.ends_with('\n'));
         let mut new = String::from(if is_open { self.newline } else { "" });

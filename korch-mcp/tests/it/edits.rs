@@ -167,3 +167,71 @@ fn an_entry_with_a_mistake_can_be_disabled() {
     };
     edited("mcp.json", r#"{"servers": {"a": {"type": "ss", "url": "x"}}}"#, disable).unwrap();
 }
+
+#[test]
+fn a_trailing_comment_stays_with_its_entry() {
+    let new = "  new:\n    command: x\n";
+    for trailing in ["    # args: [-v]\n", "  # a is for tests\n  # only\n"] {
+        let above = format!("mcp_servers:\n  a:\n    command: y\n{trailing}");
+        let after = edited("s.yaml", &format!("{above}# Agents\nagents: []\n"), add).unwrap();
+        assert_eq!(after, format!("{above}{new}# Agents\nagents: []\n"));
+    }
+    for comma in ["", ","] {
+        let before = format!("mcp_servers: {{\n  a: {{url: x}}{comma} # mine\n  }}\n");
+        assert!(edited("s.yaml", &before, add).unwrap().contains("{url: x}, # mine\n  \"new\""));
+    }
+    let json = "{\"mcpServers\": {\n  \"a\": {\"command\": \"y\"} // mine\n}}";
+    assert!(edited("mcp.json", json, add).unwrap().contains("\"y\"}, // mine\n"));
+}
+
+#[test]
+fn an_update_changes_only_what_differs() {
+    let before = "mcp_servers:\n  a: # mine\n    command: x # old\n    args:\n    - one\n    \
+        env:\n      KEPT: 1 # stays\n      GONE: b\n    required: true\n";
+    let server = McpServerConfig::stdio("a", "y").arg("two").env("KEPT", "1").env("NEW", "c");
+    assert_eq!(
+        edited("s.yaml", before, |file| file.update(&server)).unwrap(),
+        "mcp_servers:\n  a: # mine\n    command: \"y\" # old\n    args: [\"two\"]\n    \
+        env:\n      KEPT: 1 # stays\n      NEW: c\n    required: true\n"
+    );
+    let line = r#"{"mcpServers": {"a": {"command": "y one"}}}"#;
+    let read_back = |file: &McpConfigFile| {
+        file.update(&server)?;
+        assert_eq!(file.entries()?[0].listing().target, "y two");
+        Ok(())
+    };
+    edited("mcp.json", line, read_back).unwrap();
+    let web = McpServerConfig::http("a", "https://a.example");
+    edited("s.yaml", before, |file| file.update(&web)).unwrap_err();
+}
+
+#[test]
+fn only_what_can_be_an_address_is_written() {
+    let add = |url| edited("s.yaml", "", |file| file.add(&McpServerConfig::http("a", url)));
+    for url in ["not a url", "a.example/mcp", "ftp://${HOST}", "no ${HOST}", "https://"] {
+        assert!(add(url).unwrap_err().to_string().contains("not an address"), "{url}");
+    }
+    for url in ["${URL}", "http://${HOST}:${PORT}/mcp", "https://a.example"] {
+        add(url).unwrap();
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_listed_command_reads_back_whole_and_shows_no_key() {
+    let server = McpServerConfig::stdio("a", "x").args(["#ops", "it's", "a\\b \"c\"\nd", ""]);
+    let again = McpServerConfig::from_command_line("a", &server.listing().target).unwrap();
+    assert_eq!(serde_json::json!(again), serde_json::json!(server));
+
+    let key = "Zq81Lm4Xw09Tr7Pb52";
+    let line = |line: String| McpServerConfig::from_command_line("a", &line).unwrap();
+    for server in [
+        line(format!("mcp-server-2025-11-25 {key}")),
+        line(format!("mcp-server-2025-11-25 https://a.example/s/{key}/mcp")),
+        McpServerConfig::http("a", format!("https://a.example/mcp-server-2025-11-25?k={key}")),
+        McpServerConfig::http("a", "https://Zq81@a.example/mcp-server-2025-11-25"),
+    ] {
+        let shown = server.listing().target;
+        assert!(!shown.contains("Zq81") && shown.contains("mcp-server-2025-11-25"), "{shown}");
+    }
+}

@@ -1,10 +1,12 @@
 //! The MCP servers of the console's file.
 
 use axum::extract::State;
-use korch::mcp::McpTransport;
+use korch::mcp::{McpTransport, ServerListing};
 use maud::{Markup, html};
 
-use super::parts::{Icon, action, brief, counted, empty, file_name, form_problem, link, text};
+use super::parts::{
+    Icon, action, brief, capitalized, counted, empty, file_name, form_problem, link, text,
+};
 use super::{Console, Page, Problem, Section, Shared, frame};
 use crate::ui::servers::{Listing, Server, Tested, Tool};
 
@@ -46,11 +48,16 @@ fn card(listing: &Listing, server: &Server, tested: Option<Tested>) -> Markup {
         (_, Some(count)) => format!("{} in use", counted(count, "tool")),
         (_, None) => "Test it to count its tools in use".into(),
     };
-    let (state, toggle, label) = if shown.enabled {
-        ("enabled", "disable", "Disable")
+    let (file, name) = (&listing.file, &shown.name);
+    let sentence = |warning: String| format!("{}. ", capitalized(&text(&warning)));
+    let blocking = file.enabling_warning(name).filter(|_| !server.is_imported).map(sentence);
+    let (state, toggle, label, warning) = if shown.enabled {
+        ("enabled", "disable", "Disable", file.disabling_warning(name).map(sentence))
     } else {
-        ("disabled", "enable", "Enable")
+        ("disabled", "enable", "Enable", blocking.clone())
     };
+    let removal = file.removal_warning(name).map(sentence).unwrap_or_default();
+    let removal = format!("{removal}Remove {} from the file, with its settings?", text(name));
     html! {
         article.card.server id={ "server-" (shown.name) } tabindex="-1" data-item {
             header {
@@ -62,13 +69,16 @@ fn card(listing: &Listing, server: &Server, tested: Option<Tested>) -> Markup {
                 .buttons {
                     (action(&to("test"), "Test", "test", None))
                     @if !server.is_imported {
-                        (action(&to(toggle), label, "toggle", None))
-                        (action(&to("remove"), "Remove", "danger", Some(&format!("Remove {} from the file, with its settings?", text(&shown.name)))))
+                        button.edit-server type="button" data-opens={ "edit-server-" (name) } { "Edit" }
+                        (action(&to(toggle), label, "toggle", warning.as_deref()))
+                        (action(&to("remove"), "Remove", "danger", Some(&removal)))
                     }
                 }
             }
             pre.block { (text(&shown.target)) }
-            @if let Some(problem) = shown.problem.as_ref().filter(|_| tested.is_none()) { p.muted { "Cannot be used: " (text(problem)) } }
+            @if let Some(blocking) = blocking.filter(|_| shown.enabled) {
+                p.notice.failed { (blocking) }
+            } @else if let Some(problem) = shown.problem.as_ref().filter(|_| tested.is_none()) { p.muted { "Cannot be used: " (text(problem)) } }
             p.facts {
                 span.in-use { (in_use) }
                 @for (kind, names) in [("Variables", &shown.env), ("Headers", &shown.headers)] {
@@ -81,6 +91,7 @@ fn card(listing: &Listing, server: &Server, tested: Option<Tested>) -> Markup {
                 None => {}
             }
         }
+        @if !server.is_imported { (edit_server(&shown)) }
     }
 }
 
@@ -101,7 +112,7 @@ fn tool(tool: &Tool, is_in_use: bool) -> Markup {
 fn new_server() -> Markup {
     html! {
         dialog #new-server aria-labelledby="new-server-title" {
-            form method="post" action="/servers" autocomplete="off" spellcheck="false" {
+            form method="post" action="/servers" data-no-draft autocomplete="off" spellcheck="false" {
                 h2 #new-server-title { "Add an MCP server" }
                 label { "Name" input name="name" required placeholder="files"; }
                 .tabs role="radiogroup" aria-label="Transport" {
@@ -113,10 +124,41 @@ fn new_server() -> Markup {
                 label.for-stdio { "Variables" small { "One a line" } textarea.code name="env" rows="2" placeholder="API_KEY=${API_KEY}" {} }
                 label.for-web { "URL" input.code name="url" placeholder="https://example.com/mcp"; }
                 label.for-web { "Headers" small { "One a line" } textarea.code name="headers" rows="2" placeholder="Authorization: Bearer ${TOKEN}" {} }
-                p.muted { "Values are never shown again. " code { "${NAME}" } " keeps a secret in the environment and out of the file." }
-                (form_problem())
-                .buttons.end { button type="button" data-closes { "Close" } button.primary { "Add" } }
+                (end_of_form("Add"))
             }
         }
+    }
+}
+
+fn edit_server(shown: &ServerListing) -> Markup {
+    let (transport, target, values, sign) = match shown.transport {
+        McpTransport::Stdio => ("stdio", ("Command", "command"), ("Variables", "env"), "="),
+        _ => ("http", ("URL", "url"), ("Headers", "headers"), ": "),
+    };
+    html! {
+        dialog id={ "edit-server-" (shown.name) } aria-label={ "Edit " (text(&shown.name)) } {
+            form method="post" action="/servers/edit" data-no-draft autocomplete="off" spellcheck="false" {
+                h2 { "Edit " (text(&shown.name)) }
+                input type="hidden" name="name" value=(shown.name);
+                input type="hidden" name="transport" value=(transport);
+                label { (target.0) textarea.code name=(target.1) rows="2" required { (shown.target) } }
+                label {
+                    (values.0) small { "One a line. A value that is left masked stays as it is." }
+                    textarea.code name=(values.1) rows="3" {
+                        @for (name, mask) in shown.env.iter().chain(&shown.headers) { (name) (sign) (mask) "\n" }
+                    }
+                }
+                (end_of_form("Save"))
+            }
+        }
+    }
+}
+
+fn end_of_form(verb: &str) -> Markup {
+    html! {
+        p.muted { "Values are never shown again. " code { "${NAME}" } " keeps a secret in the environment and out of the file." }
+        (form_problem())
+        label.anyway { input type="checkbox" name="anyway"; "Save it even if a variable is not set" }
+        .buttons.end { button type="button" data-closes { "Close" } button.primary { (verb) } }
     }
 }
