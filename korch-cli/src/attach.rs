@@ -38,15 +38,20 @@ pub fn read(path: &Path) -> Result<File, Failure> {
     if read.map_err(|error| refused(path, error))? as u64 > MAX_FILE_BYTES {
         return Err(refused(path, format_args!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
     }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    from_bytes(&name, &bytes).map_err(|why| refused(path, why))
+}
+
+/// The file that has these bytes, or why no model could read it.
+pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<File, String> {
     if bytes.is_empty() {
-        return Err(refused(path, "it is empty"));
+        return Err("it is empty".into());
     }
-    let file = File::from_bytes(&bytes).or_else(|error| match encoding_rs::UTF_8.decode(&bytes) {
+    let file = File::from_bytes(bytes).or_else(|error| match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => File::from_bytes(text.as_bytes()),
         _ => Err(error),
     });
-    let file = file.map_err(|error| refused(path, error))?;
-    Ok(file.named(path.file_name().unwrap_or_default().to_string_lossy()))
+    Ok(file.map_err(|error| error.to_string())?.named(name))
 }
 
 fn refused(path: &Path, why: impl std::fmt::Display) -> Failure {

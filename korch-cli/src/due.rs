@@ -242,7 +242,7 @@ impl Dispatcher {
     }
 }
 
-fn text_of(file: &Path) -> Option<Vec<u8>> {
+pub fn text_of(file: &Path) -> Option<Vec<u8>> {
     file.is_file().then(|| std::fs::read(file).ok())?
 }
 

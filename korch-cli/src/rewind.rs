@@ -1,5 +1,6 @@
 //! Takes a thread back, for `korch rewind` and for a chat's `/undo` and `/retry`.
 
+use korch::journal::RunState;
 use korch::store::RunSummary;
 use korch::{Content, RunId, StoredThread};
 
@@ -25,13 +26,11 @@ impl TakenBack {
     /// Rewinds the thread to before this turn.
     pub async fn from(thread: &StoredThread, turn: &str) -> Result<Self, Failure> {
         let mut cancelled = thread.unfinished().await?;
-        let mut messages = vec![thread.rewind(turn).await?];
+        thread.rewind(turn).await?;
         let state = thread.runs().state(turn).await.map_err(Failure::failed)?;
-        let steers = state.taken_steers().filter_map(|id| state.steer(id));
-        messages.extend(steers.map(|steer| Content::clone(&steer.content)));
         cancelled
             .retain(|it| *it.run_id != *turn && !state.taken_steers().any(|id| *id == it.run_id));
-        Ok(Self { messages, cancelled })
+        Ok(Self { messages: messages_of(&state), cancelled })
     }
 
     /// Names each message after these words, and each run that was cancelled on the way.
@@ -49,11 +48,25 @@ impl TakenBack {
 
     /// All the messages as one, so that an agent has them all before it acts again.
     pub fn into_message(self) -> Content {
-        let joined = self.messages.into_iter().reduce(|mut all, next| {
-            all.push_text("\n\n");
-            all.append(&next);
-            all
-        });
-        joined.unwrap_or_default()
+        joined(self.messages)
     }
+}
+
+/// What a rewind of this turn would give to send again.
+pub fn message_of(turn: &RunState) -> Content {
+    joined(messages_of(turn))
+}
+
+fn messages_of(turn: &RunState) -> Vec<Content> {
+    let steers = turn.taken_steers().filter_map(|id| Some(&turn.steer(id)?.content));
+    [&turn.origin().objective].into_iter().chain(steers).map(|it| Content::clone(it)).collect()
+}
+
+fn joined(messages: Vec<Content>) -> Content {
+    let joined = messages.into_iter().reduce(|mut all, next| {
+        all.push_text("\n\n");
+        all.append(&next);
+        all
+    });
+    joined.unwrap_or_default()
 }

@@ -24,6 +24,7 @@ const MODULES: &[(&str, &str)] = assets![
     "forms.js",
     "controls.js",
     "inbox.js",
+    "chat.js",
     "main.js",
 ];
 
@@ -35,6 +36,8 @@ const SHEETS: &[(&str, &str)] = assets![
     "run.css",
     "servers.css",
     "reports.css",
+    "markdown.css",
+    "chat.css",
 ];
 
 const ICON: &str = include_str!("assets/icon.svg");

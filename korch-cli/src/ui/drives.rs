@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use korch::file::{Connected, SwarmFile};
+use korch::file::SwarmFile;
 use korch::store::RunSummary;
 use korch::{ErrorCode, Launch, Run, RunId, Runs, Status, Swarm};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::kept::KeptSwarms;
+pub use super::kept::LiveSwarm;
 use super::reply::Problem;
 use crate::swarm::{self, Source};
 use crate::work::{self, Handle, Work};
@@ -21,18 +23,6 @@ const RETRY: Duration = Duration::from_millis(200);
 pub fn source_of(run: &RunSummary) -> Result<Source, Problem> {
     let none = || Problem::new("this run has no swarm file: only its own program can drive it");
     Source::of(run).ok_or_else(none)
-}
-
-/// A swarm whose servers run.
-pub struct LiveSwarm {
-    swarm: Swarm,
-    servers: Connected,
-}
-
-impl LiveSwarm {
-    pub async fn close(self) {
-        self.servers.close().await;
-    }
 }
 
 /// A resume that has not begun.
@@ -47,6 +37,7 @@ pub enum Pending {
 
 pub struct Drives {
     runs: Runs,
+    kept: KeptSwarms,
     pending: Mutex<HashMap<RunId, Pending>>,
     tasks: TaskTracker,
     closing: CancellationToken,
@@ -54,8 +45,8 @@ pub struct Drives {
 
 impl Drives {
     pub fn new(runs: Runs) -> Arc<Self> {
-        let (pending, tasks, closing) = Default::default();
-        Arc::new(Self { runs, pending, tasks, closing })
+        let (kept, pending, tasks, closing) = Default::default();
+        Arc::new(Self { runs, kept, pending, tasks, closing })
     }
 
     /// Starts the swarm's servers and a run, and returns the run's id once it is in the store.
@@ -71,19 +62,22 @@ impl Drives {
     }
 
     pub async fn connect(&self, file: &SwarmFile) -> Result<LiveSwarm, Problem> {
-        let servers = self.closing.run_until_cancelled(file.connect()).await;
-        let servers = servers.ok_or_else(|| Problem::new("the console is stopping"))??;
-        match servers.build(|swarm| swarm.store(self.runs.clone())) {
-            Ok(swarm) => Ok(LiveSwarm { swarm, servers }),
-            Err(error) => {
-                servers.close().await;
-                Err(error.into())
-            }
-        }
+        let live = self.closing.run_until_cancelled(self.kept.get(file, &self.runs)).await;
+        live.ok_or_else(|| Problem::new("the console is stopping"))?
     }
 
-    async fn drive(&self, launch: Launch, live: LiveSwarm) -> Result<RunId, korch::Error> {
-        let started = Work::from(launch).start().await;
+    /// As `connect`, for a chat: the swarm then stays up until its file changes.
+    pub async fn keep(&self, file: &SwarmFile) -> Result<LiveSwarm, Problem> {
+        self.kept.keep(file);
+        self.connect(file).await
+    }
+
+    pub async fn drive(
+        &self,
+        work: impl Into<Work>,
+        live: LiveSwarm,
+    ) -> Result<RunId, korch::Error> {
+        let started = work.into().start().await;
         let id = started.as_ref().map(|run| RunId::from(run.id())).map_err(Clone::clone);
         let closing = self.closing.clone();
         self.tasks.spawn(async move {
@@ -163,6 +157,7 @@ impl Drives {
         self.closing.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.kept.close().await;
     }
 }
 

@@ -3,8 +3,10 @@
 mod actions;
 mod assets;
 mod decide;
+mod chat;
 mod drives;
 mod fields;
+mod kept;
 mod live;
 mod markdown;
 mod model;
@@ -45,6 +47,8 @@ pub struct Console {
     tests: Tests,
     doubts: KnownDoubts,
     spending: Spending,
+    /// Held from a rewind until its new message is stored.
+    rewinding: tokio::sync::Mutex<()>,
 }
 
 type Shared = axum::extract::State<Arc<Console>>;
@@ -63,12 +67,19 @@ impl Console {
             tests: Tests::default(),
             doubts: KnownDoubts::default(),
             spending: Spending::default(),
+            rewinding: Default::default(),
         })
     }
 
     pub fn router(self: Arc<Self>, guard: &Guard) -> Router {
         Router::new()
             .route("/", get(pages::inbox))
+            .route("/chat", get(pages::chat))
+            .route("/chat/send", post(chat::send))
+            .route("/chat/retry", post(chat::retry))
+            .route("/chat/resume", post(chat::resume))
+            .route("/chat/stop", post(chat::stop))
+            .route("/chat/delete", post(chat::delete))
             .route("/runs", get(pages::runs).post(start::start))
             .route("/runs/stop", post(start::stop))
             .route("/inbox/decide", post(decide::many))

@@ -5,6 +5,7 @@ mod case;
 mod choices;
 mod decisions;
 mod evals;
+mod chat;
 mod graph;
 mod inbox;
 mod memory;
@@ -27,6 +28,7 @@ use axum::http::StatusCode;
 pub use case::save_case;
 pub use decisions::{ending_of, subject_of};
 pub use evals::{eval, evals};
+pub use chat::{chat, chat_link};
 pub use inbox::inbox;
 use maud::{Markup, html};
 pub use memory::{delete_notes, memory};
@@ -49,6 +51,7 @@ const MAX_COUNTED: usize = 99;
 #[derive(Clone, Copy, PartialEq)]
 enum Section {
     Inbox,
+    Chat,
     Runs,
     Usage,
     Evals,
@@ -58,6 +61,7 @@ enum Section {
 
 const SECTIONS: &[(Section, &str, &str, Icon, &str)] = &[
     (Section::Inbox, "Inbox", "/", Icon::Inbox, "i"),
+    (Section::Chat, "Chat", "/chat", Icon::Chat, "c"),
     (Section::Runs, "Runs", "/runs", Icon::Runs, "r"),
     (Section::Usage, "Usage", "/usage", Icon::Usage, "u"),
     (Section::Evals, "Evals", "/evals", Icon::Evals, "e"),

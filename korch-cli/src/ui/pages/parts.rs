@@ -161,6 +161,7 @@ impl Window {
 pub enum Icon {
     Logo,
     Inbox,
+    Chat,
     Runs,
     Usage,
     Evals,
@@ -177,6 +178,7 @@ impl Render for Icon {
         let strokes = match self {
             Self::Logo => "M7 4v16M7 13l10-8M11 10l7 10",
             Self::Inbox => "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 3h5l1.5-3h5",
+            Self::Chat => "M4 5h16v11H10l-4 4v-4H4z",
             Self::Runs => "M4 6h9M8 12h12M6 18h8",
             Self::Usage => "M5 20v-7M12 20V4M19 20V9",
             Self::Evals => "M9 4h6M10 4v6l-5 10h14l-5-10V4M8 15h8",
