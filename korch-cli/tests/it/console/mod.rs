@@ -4,11 +4,13 @@
 mod agreement;
 mod browser;
 mod cards;
+mod chat;
 mod gallery;
 mod in_browser;
 mod inbox;
 mod inbox_in_browser;
 mod over_http;
+mod puppet;
 mod seed;
 mod served;
 mod shell;

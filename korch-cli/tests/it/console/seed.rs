@@ -29,3 +29,17 @@ pub async fn wide(runs: &Runs, id: &str, agents: usize) {
     let workers = (0..agents).map(|n| WorkerAgent::new(format!("worker-{n}")));
     run(workers.fold(Swarm::builder().gateway(replies), SwarmBuilder::add), runs, id).await;
 }
+
+/// A thread of so many turns, each with a short reply in Markdown, and with these labels.
+pub async fn thread(runs: &Runs, id: &str, turns: usize, labels: &[(&str, &str)]) {
+    let reply =
+        "It **depends**:\n\n- on the weather\n- on the day\n\n```json\n{\"open\": true}\n```";
+    let model = (0..turns).fold(ScriptedGateway::new(), |it, _| it.say(reply));
+    let swarm = Swarm::builder().gateway(model).add(WorkerAgent::new("guide")).store(runs.clone());
+    let thread = swarm.build().unwrap().thread(id);
+    let thread = labels.iter().fold(thread, |thread, (name, value)| thread.label(*name, *value));
+    for turn in 1..=turns {
+        let run = thread.send(format!("Question {turn} of {id}?")).await.unwrap();
+        assert_eq!(run.status(), Status::Completed);
+    }
+}
