@@ -2,8 +2,8 @@
 
 mod actions;
 mod assets;
-mod decide;
 mod chat;
+mod decide;
 mod drives;
 mod fields;
 mod kept;
@@ -74,6 +74,7 @@ impl Console {
     pub fn router(self: Arc<Self>, guard: &Guard) -> Router {
         Router::new()
             .route("/", get(pages::inbox))
+            .route("/chats", get(pages::chats))
             .route("/chat", get(pages::chat))
             .route("/chat/send", post(chat::send))
             .route("/chat/retry", post(chat::retry))

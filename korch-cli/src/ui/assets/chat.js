@@ -5,6 +5,7 @@ const NEAR = 24;
 const root = document.documentElement;
 
 const composer = () => /** @type {HTMLFormElement | null} */ (document.querySelector("form.composer"));
+const focusMessage = () => composer()?.querySelector("textarea")?.focus({ preventScroll: true });
 
 /** @param {Event} event @param {string} selector */
 const within = ({ target }, selector) => (target instanceof Element ? target.closest(selector) : null);
@@ -110,11 +111,15 @@ document.addEventListener("korch:sent", (event) => {
   }
   if (!within(event, ".composer, .turn > footer, #stopping")) return;
   goToEnd();
-  composer()?.querySelector("textarea")?.focus({ preventScroll: true });
+  focusMessage();
 });
 
 document.addEventListener("korch:drawn", (event) => {
-  if (/** @type {CustomEvent<{isNewPage: boolean}>} */ (event).detail.isNewPage) setFollowing(true);
+  if (/** @type {CustomEvent<{isNewPage: boolean}>} */ (event).detail.isNewPage) {
+    setFollowing(true);
+    // After the focus that each new page gets.
+    setTimeout(focusMessage);
+  }
   if (document.getElementById("attached")?.childElementCount !== files().length) drawFiles();
   follow();
 });

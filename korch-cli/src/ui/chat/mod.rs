@@ -180,6 +180,6 @@ pub async fn delete(State(console): Shared, Query(at): Query<Target>) -> Result<
         Err(error) if error.code == ErrorCode::RunBusy => {
             Err(Problem::new("A turn is under way. Stop it first."))
         }
-        deleted => Ok(deleted.map(|_| Done::new("Deleted").go(chat_link("")))?),
+        deleted => Ok(deleted.map(|_| Done::new("Deleted").go("/chats".into()))?),
     }
 }

@@ -2,10 +2,10 @@
 
 mod calls;
 mod case;
+mod chat;
 mod choices;
 mod decisions;
 mod evals;
-mod chat;
 mod graph;
 mod inbox;
 mod memory;
@@ -26,9 +26,9 @@ mod whole;
 use axum::extract::State;
 use axum::http::StatusCode;
 pub use case::save_case;
+pub use chat::{chat, chat_link, chats};
 pub use decisions::{ending_of, subject_of};
 pub use evals::{eval, evals};
-pub use chat::{chat, chat_link};
 pub use inbox::inbox;
 use maud::{Markup, html};
 pub use memory::{delete_notes, memory};
@@ -61,7 +61,7 @@ enum Section {
 
 const SECTIONS: &[(Section, &str, &str, Icon, &str)] = &[
     (Section::Inbox, "Inbox", "/", Icon::Inbox, "i"),
-    (Section::Chat, "Chat", "/chat", Icon::Chat, "c"),
+    (Section::Chat, "Chat", "/chats", Icon::Chat, "c"),
     (Section::Runs, "Runs", "/runs", Icon::Runs, "r"),
     (Section::Usage, "Usage", "/usage", Icon::Usage, "u"),
     (Section::Evals, "Evals", "/evals", Icon::Evals, "e"),

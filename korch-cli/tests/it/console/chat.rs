@@ -102,7 +102,7 @@ async fn a_thread_from_elsewhere_keeps_its_swarm_or_is_read_only() {
     assert!(site.korch(&args).output().await.unwrap().status.success());
     seed::thread(&site.runs, "program", 65, &[]).await;
     let is_first = async |one: &str, other: &str| {
-        let list = site.get("/chat").await;
+        let list = site.get("/chats").await;
         list.find(&format!("\"thread-{one}\"")).unwrap()
             < list.find(&format!("\"thread-{other}\"")).unwrap()
     };
@@ -139,7 +139,7 @@ async fn a_thread_from_elsewhere_keeps_its_swarm_or_is_read_only() {
     }
     seed::thread(&site.runs, "program", 1, &[]).await;
     assert!(is_first("program", "n99").await && is_first("n99", "n98").await);
-    assert_eq!(site.get("/chat?from=90").await.matches("\"thread-").count(), 12);
+    assert_eq!(site.get("/chats?from=90").await.matches("\"thread-").count(), 12);
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ pub fn form(thread: &str, is_busy: bool) -> Markup {
     html! {
         form.composer.card id={ "composer-" (thread) } method="post" action=(to("/chat/send")) {
             ul #attached data-keep aria-label="Attachments" {}
-            textarea id={ "message-" (thread) } name="text" rows="1" placeholder=(hint) aria-label="Message" data-key="/" autofocus {}
+            textarea id={ "message-" (thread) } name="text" rows="1" placeholder=(hint) aria-label="Message" data-key="/" {}
             (form_problem())
             .buttons {
                 input #picker type="file" multiple hidden data-keep;

@@ -37,10 +37,11 @@ pub fn chat_link(thread: &str) -> String {
     link("/chat", &[("id", &thread)])
 }
 
+pub async fn chats(State(console): Shared, Query(focus): Query<Focus>) -> Page {
+    frame(&console, Section::Chat, "Chat", list(&console, focus.from).await).await
+}
+
 pub async fn chat(State(console): Shared, Query(focus): Query<Focus>, live: Live) -> Page {
-    if focus.id.is_empty() {
-        return frame(&console, Section::Chat, "Chat", list(&console, focus.from).await).await;
-    }
     let first = console.runs.list(&RunQuery::default().thread(&focus.id).first_turns()).await;
     let first = first.unwrap_or_default().pop();
     let title = title(first.as_ref().map_or("Chat", |first| &first.objective));
@@ -53,7 +54,7 @@ fn title(first_message: &str) -> String {
 
 async fn list(console: &Console, from: usize) -> Result<Markup, Problem> {
     let threads = latest_active(&console.runs, from, THREADS + 1).await?;
-    let to = |from: usize| link("/chat", &[("from", &from)]);
+    let to = |from: usize| link("/chats", &[("from", &from)]);
     let has_more = threads.len() > THREADS;
     Ok(html! {
         #chats .chat {
@@ -158,7 +159,7 @@ fn head(thread: &str, title: &str, latest: &RunSummary) -> Markup {
     html! {
         header #head {
             div {
-                p.crumbs { a href="/chat" data-key="n" { "Chat" } " / " (text(thread)) }
+                p.crumbs { a href="/chats" data-key="n" { "Chat" } " / " (text(thread)) }
                 h1 { (title) }
                 p.facts {
                     @if let Some(file) = latest.labels.get(FILE_LABEL) {
