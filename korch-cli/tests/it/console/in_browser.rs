@@ -15,16 +15,16 @@ async fn a_server_is_added_tested_and_removed() {
     browser.press("s").await;
     browser.shows("1 tool in use").await;
     browser.press("n").await;
-    browser.fill("[name=name]", "demo").await;
-    browser.fill("[name=command]", "${KORCH_BIN} demo-server").await;
-    browser.fill("[name=env]", "PLACE=plum-tree").await;
+    browser.fill("#new-server [name=name]", "demo").await;
+    browser.fill("#new-server [name=command]", "${KORCH_BIN} demo-server").await;
+    browser.fill("#new-server [name=env]", "PLACE=plum-tree").await;
     browser.click("#new-server .primary").await;
     browser.shows("already has a server").await;
-    browser.fill("[name=name]", &format!("second{ENTER}")).await;
+    browser.fill("#new-server [name=name]", &format!("second{ENTER}")).await;
     browser.click("#server-second .test").await;
     browser.shows("second__weather").await;
     assert!(site.read("swarm.yaml").contains("plum-tree"));
-    assert_eq!(browser.eval("document.querySelector('[name=env]').value").await, "");
+    assert_eq!(browser.eval("document.querySelector('#new-server [name=env]').value").await, "");
 
     browser.click("#server-second .danger").await;
     browser.click("#confirm-yes").await;

@@ -11,6 +11,7 @@ mod inbox;
 mod inbox_in_browser;
 mod over_http;
 mod puppet;
+mod reports;
 mod seed;
 mod served;
 mod shell;
