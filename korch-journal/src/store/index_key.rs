@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest as _, Sha256};
 
-use super::attention::Period;
+use super::period::Period;
 use super::query::RunQuery;
 use crate::state::RunSummary;
 

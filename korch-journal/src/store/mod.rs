@@ -16,6 +16,7 @@ mod memory_notes;
 mod note;
 mod notebooks;
 mod packed;
+mod period;
 mod query;
 mod refusal;
 mod runs;

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::attention::Period;
+use super::period::Period;
 use crate::state::RunSummary;
 use crate::status::Status;
 

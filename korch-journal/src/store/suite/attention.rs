@@ -5,7 +5,7 @@ use korch_core::ErrorCode;
 use super::fixtures::*;
 use crate::record::{Dismissal, Record, RunEntry, Stop};
 use crate::status::Status;
-use crate::store::attention::Period;
+use crate::store::period::Period;
 use crate::store::{RunQuery, Store};
 
 fn dismissed(seen: u64) -> Record {
