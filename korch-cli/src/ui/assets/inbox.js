@@ -1,6 +1,6 @@
 // Selecting cards, and keeping one that ends while someone is at work on it.
 
-import { clearDrafts, fieldsOf, isEdited, saveDraft, valueOf } from "./drafts.js";
+import { clearDrafts, fieldsOf, isEdited, restoreDrafts, saveDraft, valueOf } from "./drafts.js";
 import { items } from "./morph.js";
 import { request } from "./server.js";
 
@@ -34,10 +34,19 @@ function close(card) {
   (next ?? items().at(-1) ?? document.querySelector("main"))?.focus();
 }
 
+/**
+ * @param {string} address of a pause
+ * @returns {Promise<string>} empty while it is open
+ */
+async function endingAt(address) {
+  const response = await request(address);
+  if (!response.ok && response.status !== 404) throw new Error(response.statusText);
+  return response.text();
+}
+
 /** @param {HTMLElement} card one that the page no longer has */
 async function explain(card) {
-  const response = await request(card.dataset.ending ?? "");
-  const ending = await response.text();
+  const ending = await endingAt(card.dataset.ending ?? "");
   if (!card.closest(".gone") || card.matches(".ended")) return;
   card.classList.toggle("ended", Boolean(ending));
   for (const button of card.querySelectorAll(".choices button")) button.toggleAttribute("disabled", Boolean(ending));
@@ -50,6 +59,32 @@ async function explain(card) {
   card.querySelector(".choices")?.before(notice);
 }
 
+/**
+ * Brings back a draft whose card has ended while the person was on another page.
+ * @param {string} key
+ */
+async function bringBack(key) {
+  const [, id, pause, run] = /^draft ((?:reject|answer|edit)-(\w+)-(.*)) text $/.exec(key) ?? [];
+  if (!id) return;
+  const address = `/run/pause?${new URLSearchParams({ id: run, pause })}`;
+  if (document.getElementById(id) || !(await endingAt(address)) || document.getElementById(id)) return;
+  const blank = /** @type {HTMLTemplateElement | null} */ (document.querySelector("#ended-card"));
+  const card = blank?.content.firstElementChild?.cloneNode(true);
+  if (!(card instanceof HTMLElement)) return;
+  Object.assign(card, { id: `ended-${id}` }).dataset.ending = address;
+  card.querySelector("form")?.setAttribute("id", id);
+  Object.assign(card.querySelector("a") ?? {}, { href: `/run?${new URLSearchParams({ id: run })}`, textContent: run });
+  document.getElementById("pauses")?.prepend(card);
+  restoreDrafts(card);
+  await explain(card);
+}
+
+function bringBackAll() {
+  if (!document.getElementById("ended-card")) return;
+  // The next visit asks again.
+  for (const key of Object.keys(sessionStorage)) bringBack(key).catch(() => {});
+}
+
 document.addEventListener("korch:drawing", () => {
   for (const card of cards()) {
     const isAtWork = typedIn(card).length > 0 || card.querySelector("[aria-busy], .problem:not(:empty)") !== null;
@@ -57,7 +92,8 @@ document.addEventListener("korch:drawing", () => {
   }
 });
 
-document.addEventListener("korch:drawn", () => {
+document.addEventListener("korch:drawn", (event) => {
+  if (event instanceof CustomEvent && event.detail.isNewPage) bringBackAll();
   for (const card of cards().filter((it) => it.closest(".gone") && !it.matches(".ended"))) {
     card.querySelector(".pick")?.setAttribute("disabled", "");
     // The next update asks again.
@@ -85,3 +121,6 @@ document.addEventListener("keydown", ({ key, target, ctrlKey, metaKey, altKey })
   if (key !== "x" || ctrlKey || metaKey || altKey || !(target instanceof Element) || target.closest("form")) return;
   boxes().find((box) => target.closest(".pause")?.contains(box))?.click();
 });
+
+// A page that came with its document has not been drawn.
+bringBackAll();

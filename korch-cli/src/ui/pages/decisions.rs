@@ -8,9 +8,9 @@ use maud::{Markup, html};
 
 use super::Console;
 use super::parts::{ago, brief, capitalized, run_link, text};
-use super::pause::item_of;
+use super::pause::item_path;
 use crate::pause::{by, decided, has_come, is_over};
-use crate::report::{moment, speaker};
+use crate::report::moment;
 use crate::ui::model::RunView;
 use crate::ui::waiting::unless_deleted;
 
@@ -18,11 +18,12 @@ const RUNS: usize = 10;
 /// A page of cards that are decided at once fits.
 const DECISIONS: usize = 40;
 
-/// What a pause is about and who waits, such as "`pay` of each[3]".
+/// What a pause is about and who waits, such as "`pay` of each, item 4".
 pub fn subject_of(pause: &Pause) -> String {
     let what =
         pause.tool.as_ref().map_or(format!("The {}", pause.kind), |tool| format!("`{tool}`"));
-    format!("{what} of {}", speaker(&pause.agent, &pause.path))
+    let item = item_path(pause).map(|(_, number)| format!(", item {number}")).unwrap_or_default();
+    format!("{what} of {}{item}", pause.agent)
 }
 
 /// Why a pause takes no more decision, if it does not.
@@ -85,7 +86,7 @@ fn row(view: &RunView, PauseState { pause, resolution, .. }: &PauseState) -> Opt
                 (text(&by(made.by.as_deref()))) ": "
                 @match &pause.tool { Some(tool) => code { (text(tool)) }, None => { "the " (pause.kind) } }
                 " of " (text(&pause.agent))
-                @if let Some((number, _)) = item_of(view, pause) { ", item " (number) "," }
+                @if let Some((_, number)) = item_path(pause) { ", item " (number) "," }
                 " in " a href=(run_link(view.id())) { (brief(&view.summary.objective, 60)) }
             }
             (ago(*at))

@@ -56,6 +56,12 @@ async fn content(console: &Console, at: &Position) -> Result<Markup, Problem> {
             }
         } }
         (many())
+        template #ended-card {
+            article.card.pause.gone tabindex="-1" data-item {
+                h2 { "You were writing to a pause of run " a {} }
+                .choices { form.answer { label { "Your text" textarea name="text" rows="3" {} } } }
+            }
+        }
         #pauses .stack { @for card in &cards { (card) } }
         (pauses.pager(|from| page(from, at.runs)))
         @if !troubles.is_empty() {

@@ -105,18 +105,24 @@ pub fn card(view: &RunView, open: &PauseState, is_in_inbox: bool) -> Markup {
     }
 }
 
+/// The path of the item that a pause lies in, and its number from 1.
+pub fn item_path(pause: &Pause) -> Option<(&str, usize)> {
+    pause.path.outward().find_map(|path| {
+        let index: usize = path.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()?;
+        Some((path, index.saturating_add(1)))
+    })
+}
+
 /// The item of a fan-out that a pause belongs to: its number from 1, and what its agent was given.
-pub fn item_of<'a>(view: &'a RunView, pause: &Pause) -> Option<(usize, &'a str)> {
-    let (path, number) = pause.path.outward().find_map(|path| {
-        Some((path, path.strip_suffix(']')?.rsplit_once('[')?.1.parse::<usize>().ok()?))
-    })?;
+fn item_of<'a>(view: &'a RunView, pause: &Pause) -> Option<(usize, &'a str)> {
+    let (path, number) = item_path(pause)?;
     let first = view.lane(path).and_then(|lane| view.steps().get(*lane.steps.first()?));
     let item = first.and_then(|step| {
         let StepKind::UserMessage(message) = &step.kind else { return None };
         let (_, item) = message.0.iter().find_map(|it| it.text.split_once("## Your item from "))?;
         item.split_once("\n\n")?.1.split("\n\n## Output of ").next()
     });
-    Some((number.saturating_add(1), item.unwrap_or_default()))
+    Some((number, item.unwrap_or_default()))
 }
 
 fn explanation(doubt: Doubt) -> Markup {

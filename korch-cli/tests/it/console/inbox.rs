@@ -43,7 +43,7 @@ pub async fn fan_out(site: &Site, run: &str, items: usize) {
 /// The runs that have a card of their own, after a check of the count in the navigation.
 async fn troubles(site: &Site) -> Vec<String> {
     let page = site.get("/").await;
-    let cards = page.matches("<article").count();
+    let cards = page.matches(r#"id="pause-"#).count() + page.matches(r#"id="trouble-"#).count();
     assert_eq!(page.contains(&format!(r#"class="count">{cards}<"#)), cards > 0, "{page}");
     let ids = page.split(r#"id="trouble-"#).skip(1);
     let mut runs = Vec::from_iter(ids.map(|rest| rest.split('"').next().unwrap().to_owned()));

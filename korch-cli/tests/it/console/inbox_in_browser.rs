@@ -37,6 +37,31 @@ async fn a_card_that_ends_under_someones_hands_says_so_and_keeps_their_text() {
     browser.click(".ending button").await;
     browser.comes_to(CARDS, 0).await;
 
+    site.pause("lost").await;
+    browser.comes_to(CARDS, 1).await;
+    // The stream ends, as for a hidden tab, so the page does not hear of the other decision.
+    let hide = |is_hidden| {
+        format!(
+            "Object.defineProperty(document, 'hidden', {{value: {is_hidden}, configurable: true}})\
+            .dispatchEvent(new Event('visibilitychange'))"
+        )
+    };
+    browser.eval(&hide(true)).await;
+    let pause = site.runs.open_pauses_of("lost", 1).await.unwrap().remove(0);
+    site.runs.decide("lost", &pause, Decision::Approve.by("bob")).await.unwrap();
+    browser.click("details:has(.reject) summary").await;
+    browser.fill(".reject textarea", "Never").await;
+    browser.click(".reject button").await;
+    browser.shows("Your decision was not taken. Approved by bob").await;
+    browser.eval(&hide(false)).await;
+    browser.shows("Nothing more is sent").await;
+    browser.reload().await;
+    browser.shows("You were writing to a pause of run lost").await;
+    assert_eq!(browser.eval("document.querySelector('.pause textarea').value").await, "Never");
+    browser.inspect("inbox-draft").await;
+    browser.click(".ending button").await;
+    browser.comes_to("Object.keys(sessionStorage).some(it => it.startsWith('draft'))", false).await;
+
     let pay = Connector::new("pay", async |_: Value| Ok("paid"));
     let rule = korch::Rule::from("pay").expires(Duration::from_secs(15));
     let swarm = swarm(&site, ScriptedGateway::new().call("pay", json!({})), pay).ask([rule]);
