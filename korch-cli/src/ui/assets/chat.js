@@ -133,6 +133,7 @@ document.addEventListener("click", (event) => {
     const box = within(event, ".rewrite")?.querySelector("textarea");
     setTimeout(() => {
       box?.focus();
+      box?.setSelectionRange(box.value.length, box.value.length);
       if (!within(event, "#earlier")) noteScroll();
     });
   }

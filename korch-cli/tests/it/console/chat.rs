@@ -143,6 +143,23 @@ async fn a_thread_from_elsewhere_keeps_its_swarm_or_is_read_only() {
 }
 
 #[tokio::test]
+async fn a_turn_that_was_cut_off_goes_on_from_its_chat() {
+    let (mut model, site) = travel().await;
+    // The console itself would wake a run of its own file.
+    site.write("other.yaml", &format!("{}agents: [{{id: other}}]", model.yaml));
+    let mut sender = site.korch(&["run", "other.yaml", "Hi", "--thread", "t"]).spawn().unwrap();
+    let _unanswered = model.asked().await;
+    sender.kill().await.unwrap();
+    let turn = site.newest_is(Status::Interrupted).await;
+    let (page, resume) = (site.get("/chat?id=t").await, format!("/run/resume?id={turn}"));
+    assert!(page.contains("The turn was cut off") && page.contains(&resume), "{page}");
+    ok(&site, &resume, &[]).await;
+    model.asked().await.say("Hello again.").end();
+    comes_to(&site, &turn, Status::Completed).await;
+    assert!(site.get("/chat?id=t").await.contains("Hello again."));
+}
+
+#[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_person_chats_in_two_tabs() {
     let (mut model, site) = travel().await;
@@ -240,6 +257,7 @@ async fn a_person_chats_in_two_tabs() {
     let asked = model.asked().await;
     assert!(has_files(asked.told().pop().unwrap().to_string()));
     asked.say("Read.").end();
+    browser.shows("Read.").await;
     browser.comes_to("document.querySelectorAll('#attached li, #stop').length", 0).await;
 
     browser.click(".turn:last-of-type .rewrite summary").await;
@@ -257,6 +275,7 @@ async fn a_person_chats_in_two_tabs() {
     let asked = model.asked().await;
     assert_eq!(asked.told(), ["A day in Bergen, please."]);
     asked.say("Anew.").end();
+    browser.shows("Anew.").await;
     browser.comes_to("document.querySelectorAll('.turn, #stop').length", 1).await;
 
     browser.click(".crumbs a").await;

@@ -1,6 +1,7 @@
 //! What a person or an agent has said, and an agent's calls.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use korch::journal::state::{StepState, ToolPhase, ToolStep};
 use korch::journal::{CallSource, Path, Step};
@@ -147,8 +148,8 @@ fn call(view: &RunView, reply: &Step, at: usize, call: &ToolCall) -> Markup {
     }
 }
 
-/// The replies that are being written.
-pub fn coming(view: &RunView, live: &Live) -> Markup {
+/// The replies that are being written. The one who spoke last is not named again.
+pub fn coming(view: &RunView, speaker: Option<Arc<str>>, live: &Live) -> Markup {
     let state = view.state();
     let paths = state.conversations().map(|(path, _)| path);
     let lasting: HashSet<Path> = paths.filter(|path| state.is_lasting(path)).cloned().collect();
@@ -158,7 +159,7 @@ pub fn coming(view: &RunView, live: &Live) -> Markup {
         html! {
             @for reply in replies.iter().filter(is_shown).take(MAX_COMING) {
                 .reply {
-                    p.speaker { (text(&reply.agent)) }
+                    @if replies.len() > 1 || speaker.as_ref() != Some(&reply.agent) { p.speaker { (text(&reply.agent)) } }
                     @if reply.text.is_empty() {
                         @let from = reply.reasoning.len().saturating_sub(MAX_BYTES);
                         pre.prose.muted { (readable(&reply.reasoning[reply.reasoning.floor_char_boundary(from)..])) }

@@ -42,9 +42,8 @@ pub fn draw(view: &RunView, place: &Place, live: &Live) -> Markup {
                 (imported(view))
             } @else {
                 (said::message(view, &view.origin().objective))
-                (course(view))
+                (course(view, live))
             }
-            @if status == Status::Running { (said::coming(view, live)) }
             @for open in pauses.by_ref().take(MAX_PAUSES) { (pause::card(view, open, false)) }
             @if pauses.next().is_some() { p.muted { "More wait behind these, and in the " a href="/" { "inbox" } "." } }
             @for warning in view.warnings().iter().take(MAX_WARNINGS).filter(|_| place.is_last) {
@@ -62,7 +61,7 @@ pub fn draw(view: &RunView, place: &Place, live: &Live) -> Markup {
 }
 
 /// The replies and the steering messages. Those of items and delegates are on the run's page.
-fn course(view: &RunView) -> Markup {
+fn course(view: &RunView, live: &Live) -> Markup {
     let state = view.state();
     let mut heard = HashSet::new();
     let mut shown = Vec::new();
@@ -102,6 +101,7 @@ fn course(view: &RunView) -> Markup {
     html! {
         @if hidden > 0 { a.more href=(run_link(view.id())) { (hidden) " earlier replies are on the run's page" } }
         @for part in parts { (part) }
+        @if view.summary.status == Status::Running { (said::coming(view, speaker.cloned(), live)) }
         @for (agent, output) in answers.iter().take(MAX_SHOWN).filter(|_| !is_said) {
             .reply { p.speaker { (text(agent)) small { "answer" } } (said::words(&crate::report::text_of(output))) }
         }
