@@ -68,8 +68,8 @@ fn quoted(word: String) -> String {
 }
 
 /// Masks what may be a key although nothing names it so: the user of an address, and a long run of
-/// letters and digits, as in `https://host/s/KEY/mcp`. A wrong guess only hides a word of a list.
-fn without_keys(text: &str) -> String {
+/// letters and digits, as in `https://host/s/KEY/mcp`. A wrong guess only hides a word from a person.
+pub(crate) fn without_keys(text: &str) -> String {
     let user = text.split_once("://").and_then(|(scheme, rest)| {
         let (user, _) = rest.split('/').next()?.rsplit_once('@')?;
         let is_hidden = user.contains(MASK) || user.contains("${");

@@ -32,6 +32,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use edit::replace_file;
 pub use file::{LoadedServers, McpConfigFile};
 pub use listing::ServerListing;
+#[cfg(feature = "http")]
+pub(crate) use listing::without_keys;
 pub use oauth::{OAuthConfig, OAuthGrant};
 pub use sandbox::SandboxConfig;
 pub(crate) use tenants::Credential;

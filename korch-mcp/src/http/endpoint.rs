@@ -241,7 +241,7 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), McpError
 
 /// An address without the parts that may hold a credential.
 pub(super) fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
+    format!("{}{}", url.origin().ascii_serialization(), crate::config::without_keys(url.path()))
 }
 
 pub(super) fn cause(error: reqwest::Error) -> String {

@@ -158,7 +158,7 @@ fn head(view: &RunView, pending: Option<&Pending>) -> Markup {
                     @if let Some(eval) = run.labels.get(labels::EVAL).filter(|_| run.is_rehearsal) {
                         span { "Part of " a href=(evals::eval_link(eval)) { "an eval" } }
                     } @else if let Some(thread) = &run.thread {
-                        span { "In thread " a href=(link("/chat", &[("id", thread)])) { (text(thread)) } }
+                        span { "In thread " a href=(super::chat_link(thread)) { (text(thread)) } }
                     }
                     @if let Some(turn) = view.state().taken_by() {
                         span { "Steered " a href=(run_link(turn)) { (text(turn)) } ", which has the answer" }

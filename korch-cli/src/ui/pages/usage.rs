@@ -124,7 +124,7 @@ async fn content(console: &Console, Choice { days, label }: &Choice) -> Result<M
 fn figures(sums: &Sums) -> Markup {
     html! {
         dl #figures .card {
-            div { dt { "Runs that used tokens" } dd { (number(sums.runs)) } }
+            div { dt { "Runs with usage" } dd { (number(sums.runs)) } }
             (super::run::spent(sums.total))
         }
     }

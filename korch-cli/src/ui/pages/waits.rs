@@ -63,7 +63,7 @@ fn wait(view: &RunView, wait: &PauseState) -> Markup {
         .wait.body id={ "wait-" (pause.id) } tabindex="-1" data-item {
             p {
                 span.tag.(tone) { (state) } " " strong { (text(&pause.agent)) }
-                @match name { Some(name) => { ", for the signal " code { (text(name)) } }, None => ", asleep" }
+                @match name { Some(name) => { " · signal " code { (text(name)) } }, None => " · timer" }
                 @match (&wait.resolution, pause.until) {
                     (Some((_, at)), _) => span.muted { " · " (ago(*at)) },
                     (None, Some(until)) => { " until " (deadline(until)) },

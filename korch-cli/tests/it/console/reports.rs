@@ -253,6 +253,13 @@ async fn a_server_is_edited_without_its_secrets_being_shown_or_lost() {
     let args = ["--token", "plum-tree-71", "#ops"];
     let meant = json!({"command": "sh", "args": args, "env": {"A": "pear-tree", "C": "new"}});
     assert_eq!(json!(file.mcp_servers["s"]), meant);
+
+    // The console itself stands in for a server that refuses.
+    let url = format!("\"{}/s/Zq81Lm4Xw09Tr7Pb52/mcp\"", site.origin);
+    let form = [("name", "w"), ("transport", "http"), ("url", &url)];
+    assert_eq!(site.post("/servers", &form).await.0, 200);
+    has(&site.post("/servers/test?name=w", &[]).await.1, &["Could not connect"]);
+    assert!(!site.get("/servers").await.contains("Zq81"));
 }
 
 #[tokio::test]
