@@ -114,7 +114,7 @@ async fn content(console: &Console, filter: &Filter) -> Result<Markup, Problem> 
     let start = console.starts.latest();
     Ok(html! {
         header #head {
-            div { h1 { "Runs" } p { "Every run in the store, whichever process drives it." } }
+            div { h1 { "Runs" } p { "Every run in the store, from any process." } }
             button.primary type="button" data-opens="new-run" data-key="n" { "New run" }
         }
         @if let Some(start) = &start { (new_run::notice(start)) }

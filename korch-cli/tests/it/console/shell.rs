@@ -73,6 +73,50 @@ async fn the_list_has_what_a_running_run_has_used() {
 }
 
 #[tokio::test]
+async fn a_delta_is_pushed_without_its_page_and_a_later_tab_gets_the_text_so_far() {
+    let (model, prompter) = Model::on_command();
+    let site = Site::new(&format!("{}\nagents: [{{id: clerk}}]", model.yaml())).await;
+    assert_eq!(site.post("/runs", &[("objective", "Count")]).await.0, 200);
+    let address = format!("/run?id={}", site.newest_is(Status::Running).await);
+    let mut first = site.pushes(&address).await;
+    // The page has a running time, so it may go along with a delta by chance, but not with each.
+    let mut alone = 0;
+    for number in ["<ONE> ", "TWO ", "THREE ", "FOUR ", "FIVE "] {
+        prompter.stream(say(number));
+        let push = first.with(number.trim_matches(['<', '>', ' '])).await;
+        alone += usize::from(push["page"].is_null());
+    }
+    assert!(alone > 0);
+    let so_far = site.pushes(&address).await.with("FIVE").await;
+    assert!(so_far["fragments"].to_string().contains("&lt;ONE&gt; TWO THREE"), "{so_far}");
+    prompter.end();
+    assert!(!first.with("badge completed").await["fragments"].to_string().contains("FIVE"));
+}
+
+#[tokio::test]
+#[ignore = "needs chromedriver"]
+async fn a_card_that_has_just_moved_takes_no_click() {
+    let site = Site::new(BOOKING).await;
+    for run in ["first", "second"] {
+        site.pause(run).await;
+    }
+    let browser = Browser::at(&site.address).await;
+    browser.comes_to("location.search", "").await;
+    let takes_clicks = "getComputedStyle(document.querySelector('.pause[id$=-second] .primary'))
+        .pointerEvents != 'none'";
+    browser.comes_to(takes_clicks, true).await;
+    let observe = format!(
+        "document.addEventListener('korch:drawn', () => {{
+            if (!document.querySelector('.pause[id$=-first]')) window.afterMove ??= {takes_clicks};
+        }})"
+    );
+    browser.eval(&observe).await;
+    site.runs.cancel("first").await.unwrap();
+    browser.comes_to("window.afterMove", false).await;
+    browser.comes_to(takes_clicks, true).await;
+}
+
+#[tokio::test]
 async fn the_list_is_filtered_by_label_and_thread_and_an_eval_takes_one_row() {
     let site = Site::new(BOOKING).await;
     finish(&site, "ann", |swarm| swarm.run("Hers").label("user", "ann")).await;
