@@ -31,19 +31,25 @@ const WATCH_WORDS: &str = "void (window.seen = [], new MutationObserver(() => {
 }).observe(document.body, {subtree: true, childList: true, characterData: true}))";
 
 async fn time(site: &Site, name: &str, path: &str) {
-    let (mut times, mut bytes) = (Vec::new(), 0);
+    time_in_turn(site, &[(name, path)]).await;
+}
+
+/// Asks for the pages in turn, so that whatever else the machine does slows them alike.
+async fn time_in_turn(site: &Site, pages: &[(&str, &str)]) {
+    let mut results = vec![(Vec::new(), 0); pages.len()];
     for _ in 0..REPEATS {
-        let began = Instant::now();
-        bytes = site.get(path).await.len();
-        times.push(began.elapsed());
+        for ((_, path), (times, bytes)) in pages.iter().zip(&mut results) {
+            let began = Instant::now();
+            *bytes = site.get(path).await.len();
+            times.push(began.elapsed());
+        }
     }
-    let first = times[0];
-    times.sort();
-    println!(
-        "{name:32} first {first:>8.1?}   median {:>8.1?}   {:>3} kB",
-        times[REPEATS / 2],
-        bytes / 1000
-    );
+    for ((name, _), (mut times, bytes)) in pages.iter().zip(results) {
+        let first = times[0];
+        times.sort();
+        let (median, kilobytes) = (times[REPEATS / 2], bytes / 1000);
+        println!("{name:32} first {first:>8.1?}   median {median:>8.1?}   {kilobytes:>3} kB");
+    }
 }
 
 async fn chats() {
@@ -57,9 +63,9 @@ async fn chats() {
     // The highlighter's patterns are compiled once, for whichever thread is first.
     seed::thread(&site.runs, "warm", 1, &[]).await;
     site.get("/chat?id=warm").await;
-    for turns in [10, 1000] {
-        time(&site, &format!("thread of {turns} turns"), &format!("/chat?id=of-{turns}")).await;
-    }
+    let threads =
+        [("thread of 10 turns", "/chat?id=of-10"), ("thread of 1000 turns", "/chat?id=of-1000")];
+    time_in_turn(&site, &threads).await;
 
     let browser = Browser::at(&site.address).await;
     browser.open(&format!("{}/chat?id=of-1000", site.origin)).await;
