@@ -53,7 +53,7 @@ impl Pushes {
                 return serde_json::from_slice(&Vec::from_iter(self.1.drain(..=end))).unwrap();
             }
             let chunk = tokio::time::timeout(PATIENCE, self.0.chunk()).await;
-            self.1.extend(chunk.expect("nothing was pushed").ok()??);
+            self.1.extend(chunk.unwrap().ok()??);
         }
     }
 
