@@ -58,7 +58,7 @@ async fn content(console: &Console, at: &Position) -> Result<Markup, Problem> {
         (many())
         template #ended-card {
             article.card.pause.gone tabindex="-1" data-item {
-                h2 { "You were writing to a pause of run " a {} }
+                header { h2 { "You were writing to a pause of run " a {} } }
                 .choices { form.answer { label { "Your text" textarea name="text" rows="3" {} } } }
             }
         }

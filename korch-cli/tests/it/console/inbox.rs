@@ -17,7 +17,8 @@ pub async fn lose_calls(site: &Site, run: &str, calls: usize) {
         Err::<String, _>(ToolError::from("no answer").in_doubt())
     });
     let swarm = swarm(site, replies.say("done"), wire).allow(["wire"]).build().unwrap();
-    swarm.run(format!("Wire the {run} money")).id(run).await.unwrap();
+    let run = swarm.run(format!("Wire the {run} money")).id(run).await.unwrap();
+    assert_eq!(run.report().in_doubt.len(), 1);
 }
 
 pub async fn fail(site: &Site, run: &str) -> Swarm {
@@ -37,7 +38,8 @@ pub async fn fan_out(site: &Site, run: &str, items: usize) {
         .add(WorkerAgent::new("each").for_each("list").tools(["pay"]))
         .edge("list", "each")
         .ask(["pay"]);
-    swarm.store(site.runs.clone()).build().unwrap().run("Pay them").id(run).await.unwrap();
+    let swarm = swarm.store(site.runs.clone()).build().unwrap();
+    assert_eq!(swarm.run("Pay them").id(run).await.unwrap().pauses().len(), items);
 }
 
 /// The runs that have a card of their own, after a check of the count in the navigation.
@@ -86,7 +88,7 @@ async fn failures_and_doubts_stay_over_a_restart_until_they_are_dismissed() {
     }
     site.restart().await;
     assert!(site.get("/").await.contains("Nothing waits for you"));
-    broken.resume("failed").await.unwrap();
+    assert_eq!(broken.resume("failed").await.unwrap().status(), Status::Failed);
     assert_eq!(troubles(&site).await, ["failed"]);
 }
 

@@ -120,7 +120,7 @@ async fn a_diff_a_long_review_a_form_and_a_failure_are_each_seen_to() {
     let page = Connector::new("page", async |_: Value| Ok("A line\r\n".repeat(1500)));
     let replies = ScriptedGateway::new().call("page", json!({})).say("read");
     let reviewed = swarm(&site, replies, page.read_only()).review(["page"]).build().unwrap();
-    reviewed.run("Read it").id("review").await.unwrap();
+    assert_eq!(reviewed.run("Read it").id("review").await.unwrap().status(), Status::Paused);
     let asking = ask_with_a_form(&site).await;
     fail(&site, "failed").await;
     lose_calls(&site, "rent", 1).await;
