@@ -64,8 +64,8 @@ async fn always_lets_the_later_calls_of_a_tool_run() {
 #[tokio::test]
 async fn a_wait_is_on_its_runs_page_with_nothing_to_decide() {
     for (tool, args, words) in [
-        ("sleep", "{duration: 3h}", "sleeps until 2"),
-        ("wait_for", "{signal: ci}", "waits for the signal `ci`"),
+        ("sleep", "{duration: 3h}", "timer until 2"),
+        ("wait_for", "{signal: ci}", "signal <code>ci</code>"),
     ] {
         let site = Site::new(&calling(tool, args, "done")).await;
         site.pause("r").await;
