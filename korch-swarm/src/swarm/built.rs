@@ -31,7 +31,7 @@ impl Swarm {
         SwarmBuilder::default()
     }
 
-    /// A new run. Await it for the [`Run`], or [`start`](Launch::start) it for a handle.
+    /// A new run. Await it for the [`Run`](crate::Run), or [`start`](Launch::start) it for a handle.
     pub fn run(&self, objective: impl Into<Content>) -> Launch {
         Launch::new(self.team.clone(), Source::New).objective(objective)
     }
