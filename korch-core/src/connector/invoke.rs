@@ -21,7 +21,7 @@ impl Connector {
     /// Calls the tool outside any run: checks the arguments, waits for the rate limit, and invokes.
     ///
     /// # Errors
-    /// As [`ToolSpec::check`] and [`invoke`](Self::invoke).
+    /// As [`ToolSpec::check`](crate::ToolSpec::check) and [`invoke`](Self::invoke).
     pub async fn call(&self, args: Value) -> Result<ToolOutput, ToolError> {
         self.call_with(CallContext::default(), args).await
     }
