@@ -9,6 +9,9 @@ use tokio::time::sleep;
 
 use crate::support::{Brain, Calls, brain, calls, costing, last, lone};
 
+const CANCELLED: &str =
+    "(That was cancelled before it was answered. Do not act on it unless you are asked again.)";
+
 pub fn told(messages: &[Message]) -> Vec<&str> {
     messages.iter().filter(|it| matches!(it, Message::User(_))).map(Message::text).collect()
 }
@@ -63,7 +66,10 @@ async fn a_thread_keeps_each_turn_however_it_ended_with_or_without_a_store() {
 
         let turn = swarm.thread("t").send("two").await.unwrap();
         assert_eq!(turn.report().thread.as_deref(), Some("t"));
-        assert_eq!(answer(turn.follow_up("three").await), "one fail slow two three");
+        assert_eq!(
+            answer(turn.follow_up("three").await),
+            format!("one fail slow {CANCELLED} two three")
+        );
         assert_eq!(told(&thread.history().await.unwrap()), ["one", "fail", "slow", "two", "three"]);
         assert_eq!(answer(swarm.thread("other").send("hello").await), "hello");
 
@@ -210,7 +216,7 @@ async fn messages_behind_a_pause_are_kept_and_taken_after_the_decision() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_interruption_withdraws_the_pauses_and_a_stop_keeps_the_queued_words() {
+async fn an_interruption_withdraws_the_pauses_and_a_stop_marks_the_unanswered_words() {
     let made = Calls::default();
     let thread = desk(&made).build().unwrap().thread("t");
     let paused = thread.send("!wipe").await.unwrap();
@@ -222,7 +228,10 @@ async fn an_interruption_withdraws_the_pauses_and_a_stop_keeps_the_queued_words(
     let queued = under_way(&thread, "!refund").await;
     assert_eq!(thread.cancel().await.unwrap().len(), 2);
     assert_eq!(queued.await.unwrap().status(), Status::Cancelled);
-    assert_eq!(answer(thread.send("so?").await), "!wipe no slow !refund so?");
+    assert_eq!(
+        answer(thread.send("so?").await),
+        format!("!wipe no slow {CANCELLED} !refund {CANCELLED} so?")
+    );
     assert_eq!(made.names(), [""; 0]);
 }
 

@@ -15,6 +15,9 @@ use crate::status::Status;
 use crate::transcript::Edit;
 use crate::untrusted::OutsideText;
 
+const CANCELLED_NOTE: &str =
+    "(That was cancelled before it was answered. Do not act on it unless you are asked again.)";
+
 impl RunState {
     /// What the run inherited, with all that was said and done in it.
     pub(crate) fn into_inheritance(mut self) -> Inheritance {
@@ -35,6 +38,9 @@ impl RunState {
         if !was_told && !was_taken && self.status() != Status::Completed {
             let is_first = next.conversations.is_empty();
             add_everywhere(&mut next, &[Message::User(self.origin().objective.clone())], is_first);
+        }
+        if !was_taken && self.status() == Status::Cancelled {
+            mark_as_cancelled(&mut next);
         }
         self.pass_import(&mut next);
         if !was_taken && self.has_message() {
@@ -160,6 +166,18 @@ impl RunState {
         };
         let call = conversation.call_of(tool)?;
         Some(Message::Tool(ToolResult::failed(call, ErrorCode::ToolConnectionLost, &why).into()))
+    }
+}
+
+/// A message with no reply reads as part of the next one, so its orders would be carried out.
+fn mark_as_cancelled(next: &mut Inheritance) {
+    let known = next.conversations.values_mut().map(|it| &mut it.messages);
+    for transcript in known.chain([&mut next.common]) {
+        if let Some(Message::User(last)) = transcript.messages().last()
+            && &*last.text != CANCELLED_NOTE
+        {
+            transcript.push(Message::user(CANCELLED_NOTE));
+        }
     }
 }
 
