@@ -77,12 +77,13 @@ impl RunState {
         &self.incidents().grants
     }
 
-    /// Who decided what, in the order that it was stored.
+    /// Who decided what, oldest first. Those of one millisecond are in the order of their pauses,
+    /// since a run's driver may learn of them in another order than the store has.
     pub fn decisions(&self) -> impl Iterator<Item = ReportedDecision> {
-        self.resolved().iter().filter_map(|id| match self.pause(id)? {
+        let mut decisions = Vec::from_iter(self.pauses().filter_map(|state| match state {
             PauseState { pause, resolution: Some((Resolution::Decided(decided), at)), .. } => {
                 Some(ReportedDecision {
-                    pause: id.clone(),
+                    pause: pause.id.clone(),
                     tool: pause.tool.clone(),
                     decision: decided.decision.clone(),
                     by: decided.by.clone(),
@@ -90,6 +91,8 @@ impl RunState {
                 })
             }
             _ => None,
-        })
+        }));
+        decisions.sort_by_key(|decision| decision.at);
+        decisions.into_iter()
     }
 }
