@@ -92,7 +92,7 @@ impl Resume {
         let is_elsewhere = self.caller.executor.is_none() && runs.is_on_engine(&id).await?;
         if is_elsewhere || !self.try_start().await? {
             let watch = async move {
-                if let Err(error) = self.start_when_free(&runs, &id).await {
+                if let Err(error) = self.start_when_free(&runs, &id, is_elsewhere).await {
                     tracing::warn!(run = %id, %error, "a decided run could not be resumed");
                 }
             };
@@ -119,9 +119,20 @@ impl Resume {
         }
     }
 
-    async fn start_when_free(&self, runs: &Runs, run: &str) -> Result<(), Error> {
-        while runs.outwait_driver(run).await? && !self.try_start().await? {
+    async fn start_when_free(
+        self,
+        runs: &Runs,
+        run: &str,
+        is_elsewhere: bool,
+    ) -> Result<(), Error> {
+        while runs.outwait_driver(run).await? {
+            if self.try_start().await? {
+                return Ok(());
+            }
             tokio::time::sleep(RETRY).await;
+        }
+        if !is_elsewhere {
+            Queue::go_on_behind(self.team, self.caller, &runs.summary(run).await?).await;
         }
         Ok(())
     }

@@ -99,6 +99,14 @@ impl Queue {
         turn
     }
 
+    /// The same for a turn that another driver has taken to its end, since that may be an engine's
+    /// worker, which starts no turn.
+    pub async fn go_on_behind(team: Arc<Team>, caller: Caller, turn: &RunSummary) {
+        if let Some(thread) = turn.thread.as_ref().filter(|_| turn.status.has_ended()) {
+            Self::new(team, caller, Errand::Turn, Arc::default()).take_unheld(thread).await;
+        }
+    }
+
     /// Takes the messages behind this turn that have no sender, if it has ended.
     pub async fn go_on_from(&mut self, turn: &Run) {
         self.has_resumed = true;
@@ -108,8 +116,15 @@ impl Queue {
     /// A sender leaves when it finds a turn paused, so whoever resumes that takes its message. One
     /// that is held has a sender still.
     pub async fn take_leftovers(&mut self, turn: &Run) {
-        let is_due = self.has_resumed && turn.status().has_ended();
-        let Some(thread) = turn.report().thread.as_ref().filter(|_| is_due) else { return };
+        // A thread's last message may have steered a turn, and so ended ahead of those before it.
+        let is_due =
+            (self.has_resumed || self.errand == Errand::Thread) && turn.status().has_ended();
+        if let Some(thread) = turn.report().thread.as_ref().filter(|_| is_due) {
+            self.take_unheld(thread).await;
+        }
+    }
+
+    async fn take_unheld(&mut self, thread: &str) {
         self.caller.events = None;
         let taken = async {
             let unfinished = self.runs.thread(thread).unfinished().await?;
