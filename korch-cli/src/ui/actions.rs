@@ -41,9 +41,14 @@ pub async fn resume(State(console): Shared, Query(run): Query<Target>) -> Action
         Status::Completed => {
             return Err(Problem::new(format_args!("run {} has completed", run.id)));
         }
-        Status::Queued => {
-            return Err(Problem::new(format_args!("run {} waits for an earlier turn", run.id)));
-        }
+        Status::Queued => match &summary.thread {
+            Some(thread) if console.runs.can_go_on(&summary).await? => {
+                super::chat::take_queue(console, thread.to_string()).await?;
+            }
+            _ => {
+                return Err(Problem::new(format_args!("run {} waits for an earlier turn", run.id)));
+            }
+        },
         _ => console.drives.resume(summary.run_id.clone(), source_of(&summary)?, None),
     }
     Ok(Done::new("Resuming"))

@@ -21,6 +21,7 @@ const MODULES: &[(&str, &str)] = assets![
     "morph.js",
     "live.js",
     "navigation.js",
+    "stranded.js",
     "forms.js",
     "controls.js",
     "inbox.js",

@@ -147,6 +147,7 @@ fn document(page: Markup) -> Markup {
                 noscript .empty { "The console needs JavaScript." }
                 #offline role="status" hidden { "korch ui does not answer. Trying again…" }
                 #toast role="status" {}
+                aside #stranded aria-label="Text that was not sent" {}
                 dialog #confirm aria-labelledby="confirm-text" {
                     form method="dialog" {
                         p #confirm-text {}

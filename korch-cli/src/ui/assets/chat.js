@@ -1,5 +1,7 @@
 // A chat's keys and attachments, and a view that follows its end.
 
+import { saveDraft } from "./drafts.js";
+
 /** How near the end counts as being there, in pixels. */
 const NEAR = 24;
 const root = document.documentElement;
@@ -109,14 +111,42 @@ document.addEventListener("korch:sent", (event) => {
     for (const [form, held] of attached) attached.set(form, held.filter((file) => !onTheirWay.includes(file)));
     drawFiles();
   }
-  if (!within(event, ".composer, .turn > footer, #stopping")) return;
+  if (!within(event, ".composer, .turn, #stopping, #left")) return;
+  // Of several cards, the next one gets the focus.
+  if (within(event, ".pause") && document.querySelectorAll(".pause").length > 1) return;
   goToEnd();
   focusMessage();
 });
 
+/** @type {{text: string, files: File[]} | null} what was written while a chat's first message was on its way */
+let carried = null;
+
+document.addEventListener("korch:sent", (event) => {
+  const box = within(event, "#chats .composer")?.querySelector("textarea");
+  if (box) document.addEventListener("korch:drawing", () => carry(box), { once: true });
+});
+
+/** @param {HTMLTextAreaElement} box that of a new chat, whose own page may now be coming */
+function carry(box) {
+  if (location.pathname !== "/chat") return;
+  carried = { text: box.value, files: files() };
+  attached.delete(box.form?.id ?? "");
+  box.value = "";
+  saveDraft(box);
+}
+
+function putDown() {
+  const box = composer()?.querySelector("textarea");
+  if (!carried || !box) return;
+  box.value += carried.text;
+  setFiles([...files(), ...carried.files]);
+  carried = null;
+}
+
 document.addEventListener("korch:drawn", (event) => {
   if (/** @type {CustomEvent<{isNewPage: boolean}>} */ (event).detail.isNewPage) {
     setFollowing(true);
+    putDown();
     // After the focus that each new page gets.
     setTimeout(focusMessage);
   }
@@ -134,6 +164,7 @@ document.addEventListener("click", (event) => {
     setTimeout(() => {
       box?.focus();
       box?.setSelectionRange(box.value.length, box.value.length);
+      within(event, ".choices details")?.scrollIntoView({ block: "nearest" });
       if (!within(event, "#earlier")) noteScroll();
     });
   }

@@ -44,7 +44,7 @@ function fill(field, value) {
 }
 
 /** @param {Field} field */
-function keyOf(field) {
+export function keyOf(field) {
   const isKept = !["hidden", "password", "file"].includes(field.type) && !field.closest("[data-no-draft]");
   if (!isKept || isFilter(field)) return null;
   if (field.id) return `draft ${field.id}`;

@@ -5,6 +5,7 @@ import { refresh } from "./live.js";
 import { filter, go } from "./navigation.js";
 import { confirmed, toast } from "./notices.js";
 import { request } from "./server.js";
+import { showStranded } from "./stranded.js";
 
 const MAX_FILES_MIB = 20;
 
@@ -82,6 +83,7 @@ async function post(form, button) {
     else toast(text, true);
   } finally {
     form.ariaBusy = null;
+    showStranded();
   }
 }
 
@@ -103,6 +105,7 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("input", ({ target }) => {
   if (!isField(target) || !target.form) return;
-  if (isFilter(target)) search(target.form);
-  else remember(onceKey(target.form), null);
+  if (isFilter(target)) return search(target.form);
+  remember(onceKey(target.form), null);
+  if (!target.form.ariaBusy) target.form.querySelector("output")?.replaceChildren();
 });

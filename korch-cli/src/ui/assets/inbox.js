@@ -105,6 +105,8 @@ document.addEventListener("korch:drawn", (event) => {
 document.addEventListener("korch:sent", ({ target }) => {
   const card = target instanceof Element && target.closest(".pause");
   if (card) decidedHere.add(card);
+  // Its buttons are about to be disabled, and that would drop the focus.
+  if (target instanceof Element && target.id === "many") (cards()[0] ?? document.querySelector("main"))?.focus();
 });
 
 document.addEventListener("change", ({ target }) => {

@@ -2,6 +2,8 @@
 
 mod threads;
 
+use std::sync::Arc;
+
 use axum::extract::{Query, State};
 use korch::{Busy, Content, ErrorCode, StoredThread, Thread};
 use serde::Deserialize;
@@ -160,10 +162,14 @@ async fn has_turn(thread: &StoredThread, turn: &str) -> Result<bool, korch::Erro
     }
 }
 
-/// Takes the messages that were left in the queue.
 pub async fn resume(State(console): Shared, Query(at): Query<Target>) -> Result<Done, Problem> {
+    take_queue(console, at.id).await
+}
+
+/// Takes the messages that were left in a thread's queue.
+pub async fn take_queue(console: Arc<Console>, thread: String) -> Result<Done, Problem> {
     to_its_end(async move {
-        let (thread, live) = take_up(&console, &at.id).await?;
+        let (thread, live) = take_up(&console, &thread).await?;
         console.drives.drive(Work::Queue(thread), live).await?;
         Ok(Done::new(""))
     })

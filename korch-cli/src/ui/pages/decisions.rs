@@ -73,11 +73,12 @@ fn row(view: &RunView, PauseState { pause, resolution, .. }: &PauseState) -> Opt
     if *at < view.summary.created_at {
         return None;
     }
-    let (tone, detail) = match &made.decision {
-        Decision::Reject(why) => ("failed", why.clone()),
-        Decision::Answer(answer) => ("review", answer.clone()),
-        Decision::ApproveWith(args) => ("done", args.to_string()),
-        _ => ("done", pause.args.as_ref().map(ToString::to_string).unwrap_or_default()),
+    let asked = pause.args.as_ref();
+    let (tone, args, words) = match &made.decision {
+        Decision::Reject(why) => ("failed", asked, why.as_str()),
+        Decision::Answer(answer) => ("review", asked, answer.as_str()),
+        Decision::ApproveWith(args) => ("done", Some(args), ""),
+        _ => ("done", asked, ""),
     };
     let row = html! {
         li {
@@ -90,7 +91,8 @@ fn row(view: &RunView, PauseState { pause, resolution, .. }: &PauseState) -> Opt
                 " in " a href=(run_link(view.id())) { (brief(&view.summary.objective, 60)) }
             }
             (ago(*at))
-            @if !detail.is_empty() { small { (brief(&detail, 160)) } }
+            @if let Some(args) = args { small { (brief(&args.to_string(), 160)) } }
+            @if !words.is_empty() { small { (brief(words, 160)) } }
         }
     };
     Some((*at, row))

@@ -49,8 +49,12 @@ async fn content(console: &Console, at: &Position) -> Result<Markup, Problem> {
             h1 { "Inbox" }
             @if waiting.count() > 0 {
                 p {
-                    "Waiting for you: " (tally(waiting.pauses.len(), "decision"))
-                    @if !troubles.is_empty() { " and " a href="#troubles" { (tally(waiting.runs.len(), "run")) } }
+                    "Waiting for you: "
+                    @if !waiting.pauses.is_empty() {
+                        (tally(waiting.pauses.len(), "decision"))
+                        @if !troubles.is_empty() { " and " }
+                    }
+                    @if !troubles.is_empty() { a href="#troubles" { (tally(waiting.runs.len(), "run")) } }
                     "."
                 }
             }
@@ -63,7 +67,7 @@ async fn content(console: &Console, at: &Position) -> Result<Markup, Problem> {
             }
         }
         #pauses .stack { @for card in &cards { (card) } }
-        (pauses.pager(|from| page(from, at.runs)))
+        (pauses.pager(|from| page(from, at.runs) + "#head"))
         @if !troubles.is_empty() {
             section #troubles .stack {
                 header data-settles {

@@ -1,10 +1,12 @@
 //! The card of a run that needs a person, though it asks nothing.
 
+use korch::Status;
+use korch::journal::state::PauseState;
 use korch::store::RunSummary;
 use maud::{Markup, html};
 
 use super::parts::{action, ago, badge, brief, counted, form_problem, link, run_link, text};
-use super::{Problem, calls, whole};
+use super::{Problem, calls, decisions, whole};
 use crate::swarm::Source;
 use crate::ui::drives::Pending;
 use crate::ui::model::RunView;
@@ -41,6 +43,7 @@ pub fn card(
                 (ago(run.updated_at))
             }
             @if let Some(error) = error.filter(|_| trouble == Trouble::Failed) { (whole::block(&error.message)) }
+            @if trouble == Trouble::Stuck { p { (last_wait(view)) " No process has taken it since." } }
             @if let Some(problem) = obstacle {
                 p.caption { "What keeps it from going on" }
                 (whole::block(&problem.message))
@@ -59,6 +62,18 @@ pub fn card(
                 }
             }
         }
+    }
+}
+
+/// What a stuck run had waited for, and what came of that.
+fn last_wait(view: &RunView) -> String {
+    let ended = |it: &PauseState| {
+        let ending = decisions::ending_of(view, &it.pause.id)?;
+        Some(format!("{}: {ending}", text(&decisions::subject_of(&it.pause))))
+    };
+    match view.summary.status {
+        Status::Queued => "The turns before this message have ended.".into(),
+        _ => view.state().pauses().rev().find_map(ended).unwrap_or("Its wait is over.".into()),
     }
 }
 

@@ -160,6 +160,67 @@ async fn a_turn_that_was_cut_off_goes_on_from_its_chat() {
 }
 
 #[tokio::test]
+async fn a_queued_message_that_nobody_takes_is_resumed_from_its_run() {
+    let site = Site::new(BOOKING).await;
+    // The console itself would wake a run of its own file.
+    site.write("other.yaml", BOOKING);
+    for id in ["first", "second"] {
+        let args = ["run", "other.yaml", "Book", "--thread", "t", "--run-id", id];
+        assert_eq!(site.korch(&args).output().await.unwrap().status.code(), Some(3));
+    }
+    assert!(site.post("/run/resume?id=second", &[]).await.1.contains("waits for an earlier turn"));
+    site.runs.cancel("first").await.unwrap();
+    let is_stuck =
+        async || site.get("/").await.contains("The turns before this message have ended");
+    eventually("a stuck card", is_stuck).await;
+    ok(&site, "/run/resume?id=second", &[]).await;
+    comes_to(&site, "second", Status::Completed).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn what_is_typed_in_a_chat_outlasts_a_slow_start_a_decision_a_rewind_and_a_deletion() {
+    let mut model = Puppet::new().await;
+    let slow = TRAVEL.replace("echo up >>starts", "until [ -e go ]; do sleep 0.05; done");
+    let site = Site::new(&format!("{}{slow}", model.yaml)).await;
+    let browser = Browser::at(&site.address).await;
+    let typed = "document.activeElement.value";
+    browser.click("nav [href='/chats']").await;
+    browser.fill(".composer textarea", &format!("Book it.{ENTER}")).await;
+    browser.shows("servers may be starting").await;
+    browser.press("And then").await;
+    site.write("go", "");
+    model.asked().await.call("transfer_to_clerk", &json!({})).end();
+    model.asked().await.call("demo__book", &json!({"what": "Kode"})).end();
+    browser.shows("wants to run").await;
+    browser.comes_to(typed, "And then").await;
+    assert_eq!(browser.eval("sessionStorage.getItem('draft message-')").await, json!(null));
+
+    browser.click(".pause button.primary").await;
+    model.asked().await.say("Booked.").end();
+    browser.shows("Booked.").await;
+    browser.press(" lunch").await;
+    browser.comes_to(typed, "And then lunch").await;
+
+    let turn = site.newest_is(Status::Completed).await;
+    browser.click(".rewrite summary").await;
+    browser.fill(".rewrite textarea", "Book two").await;
+    ok(&site, &format!("/chat/retry?id={turn}&turn={turn}"), &[("once", "again")]).await;
+    model.asked().await.say("Anew.").end();
+    browser.shows("this was not sent").await;
+    browser.press(" now").await;
+    browser.comes_to(typed, "Book two now").await;
+    browser.inspect("chat-stranded").await;
+    browser.click("#stranded button").await;
+
+    comes_to(&site, "again", Status::Completed).await;
+    ok(&site, &format!("/chat/delete?id={turn}"), &[]).await;
+    browser.shows("no such chat").await;
+    let stranded = "[...document.querySelectorAll('#stranded textarea')].map(it => it.value)";
+    browser.comes_to(stranded, json!(["And then lunch"])).await;
+}
+
+#[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_person_chats_in_two_tabs() {
     let (mut model, site) = travel().await;

@@ -103,6 +103,12 @@ async fn a_fan_out_is_decided_by_keyboard_and_at_once_but_for_what_came_later() 
     browser.shows("Approved 3 of 3").await;
     browser.comes_to(CARDS, 1).await;
     assert_eq!(site.runs.open_pauses(9).await.unwrap()[0].0, "later");
+    browser.comes_to("document.activeElement.matches('.pause[id$=-later]')", true).await;
+
+    fan_out(&site, "wide", 90).await;
+    browser.click(".pager a:nth-of-type(3)").await;
+    browser.shows("41–80 of 91").await;
+    browser.comes_to("scrollY < 100", true).await;
     browser.has_no_complaints().await;
 }
 

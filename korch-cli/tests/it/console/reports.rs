@@ -302,6 +302,7 @@ async fn the_reports_and_a_waiting_run_are_worked_with_in_a_browser() {
     browser.click(".signal button").await;
     browser.shows("Shipped").await;
     browser.shows("\"green\"").await;
+    assert_eq!(browser.eval("document.querySelector('#stranded').innerText").await, "");
     browser.click("#open-case").await;
     browser.fill("#save-case [name=name]", &format!("ships{ENTER}")).await;
     browser.shows("Added the case ships").await;

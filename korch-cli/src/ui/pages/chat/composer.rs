@@ -13,6 +13,7 @@ pub fn form(thread: &str, is_busy: bool) -> Markup {
             ul #attached data-keep aria-label="Attachments" {}
             textarea id={ "message-" (thread) } name="text" rows="1" placeholder=(hint) aria-label="Message" data-key="/" {}
             (form_problem())
+            small.slow { "Sending. The swarm's servers may be starting." }
             .buttons {
                 input #picker type="file" multiple hidden data-keep;
                 button #attach .quiet type="button" { "Attach" }
