@@ -70,8 +70,9 @@ pub(super) struct Queue {
     brake: Arc<Brake>,
     /// The latest event that was passed on from another driver.
     relayed: Option<(RunId, usize)>,
-    /// Whether it has resumed a turn that had begun, so that messages may have been left behind it.
-    has_resumed: bool,
+    /// Whether messages with no sender may remain once its turn has ended: behind a turn that it has
+    /// resumed, or before a thread's last message, which ends ahead of them if it steers.
+    may_have_leftovers: bool,
 }
 
 impl Queue {
@@ -84,7 +85,7 @@ impl Queue {
             errand,
             brake,
             relayed: None,
-            has_resumed: false,
+            may_have_leftovers: errand == Errand::Thread,
             on_rest: None,
         }
     }
@@ -109,16 +110,14 @@ impl Queue {
 
     /// Takes the messages behind this turn that have no sender, if it has ended.
     pub async fn go_on_from(&mut self, turn: &Run) {
-        self.has_resumed = true;
+        self.may_have_leftovers = true;
         self.take_leftovers(turn).await;
     }
 
     /// A sender leaves when it finds a turn paused, so whoever resumes that takes its message. One
     /// that is held has a sender still.
     pub async fn take_leftovers(&mut self, turn: &Run) {
-        // A thread's last message may have steered a turn, and so ended ahead of those before it.
-        let is_due =
-            (self.has_resumed || self.errand == Errand::Thread) && turn.status().has_ended();
+        let is_due = self.may_have_leftovers && turn.status().has_ended();
         if let Some(thread) = turn.report().thread.as_ref().filter(|_| is_due) {
             self.take_unheld(thread).await;
         }
@@ -177,7 +176,7 @@ impl Queue {
                     return Ok(run);
                 }
             } else {
-                self.has_resumed |= !next.is_unstarted;
+                self.may_have_leftovers |= !next.is_unstarted;
                 match self.resume(&next.run_id, lease.clone().filter(|_| is_own), is_own).await {
                     Ok(run) if is_own && run.report().taken_by.is_none() => {
                         lease.take();
