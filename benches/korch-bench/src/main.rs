@@ -1,6 +1,6 @@
 //! Times korch on the job in its first argument, as `benches/run` gives it.
 //!
-//! Like its peers, this program links no MCP or HTTP client, whose loading would count towards a
+//! Like its peers, this program links no MCP, HTTP or PostgreSQL client, whose loading would count towards a
 //! cold start. It passes a job that needs one to `korch-bench-wire`.
 
 use std::process::Command;
@@ -50,7 +50,7 @@ async fn in_process() -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    if JOB.kind != "mcp" && JOB.base_url.is_none() {
+    if !matches!(&*JOB.kind, "mcp" | "chat") && JOB.base_url.is_none() {
         return in_process();
     }
     let wire = std::env::current_exe()?.with_file_name("korch-bench-wire");

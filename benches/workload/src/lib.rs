@@ -1,12 +1,14 @@
 //! The work that korch and its Rust peers are timed on. A program takes a [`Job`] as JSON in its
 //! first argument, does it through its framework, and prints one line of JSON.
 
+mod chat;
 mod script;
 mod timing;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+pub use chat::{CHAT_INSTRUCTIONS, chat_message, chat_model, chat_reply, measure_chats};
 pub use script::{
     ANSWER, API_KEY, Call, DESCRIPTION, INSTRUCTIONS, TOOLS, calls_left, model, next_call, tool,
     tool_name, tool_schema,
@@ -21,7 +23,7 @@ pub struct Job {
     pub kind: String,
     /// How many runs or callers work at once.
     pub agents: usize,
-    /// How many calls each makes.
+    /// How many calls each makes, or how many turns of each chat are timed.
     pub calls: usize,
     /// The size of a tool's result.
     pub result_bytes: usize,
@@ -35,6 +37,11 @@ pub struct Job {
     pub synchronous: Option<String>,
     /// The SQLite file of a durable run.
     pub db: PathBuf,
+    /// The address of an empty PostgreSQL database, where that takes the place of the file.
+    pub postgres: Option<String>,
+    /// How many turns each chat has before the timed ones.
+    #[serde(default)]
+    pub untimed_turns: usize,
     /// The program that serves the MCP tool `echo`.
     pub echo_server: String,
     /// The Chat Completions endpoint that stands in for [`model`].

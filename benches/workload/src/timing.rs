@@ -56,6 +56,11 @@ async fn measure(batch: impl AsyncFn(usize, usize) -> Result<()>) -> Result<()> 
         batch(JOB.agents, JOB.calls).await?;
         batches += 1;
     }
+    report(batches, start, cpu_start)
+}
+
+/// Prints the line that the runner reads.
+pub(crate) fn report(batches: usize, start: Instant, cpu_start: f64) -> Result<()> {
     let report = json!({
         "batches": batches,
         "wall_s": start.elapsed().as_secs_f64(),

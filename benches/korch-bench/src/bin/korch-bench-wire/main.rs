@@ -1,4 +1,6 @@
-//! Times korch on a job that has a server: a Chat Completions endpoint, or an MCP server.
+//! Times korch on a job that has a server: a model's endpoint, an MCP server or a database.
+
+mod chats;
 
 use anyhow::{Context, Result};
 use korch::models::{ModelConfig, Provider};
@@ -12,10 +14,13 @@ async fn stream(launch: korch::Launch) -> Result<String> {
     Ok(run.await.answer_as()?)
 }
 
+fn endpoint(url: &str) -> Result<impl korch::ModelGateway + use<>> {
+    Ok(ModelConfig::new(Provider::OpenAi, "scripted").base_url(url).api_key(API_KEY).build()?)
+}
+
 #[tokio::main]
-async fn chat(url: &str) -> Result<()> {
-    let model = ModelConfig::new(Provider::OpenAi, "scripted").base_url(url).api_key(API_KEY);
-    let swarm = korch_bench::swarm()?.gateway(model.build()?).build()?;
+async fn react(url: &str) -> Result<()> {
+    let swarm = korch_bench::swarm()?.gateway(endpoint(url)?).build()?;
     work::measure_agents(|prompt| stream(swarm.run(prompt))).await
 }
 
@@ -31,5 +36,9 @@ async fn echo() -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    JOB.base_url.as_deref().map_or_else(echo, chat)
+    match &*JOB.kind {
+        "chat" => chats::talk(),
+        "served" => chats::serve(),
+        _ => JOB.base_url.as_deref().map_or_else(echo, react),
+    }
 }
