@@ -11,10 +11,12 @@ use crate::timing::{cpu_seconds, report};
 pub const CHAT_INSTRUCTIONS: &str = "Answer the customer.";
 /// The size of each message and of each reply.
 const TEXT_BYTES: usize = 200;
+/// How many text deltas a streamed reply has.
+pub const DELTAS: usize = 300;
+const WORDS: &str = "the parcel left lisbon on monday and should be with you soon ";
 
 fn padded(head: &str) -> String {
-    let words = "the parcel left lisbon on monday and should be with you soon ".chars().cycle();
-    head.chars().chain(words).take(TEXT_BYTES).collect()
+    head.chars().chain(WORDS.chars().cycle()).take(TEXT_BYTES).collect()
 }
 
 /// What the user says in this turn, which counts from 1.
@@ -25,6 +27,12 @@ pub fn chat_message(turn: usize) -> String {
 /// What the model answers in this turn.
 pub fn chat_reply(turn: usize) -> String {
     padded(&format!("{turn} answers: "))
+}
+
+/// What the endpoint streams in this turn, a word to a delta. Only the first differs between turns.
+pub fn chat_deltas(turn: usize) -> impl Iterator<Item = String> {
+    let words = WORDS.split_whitespace().cycle().map(|word| format!(" {word}"));
+    std::iter::once(turn.to_string()).chain(words).take(DELTAS)
 }
 
 /// One turn of the model. It fails unless the request has the whole chat, and no other.

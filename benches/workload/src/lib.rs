@@ -8,7 +8,9 @@ mod timing;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-pub use chat::{CHAT_INSTRUCTIONS, chat_message, chat_model, chat_reply, measure_chats};
+pub use chat::{
+    CHAT_INSTRUCTIONS, DELTAS, chat_deltas, chat_message, chat_model, chat_reply, measure_chats,
+};
 pub use script::{
     ANSWER, API_KEY, Call, DESCRIPTION, INSTRUCTIONS, TOOLS, calls_left, model, next_call, tool,
     tool_name, tool_schema,

@@ -1,4 +1,7 @@
-//! The shared workload, on the allocator that the build chose.
+//! The shared workload, on the allocator that the build chose, and plain HTTP to go with it.
+
+pub mod completions;
+pub mod http;
 
 pub use korch_workload::*;
 
