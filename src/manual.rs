@@ -16,7 +16,9 @@ pages! {
     durability: "durability.md",
     #[cfg(feature = "evals")]
     evals: "evals.md",
-    knowledge: "knowledge.md",
+    events: "events.md",
+    gateway: "gateway.md",
+    labels: "labels.md",
     mcp: "mcp.md",
     #[cfg(all(feature = "mcp-server", feature = "serve"))]
     mcp_server: "mcp-server.md",
@@ -33,6 +35,7 @@ pages! {
     shapes: "shapes.md",
     #[cfg(feature = "skills")]
     skills: "skills.md",
+    state: "state.md",
     #[cfg(feature = "file")]
     swarm_file: "swarm-file.md",
     #[cfg(feature = "temporal")]

@@ -8,7 +8,7 @@ use korch::file::SwarmFile;
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
     let pages = docs
-        .chain(["README.md".into(), "CONTRIBUTING.md".into()])
+        .chain(["README.md".into(), "CONTRIBUTING.md".into(), "CHANGELOG.md".into()])
         .filter(|path| path.extension().is_some_and(|it| it == "md"));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
@@ -42,6 +42,26 @@ fn every_page_with_rust_is_a_doctest() {
             "add {} to src/manual.rs",
             page.display()
         );
+    }
+}
+
+/// A doctest leaves out a `#[tokio::test]`, so it is the example that runs the tutorial's.
+#[test]
+fn the_tutorial_ends_as_its_example() {
+    let tutorial = fs::read_to_string("docs/tutorial.md").unwrap();
+    let example = fs::read_to_string("examples/chat.rs").unwrap();
+    let items = example.split("\n\n").filter(|item| !item.starts_with("//!"));
+    for item in items {
+        assert!(tutorial.contains(item.trim()), "the tutorial lacks:\n{item}");
+    }
+}
+
+#[test]
+fn the_index_has_every_page() {
+    let index = fs::read_to_string("docs/README.md").unwrap();
+    for (page, _) in pages().iter().filter(|(page, _)| page.starts_with("docs")) {
+        let name = page.file_name().unwrap().to_str().unwrap();
+        assert!(name == "README.md" || index.contains(&format!("]({name})")), "{name}");
     }
 }
 
