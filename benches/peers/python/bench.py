@@ -30,6 +30,8 @@ class Job:
     db: str
     echo_server: str
     base_url: str | None
+    postgres: str | None = None
+    untimed_turns: int = 0
 
 
 class Call(NamedTuple):
@@ -88,10 +90,15 @@ async def measure(batch: Callable[[int, int], Awaitable[None]]) -> None:
     while batches == 0 or time.perf_counter() - start < JOB.seconds:
         await batch(JOB.agents, JOB.calls)
         batches += 1
-    report = {
+    report(batches, start, cpu_start)
+
+
+def report(batches: int, start: float, cpu_start: float) -> None:
+    """Print the line that the runner reads."""
+    figures = {
         "batches": batches,
         "wall_s": time.perf_counter() - start,
         "cpu_s": time.process_time() - cpu_start,
         "peak_rss_kib": int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]),
     }
-    print(json.dumps(report), flush=True)
+    print(json.dumps(figures), flush=True)

@@ -1,4 +1,7 @@
-//! adk-rust: an `LlmAgent` under a `Runner`, with in-memory or SQLite sessions.
+//! adk-rust: an `LlmAgent` under a `Runner`, with in-memory or stored sessions.
+
+mod chats;
+mod stores;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,15 +9,12 @@ use std::sync::Arc;
 use adk_agent::LlmAgentBuilder;
 use adk_core::{Content, Llm, LlmRequest, LlmResponse, LlmResponseStream, Part, Tool, ToolContext};
 use adk_runner::Runner;
-use adk_session::{
-    CreateRequest, DeleteRequest, InMemorySessionService, SessionService, SqliteSessionService,
-};
+use adk_session::{CreateRequest, DeleteRequest, InMemorySessionService, SessionService};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use korch_peers::{self as bench, ANSWER, DESCRIPTION, INSTRUCTIONS, JOB, TOOLS};
 use serde_json::Value;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool};
 
 const APP: &str = "bench";
 const USER: &str = "user";
@@ -43,9 +43,13 @@ impl Llm for Scripted {
             },
             None => Part::Text { text: ANSWER.into() },
         };
-        let reply = LlmResponse::new(Content { role: "model".into(), parts: vec![part] });
-        Ok(Box::pin(futures::stream::iter([Ok(reply)])))
+        Ok(reply(part))
     }
+}
+
+fn reply(part: Part) -> LlmResponseStream {
+    let reply = LlmResponse::new(Content { role: "model".into(), parts: vec![part] });
+    Box::pin(futures::stream::iter([Ok(reply)]))
 }
 
 fn text(content: &Content) -> Option<&str> {
@@ -77,32 +81,40 @@ impl Tool for Lookup {
     }
 }
 
-async fn run(runner: Arc<Runner>, prompt: String) -> Result<String> {
-    let sessions = runner.session_service();
-    let request = CreateRequest {
-        app_name: APP.into(),
-        user_id: USER.into(),
-        session_id: None,
-        state: HashMap::new(),
-    };
-    let session_id = sessions.create(request).await?.id().to_owned();
+async fn create_session(runner: &Runner, session_id: Option<String>) -> Result<String> {
+    let (app_name, user_id) = (APP.into(), USER.into());
+    let request = CreateRequest { app_name, user_id, session_id, state: HashMap::new() };
+    Ok(runner.session_service().create(request).await?.id().to_owned())
+}
+
+async fn answer(runner: &Runner, session_id: &str, prompt: String) -> Result<String> {
     let mut events =
-        runner.run_str(USER, &session_id, Content::new("user").with_text(prompt)).await?;
+        runner.run_str(USER, session_id, Content::new("user").with_text(prompt)).await?;
     let mut last = None;
     while let Some(event) = events.try_next().await? {
         last = event.llm_response.content.filter(|content| text(content).is_some()).or(last);
     }
-    // The other peers keep nothing after an in-memory run either.
-    if JOB.synchronous.is_none() {
-        sessions
-            .delete(DeleteRequest { app_name: APP.into(), user_id: USER.into(), session_id })
-            .await?;
-    }
     Ok(last.as_ref().and_then(text).context("no answer")?.to_owned())
 }
 
+async fn run(runner: Arc<Runner>, prompt: String) -> Result<String> {
+    let session_id = create_session(&runner, None).await?;
+    let answer = answer(&runner, &session_id, prompt).await?;
+    // The other peers keep nothing after an in-memory run either.
+    if JOB.synchronous.is_none() {
+        let request = DeleteRequest { app_name: APP.into(), user_id: USER.into(), session_id };
+        runner.session_service().delete(request).await?;
+    }
+    Ok(answer)
+}
+
+fn runner(agent: LlmAgentBuilder, sessions: Arc<dyn SessionService>) -> Result<Arc<Runner>> {
+    let runner = Runner::builder().app_name(APP).agent(Arc::new(agent.build()?));
+    Ok(Arc::new(runner.session_service(sessions).build()?))
+}
+
 fn model() -> Result<Arc<dyn Llm>> {
-    #[cfg(feature = "adk-http")]
+    #[cfg(feature = "adk-wire")]
     if let Some(url) = &JOB.base_url {
         let client = adk_model::openai::OpenAIClient::compatible(bench::API_KEY, url, "scripted");
         return Ok(Arc::new(client?));
@@ -116,29 +128,30 @@ async fn measure(sessions: Arc<dyn SessionService>) -> Result<()> {
         .fold(LlmAgentBuilder::new("worker"), LlmAgentBuilder::tool)
         .model(model()?)
         .instruction(INSTRUCTIONS)
-        .max_iterations(u32::try_from(JOB.calls)? + 2)
-        .build()?;
-    let runner = Runner::builder().app_name(APP).agent(Arc::new(agent)).session_service(sessions);
-    let runner = Arc::new(runner.build()?);
+        .max_iterations(u32::try_from(JOB.calls)? + 2);
+    let runner = runner(agent, sessions)?;
     bench::measure_agents(|prompt| run(runner.clone(), prompt)).await
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    #[cfg(feature = "adk-wire")]
+    if let Some(url) = &JOB.postgres {
+        return chats::measure(Arc::new(stores::postgres(url).await?)).await;
+    }
+    ensure!(JOB.postgres.is_none(), "PostgreSQL needs the feature `adk-wire`");
     let Some(synchronous) = &JOB.synchronous else {
         return measure(Arc::new(InMemorySessionService::new())).await;
     };
-    let options = SqliteConnectOptions::new()
-        .filename(&JOB.db)
-        .create_if_missing(true)
-        .journal_mode(SqliteJournalMode::Wal)
-        .synchronous(synchronous.parse()?);
-    let pool = SqlitePool::connect_with(options).await?;
-    let sessions = SqliteSessionService::from_pool(pool.clone());
-    sessions.migrate().await?;
-    measure(Arc::new(sessions)).await?;
+    let sessions = Arc::new(stores::sqlite(synchronous).await?);
+    let pool = sessions.pool().clone();
+    if JOB.kind == "chat" {
+        chats::measure(sessions).await?;
+    } else {
+        measure(sessions).await?;
+    }
     let rows: u64 = sqlx::query_scalar("SELECT count(*) FROM events").fetch_one(&pool).await?;
-    ensure!(rows > 2 * JOB.calls as u64, "steps were not saved");
+    ensure!(rows > 2 * (JOB.agents * JOB.calls) as u64, "steps were not saved");
     pool.close().await;
     Ok(())
 }
