@@ -4,10 +4,10 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner import programs
 from runner.wide import Case, Trial, library_trial
 
 
@@ -44,7 +44,7 @@ edges:
 @dataclass(frozen=True)
 class Command:
     korch: Path
-    allocator: str
+    library: Callable[[], str]
 
     def time(self, size: int, folder: Path, *arguments: str, prints: str) -> Trial:
         """Run the command, whose output is kept in the file `output` and must hold that text."""
@@ -85,14 +85,12 @@ class Command:
         return self.time(size, folder, "replay", "run.jsonl", "--file=swarm.yaml", prints="done")
 
     def runs(self, size: int, folder: Path) -> Trial:
-        library_trial(
-            programs.korch_bench("korch-bench-wide", self.allocator), "list", size, folder
-        )
+        library_trial(self.library(), "list", size, folder)
         return self.time(size, folder, "runs", prints="completed")
 
 
-def cases(korch: Path, allocator: str) -> list[Case]:
-    command = Command(korch.resolve(), allocator)
+def cases(korch: Path, library: Callable[[], str]) -> list[Case]:
+    command = Command(korch.resolve(), library)
     return [
         Case("run_chain", 1_000, "`korch run`: a file with a chain of N agents", command.chain),
         Case("run_for_each", 10_000, "`korch run`: a `for_each` over N items", command.for_each),

@@ -1,74 +1,82 @@
-"""Times korch beside its peers, and holds the ratios against the targets."""
+"""Times korch beside its peers, and prints the medians."""
 
+import statistics
 import sys
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from runner import programs
+from runner import programs, targets
 from runner.markdown import figure, table
-from runner.workloads import WORKLOADS, Metrics, NotFinished, Workload, sample
+from runner.samples import NotFinished, sample
+from runner.targets import FLOORS
+from runner.workloads import WORKLOADS, Metrics, Workload
 
-# No new sample of a program starts once its samples have taken this long.
-PATIENCE_S = 4
-# A start takes 2 ms, so one wake-up of the machine can double it. It is sampled more often.
-STARTS_PER_SAMPLE = 10
+# The limit of one sample once the slow peers take part.
+SLOW_LIMIT_S = 1200
 
-# How many times as good korch must be on mimalloc: as the best framework, or as the floor named.
-TARGETS: list[tuple[str, str, str | None, float]] = [
-    ("react", "µs/turn", None, 5),
-    ("long_200", "µs/turn", None, 25),
-    ("long_2000", "µs/turn", None, 250),
-    ("react_http", "CPU µs/turn", None, 2),
-    ("long_200_http", "CPU µs/turn", None, 2),
-    ("fanout_10000", "ms", None, 4),
-    ("fanout_10000", "MiB", None, 10),
-    ("fanout_100000", "ms", "bare", 1 / 8),
-    ("fanout_100000", "MiB", "bare", 1 / 12),
-    ("durable_200", "µs/turn", None, 2.5),
-    ("durable_200_normal", "µs/turn", None, 5),
-    ("mcp_stdio", "µs/call", "rmcp", 0.8),
-    ("mcp_stdio_64", "µs/call", "rmcp", 0.8),
-    ("cold_start", "ms", None, 0.8),
-]
-FLOORS = ["bare", "rmcp"]
-# The most that a turn of `long_2000` may take, in turns of `long_200`.
-FLATNESS = 1.5
+
+@dataclass(frozen=True)
+class Choice:
+    """What the command line asks for."""
+
+    peers: list[str]
+    allocators: list[str]
+    only: list[str] | None
+    samples: int | None
+    slow_peers: bool
+    small: bool
+    korch_bench: Path | None
+
+    def workloads(self) -> dict[str, Workload]:
+        names = [name for name in WORKLOADS if not self.only or name in self.only]
+        return {name: self.adjust(WORKLOADS[name]) for name in names}
+
+    def adjust(self, work: Workload) -> Workload:
+        if self.slow_peers:
+            work = replace(work, peers=work.peers + work.slow_peers, limit_s=SLOW_LIMIT_S)
+        peers = tuple(peer for peer in work.peers if peer in self.peers)
+        work = replace(work, peers=peers, samples=self.samples or work.samples)
+        return work.small() if self.small else work
 
 
 @dataclass
 class Series:
-    """The samples of one program on one workload."""
+    """The samples of one program on one workload. They end if one passes a limit."""
 
     command: list[str]
-    best: Metrics = field(default_factory=dict)
-    spent_s: float = 0
+    samples: list[Metrics] = field(default_factory=list)
     limit: str = ""
 
     def add_sample(self, work: Workload) -> None:
-        start = time.monotonic()
         try:
-            for unit, value in sample(self.command, work).items():
-                self.best[unit] = min(value, self.best.get(unit, value))
+            if not self.limit:
+                self.samples.append(sample(self.command, work))
         except NotFinished as limit:
             self.limit = str(limit)
-        self.spent_s += time.monotonic() - start
+
+    def medians(self) -> Metrics:
+        units = [] if self.limit else list(self.samples[0])
+        return {unit: statistics.median(one[unit] for one in self.samples) for unit in units}
 
     def show(self, unit: str) -> str:
-        return figure(self.best[unit]) if self.best else self.limit
+        medians = self.medians()
+        return figure(medians[unit]) if unit in medians else self.limit
 
 
 # By workload, then by program and allocator. A Python peer has one series under every allocator.
 Results = dict[str, dict[tuple[str, str], Series]]
 
 
-def prepare(
-    work: Workload, peers: list[str], allocators: list[str]
-) -> dict[tuple[str, str], Series]:
+def prepare(work: Workload, choice: Choice) -> dict[tuple[str, str], Series]:
     by_command: dict[str, Series] = {}
     series = {}
-    for name in ["korch", *(peer for peer in work.peers if peer in peers)]:
-        for allocator in allocators:
-            command = programs.command(name, allocator, work.kind)
+    for allocator in choice.allocators:
+        ours = programs.korch_side(work.kind, allocator, choice.korch_bench)
+        theirs = {
+            name: programs.peer(name, work.kind, allocator, work.on_postgres) for name in work.peers
+        }
+        for name, command in ({"korch": ours} | theirs).items():
             series[name, allocator] = by_command.setdefault(command[-1], Series(command))
     return series
 
@@ -77,55 +85,42 @@ def distinct(series: list[Series]) -> list[Series]:
     return list({id(one): one for one in series}.values())
 
 
-def print_figures(results: Results, peers: list[str]) -> None:
-    columns = [["korch"], *([peer] for peer in peers if peer not in FLOORS), FLOORS]
+def print_figures(results: Results) -> None:
+    timed = {name for series in results.values() for name, _ in series}
+    peers = [name for name in programs.PEERS if name in timed and name not in FLOORS]
+    columns = [["korch"], *([peer] for peer in peers), FLOORS]
     rows = []
     for workload, series in results.items():
-        for unit in WORKLOADS[workload].metrics(0, 0, 0, 0):
+        units = dict.fromkeys(unit for one in series.values() for unit in one.medians())
+        for unit in units or ["unfinished"]:
             cells = ([s for (name, _), s in series.items() if name in names] for names in columns)
             shown = [" / ".join(one.show(unit) for one in distinct(cell)) for cell in cells]
             rows.append([f"`{workload}`, {unit}", *shown])
-    table(["Workload", *(names[0] for names in columns[:-1]), "No framework"], rows)
+    table(["Workload", "korch", *peers, "No framework"], rows)
 
 
-def check_targets(results: Results, allocators: list[str]) -> list[str]:
-    rows, missed = [], []
-    for workload, unit, floor, wanted in TARGETS:
-        cells = []
-        for allocator in allocators:
-            series = results.get(workload, {}).items()
-            best = {name: s.best[unit] for (name, on), s in series if on == allocator and s.best}
-            ours = best.pop("korch", float("inf"))
-            rivals = [name for name in best if (name == floor if floor else name not in FLOORS)]
-            if rivals:
-                rival = min(rivals, key=best.__getitem__)
-                cells.append(f"{figure(best[rival] / ours)}× {rival}")
-                if allocator == "mimalloc" and best[rival] / ours < wanted:
-                    missed.append(
-                        f"{workload}, {unit}: {cells[-1]}, and the target is {wanted:.3g}×"
-                    )
-        if cells:
-            rows.append([f"`{workload}`, {unit}", f"{wanted:.3g}×", *cells])
-    table(["korch is this many times as good", "Target", *(f"On {on}" for on in allocators)], rows)
-    if "long_200" in results and "long_2000" in results:
-        short, long = (results[name]["korch", allocators[0]] for name in ("long_200", "long_2000"))
-        if long.best["µs/turn"] > FLATNESS * short.best["µs/turn"]:
-            missed.append(f"a turn of long_2000 takes over {FLATNESS} times one of long_200")
-    return missed
+def take_samples(name: str, work: Workload, series: dict[tuple[str, str], Series]) -> None:
+    print(f"timing {name}", end="", file=sys.stderr, flush=True)
+    start = time.monotonic()
+    # In turn, so that a busy moment of the machine hits all alike.
+    for one in distinct(list(series.values())) * work.samples:
+        one.add_sample(work)
+    print(f": {time.monotonic() - start:.0f} s", file=sys.stderr)
 
 
-def report(
-    peers: list[str], allocators: list[str], only: list[str] | None, repeat: int
-) -> list[str]:
+def report(choice: Choice) -> list[str]:
     """Print the tables, and return the targets that were missed."""
-    chosen = {name: work for name, work in WORKLOADS.items() if not only or name in only}
-    results = {name: prepare(work, peers, allocators) for name, work in chosen.items()}
+    chosen = choice.workloads()
+    results = {name: prepare(work, choice) for name, work in chosen.items()}
     for name, work in chosen.items():
-        print(f"timing {name}", file=sys.stderr)
-        samples = repeat * (STARTS_PER_SAMPLE if work.kind == "cold" else 1)
-        # In turn, so that a busy moment of the machine hits all alike.
-        for series in distinct(list(results[name].values())) * samples:
-            if series.spent_s < PATIENCE_S:
-                series.add_sample(work)
-    print_figures(results, peers)
-    return check_targets(results, allocators)
+        take_samples(name, work, results[name])
+    print_figures(results)
+    missed = {}
+    # The targets are for the full sizes.
+    for allocator in [] if choice.small else choice.allocators:
+        medians = {
+            workload: {name: one.medians() for (name, on), one in series.items() if on == allocator}
+            for workload, series in results.items()
+        }
+        missed[allocator] = targets.check(medians, allocator)
+    return missed.get("mimalloc", [])

@@ -16,17 +16,41 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "korc
 CARGO = shlex.split(os.environ.get("CARGO", "cargo"))
 ALLOCATORS = ["mimalloc", "system"]
 
-# The program of each Rust peer and the features that it is built with, and each Python peer's file.
+ENVIRONMENT = os.environ | {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "OTEL_SDK_DISABLED": "true",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYTHONOPTIMIZE": "",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "NO_PROXY": "127.0.0.1",
+}
+
+# The program of each Rust peer, and the features that it is built with.
 RUST = {
     "bare": ("bare", "adk,floor"),
     "rmcp": ("mcp_client", "adk,floor"),
     "rig": ("rig", "rig"),
     "adk-rust": ("adk", "adk,floor"),
+    "molo": ("molo", "molo"),
+    "AutoAgents": ("autoagents", "autoagents"),
 }
+# The same where it needs a client for HTTP or PostgreSQL, which would slow a start.
+RUST_WIRE = {
+    "bare": ("bare_http", "bare-http"),
+    "rig": ("rig", "rig-http"),
+    "adk-rust": ("adk", "adk-wire"),
+    "molo": ("molo", "molo-http"),
+    "AutoAgents": ("autoagents", "autoagents-http"),
+}
+# The features of the programs that serve or load the timed ones.
+HELPERS = {"chat_client": "", "chat_server": "", "mcp_echo": "adk,floor"}
+# How the files of each Python peer end.
 PYTHON = {
-    "LangGraph": "peer_langgraph.py",
-    "openai-agents": "peer_openai_agents.py",
-    "pydantic-ai": "peer_pydantic_ai.py",
+    "LangGraph": "langgraph.py",
+    "openai-agents": "openai_agents.py",
+    "pydantic-ai": "pydantic_ai.py",
 }
 PEERS = [*RUST, *PYTHON]
 
@@ -61,7 +85,10 @@ def copies() -> tempfile.TemporaryDirectory[str]:
     return scratch()
 
 
-def korch_bench(program: str, allocator: str) -> str:
+def korch_bench(program: str, allocator: str, ready: Path | None) -> str:
+    """The program in the folder of ready ones, or else a new build."""
+    if ready:
+        return str((ready / program).resolve(strict=True))
     features = "system-allocator" if allocator == "system" else ""
     return build(BENCHES.parent, program, "--package=korch-bench", f"--features={features}")
 
@@ -76,8 +103,8 @@ def rust_peer(program: str, features: str, allocator: str) -> str:
     return build(BENCHES / "peers/rust", program, *options)
 
 
-def server(program: str) -> str:
-    return rust_peer(program, "adk,floor", "mimalloc")
+def helper(program: str) -> str:
+    return rust_peer(program, HELPERS[program], "mimalloc")
 
 
 @functools.cache
@@ -92,13 +119,17 @@ def python() -> str:
     return str(folder / "bin/python")
 
 
-def command(name: str, allocator: str, kind: str) -> list[str]:
-    """How to start korch or a peer. A program has an HTTP client only where it needs one."""
-    if name == "korch":
-        return [
-            korch_bench("korch-bench-wire" if kind in ("http", "mcp") else "korch-bench", allocator)
-        ]
+def korch_side(kind: str, allocator: str, ready: Path | None) -> list[str]:
+    wire = kind in ("chat", "http", "mcp", "served")
+    return [korch_bench("korch-bench-wire" if wire else "korch-bench", allocator, ready)]
+
+
+def peer(name: str, kind: str, allocator: str, on_postgres: bool) -> list[str]:
+    """How to start a peer for this kind of work."""
     if name in PYTHON:
-        return [python(), str(BENCHES / "peers/python" / PYTHON[name])]
-    program, features = RUST[name]
-    return [rust_peer(program, f"{program}-http" if kind == "http" else features, allocator)]
+        role = {"chat": "chat", "served": "serve"}.get(kind, "peer")
+        return [python(), str(BENCHES / "peers/python" / f"{role}_{PYTHON[name]}")]
+    if kind == "served":
+        return [helper("chat_client")]
+    program, features = (RUST_WIRE if kind == "http" or on_postgres else RUST)[name]
+    return [rust_peer(program, features, allocator)]
