@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner import programs, targets
 from runner.markdown import figure, table
-from runner.samples import NotFinished, sample
+from runner.samples import HELPERS, NotFinished, sample
 from runner.targets import FLOORS
 from runner.workloads import WORKLOADS, Metrics, Workload
 
@@ -71,6 +71,9 @@ Results = dict[str, dict[tuple[str, str], Series]]
 def prepare(work: Workload, choice: Choice) -> dict[tuple[str, str], Series]:
     by_command: dict[str, Series] = {}
     series = {}
+    # Built now, so that no build runs between samples.
+    for helper in HELPERS.get(work.kind, []):
+        programs.helper(helper)
     for allocator in choice.allocators:
         ours = programs.korch_side(work.kind, allocator, choice.korch_bench)
         theirs = {

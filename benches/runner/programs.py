@@ -45,7 +45,7 @@ RUST_WIRE = {
     "AutoAgents": ("autoagents", "autoagents-http"),
 }
 # The features of the programs that serve or load the timed ones.
-HELPERS = {"chat_client": "", "chat_server": "", "mcp_echo": "adk,floor"}
+HELPER_FEATURES = {"chat_client": "", "chat_server": "", "mcp_echo": "adk,floor"}
 # How the files of each Python peer end.
 PYTHON = {
     "LangGraph": "langgraph.py",
@@ -104,7 +104,7 @@ def rust_peer(program: str, features: str, allocator: str) -> str:
 
 
 def helper(program: str) -> str:
-    return rust_peer(program, HELPERS[program], "mimalloc")
+    return rust_peer(program, HELPER_FEATURES[program], "mimalloc")
 
 
 @functools.cache

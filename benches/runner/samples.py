@@ -13,6 +13,8 @@ from runner import programs, servers
 from runner.workloads import FIRST_DELTA, Metrics, Workload
 
 LIMIT_GIB = 8
+# The programs that each kind of work needs beside the timed one.
+HELPERS = {"http": ["chat_server"], "mcp": ["mcp_echo"], "served": ["chat_server", "chat_client"]}
 # Enough chats for each process of a server to have had one.
 WARM_UP_CHATS = 8 * (os.cpu_count() or 1)
 

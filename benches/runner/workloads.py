@@ -71,7 +71,9 @@ LONG_CHAT = replace(CHAT, peers=("adk-rust",), slow_peers=STORING_PYTHON, sample
 WORKLOADS = {
     "react": REACT,
     "long_200": replace(LONG, samples=3),
-    "long_2000": replace(LONG, peers=("bare", "rig", "molo", "LangGraph"), samples=3, calls=2000),
+    "long_2000": replace(
+        LONG, peers=("bare", "rig", "molo", "AutoAgents", "LangGraph"), samples=3, calls=2000
+    ),
     "react_http": replace(REACT, kind="http", peers=RUST),
     "long_200_http": replace(LONG, kind="http", peers=RUST),
     "fanout_10000": replace(FANOUT, agents=10_000),

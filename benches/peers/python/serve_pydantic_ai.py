@@ -23,11 +23,16 @@ from bench import JOB
 
 # Every client may connect at once.
 BACKLOG = 2048
+# Under full load the event loop lags by more than the default timeouts.
+PATIENCE_S = 600
 
 
 def application() -> Starlette:
     # The OpenAI SDK advises aiohttp for many requests at once.
-    client = AsyncOpenAI(base_url=JOB.base_url, api_key="none", http_client=DefaultAioHttpClient())
+    http = DefaultAioHttpClient()
+    client = AsyncOpenAI(
+        base_url=JOB.base_url, api_key="none", http_client=http, timeout=PATIENCE_S
+    )
     model = OpenAIChatModel("scripted", provider=OpenAIProvider(openai_client=client))
     agent = Agent(model, name="clerk", instructions=chats.INSTRUCTIONS)
 
@@ -58,7 +63,7 @@ def main() -> None:
         log_level="warning",
         access_log=False,
         backlog=BACKLOG,
-        timeout_keep_alive=600,
+        timeout_keep_alive=PATIENCE_S,
     )
     uvicorn.Server(config).run([listener])
 

@@ -1,5 +1,6 @@
 //! A model that counts down, and the tool that it calls on the way.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -47,17 +48,20 @@ pub fn tool_name(index: usize) -> String {
     format!("tool_{}", index % TOOLS)
 }
 
-/// The schema of every tool.
+/// The schema of every tool. It is made once, since some frameworks ask for it at each turn.
 pub fn tool_schema() -> Value {
-    json!({
-        "type": "object",
-        "properties": {
-            "left": {"type": "integer"},
-            "query": {"type": "string"},
-            "limit": {"type": "integer"},
-        },
-        "required": ["left", "query", "limit"],
-    })
+    static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+        json!({
+            "type": "object",
+            "properties": {
+                "left": {"type": "integer"},
+                "query": {"type": "string"},
+                "limit": {"type": "integer"},
+            },
+            "required": ["left", "query", "limit"],
+        })
+    });
+    SCHEMA.clone()
 }
 
 /// The body of every tool: the count of calls left, padded to the result size.
