@@ -66,6 +66,17 @@ pub enum Delta<'a> {
     Text(&'a str),
     /// More of the reasoning.
     Reasoning(&'a str),
+    /// A call whose arguments are whole. If it only reads, the runtime may start it at once, so a
+    /// wrapper that takes calls out of a reply or changes them must not pass this on. Calls come in
+    /// order, and the reply has them all the same.
+    Call {
+        /// Its place among the reply's calls, from 0.
+        index: usize,
+        /// The tool's real name.
+        name: &'a str,
+        /// The arguments, as the reply will have them.
+        arguments: &'a str,
+    },
     /// The pieces so far are void: the reply begins again.
     Restart,
 }

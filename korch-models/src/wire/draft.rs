@@ -156,6 +156,30 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Adds a call that has come in one piece.
+    pub(super) fn whole_call(&mut self, id: &str, name: &str, args: &str) -> Result<(), Fault> {
+        self.call(id, name, args)?;
+        self.end_call(self.calls.len() - 1);
+        Ok(())
+    }
+
+    /// Tells the listener that the call at this position is whole.
+    pub(super) fn end_call(&self, index: usize) {
+        if let Some(call) = self.calls.get(index) {
+            self.announce(index, &call.name, &call.arguments);
+        }
+    }
+
+    /// As [`end_call`](Self::end_call), for a call that is added only later.
+    pub(super) fn announce(&self, index: usize, name: &str, arguments: &str) {
+        let request = &self.turn.request;
+        // `settle_text` would void it.
+        let will_restart = || markup::end_of_unopened_thinking(&self.text, request).is_some();
+        if request.deltas.is_some() && !(index == 0 && will_restart()) {
+            request.emit(Delta::Call { index, name: &self.turn.names.real(name), arguments });
+        }
+    }
+
     /// Adds a use of the provider's own tool, and gives its position among them.
     pub(super) fn provider_tool(&mut self, used: ProviderToolUse) -> usize {
         self.provider_tools.push(used);

@@ -177,7 +177,7 @@ impl Reader for LineReader {
         draft.say(&line.message.content);
         draft.identify("", &line.model);
         for Call { id, function } in line.message.tool_calls.into_iter().flatten() {
-            draft.call(&id, &function.name, function.arguments.map_or("", RawValue::get))?;
+            draft.whole_call(&id, &function.name, function.arguments.map_or("", RawValue::get))?;
         }
         if line.done {
             draft.count(

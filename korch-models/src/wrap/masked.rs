@@ -46,6 +46,10 @@ impl<G: ModelGateway> ModelGateway for Masked<G> {
                 Delta::Reasoning(piece) => {
                     emit(Delta::Reasoning(&secrets.mask_piece(&mut held.reasoning, piece)));
                 }
+                Delta::Call { index, name, arguments } => {
+                    let (name, arguments) = (&secrets.mask(name), &secrets.mask(arguments));
+                    emit(Delta::Call { index, name, arguments });
+                }
                 Delta::Restart => {
                     *held = Held::default();
                     emit(delta);

@@ -5,6 +5,7 @@ use korch_models::Provider::{DeepSeek, OpenAi};
 use serde_json::{Value, json};
 
 use crate::server::{Canned, Server};
+use crate::whole_calls::whole_calls;
 use crate::wires::{chunk, sunny};
 use crate::{answer, ask, greet, picture};
 
@@ -106,6 +107,11 @@ async fn streamed_calls_are_put_together() {
             let function = json!({"name": piece[2], "arguments": piece[3]});
             json!({"tool_calls": [{"index": piece[0], "id": piece[1], "function": function}]})
         });
+        let heard = whole_calls(OpenAi, done(deltas.clone()), "t").await;
+        // Such a server's calls are only put right at the end.
+        let expected = if form == "all so far" { &[][..] } else { &[one, two] };
+        let expected = expected.iter().enumerate().map(|(index, args)| format!("{index} t {args}"));
+        assert_eq!(heard, Vec::from_iter(expected), "{form}");
         let calls = round_trip(done(deltas)).await.0.calls;
         let calls: Vec<_> =
             calls.iter().map(|call| (&*call.name, call.arguments.as_str())).collect();

@@ -19,6 +19,7 @@ mod refusals;
 mod sdk;
 mod server;
 mod tenants;
+mod whole_calls;
 mod wires;
 mod wrappers;
 

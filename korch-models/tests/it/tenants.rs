@@ -154,17 +154,22 @@ async fn a_key_that_a_reply_quotes_is_masked_also_in_its_pieces() {
     let model = per_tenant(server.config(OpenAiChat)).build().unwrap();
     let (messages, tools) = ([Message::user("Hi")], ToolList::default());
     let context = Context::new(json!({"id": "ann"})).unwrap();
-    let heard = Mutex::new([String::new(), String::new()]);
+    let heard = Mutex::new([String::new(), String::new(), String::new()]);
     let listen = |delta: Delta<'_>| match delta {
         Delta::Text(piece) => heard.lock()[0] += piece,
         Delta::Reasoning(piece) => heard.lock()[1] += piece,
+        Delta::Call { arguments, .. } => heard.lock()[2] += arguments,
         _ => {}
     };
     let mut request = ModelRequest::new(&messages, &tools);
     request.context = &context;
     request.deltas = Some(&listen);
     let reply = model.complete(request).await.unwrap();
-    assert_eq!(*heard.lock(), [format!("It is {MASK}, not vault"), format!("so {MASK}")]);
+    let arguments = format!(r#"{{"key": "{MASK}"}}"#);
+    assert_eq!(
+        *heard.lock(),
+        [format!("It is {MASK}, not vault"), format!("so {MASK}"), arguments]
+    );
     assert_eq!((&reply.text, reply.calls.len()), (&heard.lock()[0], 1));
     assert!(!json!(reply).to_string().contains("0123"), "{reply:?}");
 }

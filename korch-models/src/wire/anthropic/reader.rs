@@ -198,8 +198,11 @@ impl MessageReader {
                     draft.cite(start..draft.text.len(), source(&raw), Some(raw));
                 }
             }
-            Some(Block::Call { call, input }) if !input.is_empty() => {
-                draft.calls[call].arguments = input;
+            Some(Block::Call { call, input }) => {
+                if !input.is_empty() {
+                    draft.calls[call].arguments = input;
+                }
+                draft.end_call(call);
             }
             Some(Block::ProviderTool { kept, tool, input }) => {
                 if let Ok(input) = serde_json::from_str::<Value>(&input) {

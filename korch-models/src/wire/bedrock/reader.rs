@@ -143,7 +143,7 @@ impl ConverseReader {
 
 fn close(block: Block, draft: &mut Draft<'_>) {
     match block {
-        Block::Call { .. } => {}
+        Block::Call { call } => draft.end_call(call),
         // The models that sign no reasoning also refuse to get it back.
         Block::Reasoning { kept, content } => {
             let signed = content.get("signature").map(

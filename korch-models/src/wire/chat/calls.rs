@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::nesting::Nesting;
 use crate::fault::Fault;
 use crate::wire::Draft;
 use crate::wire::draft::DraftCall;
@@ -34,19 +35,42 @@ impl<'a> From<Function<'a>> for CallPiece<'a> {
     }
 }
 
-/// What is known of each call of the draft beyond its id, name and arguments.
 #[derive(Default)]
-pub(super) struct Calls(Vec<Streamed>);
+pub(super) struct Calls {
+    streamed: Vec<Streamed>,
+    /// How many the listener has been told of.
+    ended: usize,
+}
 
+/// What is known of a call of the draft beyond its id, name and arguments.
 struct Streamed {
     index: Option<i64>,
     signature: Option<Value>,
     /// Where the last two pieces of the arguments begin.
     last_pieces: [usize; 2],
+    nesting: Nesting,
 }
 
 impl Calls {
     pub fn add(&mut self, piece: CallPiece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        self.merge(piece, draft)?;
+        while self.is_over(self.ended, &draft.calls) {
+            draft.end_call(self.ended);
+            self.ended += 1;
+        }
+        Ok(())
+    }
+
+    /// No event ends a call, so its arguments have to show it. `{}` may only have opened them.
+    fn is_over(&self, at: usize, calls: &[DraftCall]) -> bool {
+        self.streamed.get(at).zip(calls.get(at)).is_some_and(|(streamed, call)| {
+            streamed.nesting.is_closed()
+                && !call.name.is_empty()
+                && (at + 1 < calls.len() || !is_empty_object(&call.arguments))
+        })
+    }
+
+    fn merge(&mut self, piece: CallPiece<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
         let CallPiece { index, id, function, extra_content: signature } = piece;
         let Function { name, arguments } = function.unwrap_or_default();
         let arguments = arguments.map_or("", RawValue::get);
@@ -58,10 +82,12 @@ impl Calls {
             if [piece.id, piece.name, arguments] == [""; 3] {
                 return Ok(());
             }
-            self.0.push(Streamed { index, signature, last_pieces: [0; 2] });
+            let mut nesting = Nesting::default();
+            nesting.feed(arguments);
+            self.streamed.push(Streamed { index, signature, last_pieces: [0; 2], nesting });
             return draft.call(piece.id, piece.name, arguments);
         };
-        let (call, streamed) = (&mut draft.calls[at], &mut self.0[at]);
+        let (call, streamed) = (&mut draft.calls[at], &mut self.streamed[at]);
         if call.id.is_empty() {
             call.id.push_str(piece.id);
         }
@@ -73,6 +99,7 @@ impl Calls {
         if is_empty_object(&call.arguments) && !arguments.trim().is_empty() {
             call.arguments.clear();
             streamed.last_pieces = [0; 2];
+            streamed.nesting = Nesting::default();
         }
         let adds_nothing = arguments.is_empty()
             || (is_empty_object(arguments) && is_whole(&call.arguments))
@@ -80,13 +107,14 @@ impl Calls {
         if !adds_nothing {
             streamed.last_pieces = [streamed.last_pieces[1], call.arguments.len()];
             call.arguments.push_str(arguments);
+            streamed.nesting.feed(arguments);
         }
         Ok(())
     }
 
     /// The position of the call that this piece is more of.
     fn continued_by(&self, piece: &Fragment<'_>, calls: &[DraftCall]) -> Option<usize> {
-        let in_slot = |at: &usize| piece.index.is_none() || self.0[*at].index == piece.index;
+        let in_slot = |at: &usize| piece.index.is_none() || self.streamed[*at].index == piece.index;
         let mut slot = (0..calls.len()).rev().filter(in_slot);
         let by_id = slot.clone().find(|at| !piece.id.is_empty() && calls[*at].id == piece.id);
         // Some servers count the pieces, not the calls.
@@ -101,7 +129,7 @@ impl Calls {
 
     /// Mends the calls of a server whose every piece has all of the arguments so far.
     pub fn end(&self, draft: &mut Draft<'_>) {
-        for (call, streamed) in draft.calls.iter_mut().zip(&self.0) {
+        for (call, streamed) in draft.calls.iter_mut().zip(&self.streamed) {
             let [before_last, last] = streamed.last_pieces;
             let (earlier, latest) = (&call.arguments[before_last..last], &call.arguments[last..]);
             if last > 0
@@ -116,7 +144,7 @@ impl Calls {
 
     /// One for each call, if any has one.
     pub fn signatures(&self) -> Option<Vec<Option<&Value>>> {
-        let signatures = || self.0.iter().map(|call| call.signature.as_ref());
+        let signatures = || self.streamed.iter().map(|call| call.signature.as_ref());
         signatures().any(|signature| signature.is_some()).then(|| signatures().collect())
     }
 }

@@ -1,6 +1,7 @@
 //! OpenAI's Chat Completions, and the many endpoints that copy it.
 
 mod calls;
+mod nesting;
 mod reader;
 
 use std::borrow::Cow;

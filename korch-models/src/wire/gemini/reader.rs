@@ -140,7 +140,8 @@ impl CandidateReader {
         }
         if let Some(Call { id, name, args }) = part.function_call {
             self.calls.push(given(json!({"id": id, "signature": part.thought_signature})));
-            return draft.call(&id.unwrap_or_default(), &name, args.map_or("", RawValue::get));
+            let args = args.map_or("", RawValue::get);
+            return draft.whole_call(&id.unwrap_or_default(), &name, args);
         }
         let (key, value) = if let Some(code) = part.executable_code {
             draft.provider_tool(ProviderToolUse::new("code_execution", code.clone()));

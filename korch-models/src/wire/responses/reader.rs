@@ -49,6 +49,8 @@ impl Response<'_> {
 #[derive(Default)]
 pub(crate) struct ResponseReader {
     items: Vec<Value>,
+    /// How many of them are calls.
+    calls: usize,
 }
 
 impl Reader for ResponseReader {
@@ -66,7 +68,7 @@ impl Reader for ResponseReader {
             "response.reasoning_text.delta" | "response.reasoning_summary_text.delta" => {
                 draft.think(&delta()?);
             }
-            "response.output_item.done" => self.items.push(event.item),
+            "response.output_item.done" => self.add(event.item, draft),
             "response.completed" | "response.incomplete" => self.settle(event.response, draft)?,
             "response.failed" => {
                 event.response.count(draft);
@@ -100,6 +102,14 @@ impl Reader for ResponseReader {
 }
 
 impl ResponseReader {
+    fn add(&mut self, item: Value, draft: &Draft<'_>) {
+        if item["type"] == "function_call" {
+            draft.announce(self.calls, text_of(&item["name"]), text_of(&item["arguments"]));
+            self.calls += 1;
+        }
+        self.items.push(item);
+    }
+
     fn settle(&mut self, response: Response<'_>, draft: &mut Draft<'_>) -> Result<(), Fault> {
         if let Some(output) = response.output.filter(|_| self.items.is_empty()) {
             self.items = parse(output.get())?;
