@@ -32,12 +32,35 @@ struct Call<H: ?Sized> {
     host: H,
 }
 
-/// The time that a call has spent waiting for people, which its timeout leaves out.
+/// The time that a call has spent waiting for people or for its host, which its timeout leaves out.
 #[derive(Default)]
 struct Asking {
     open: u32,
     since: Option<Instant>,
     past: Duration,
+}
+
+/// Has a call's timeout stand still, until it is dropped.
+struct Untimed<'a>(&'a Mutex<Asking>);
+
+impl<'a> Untimed<'a> {
+    fn new(asking: &'a Mutex<Asking>) -> Self {
+        let mut state = asking.lock();
+        state.open += 1;
+        state.since.get_or_insert_with(Instant::now);
+        Self(asking)
+    }
+}
+
+impl Drop for Untimed<'_> {
+    fn drop(&mut self) {
+        let mut asking = self.0.lock();
+        asking.open -= 1;
+        if asking.open == 0 {
+            let waited = asking.since.take().map(|since| since.elapsed());
+            asking.past += waited.unwrap_or_default();
+        }
+    }
 }
 
 impl CallContext {
@@ -64,8 +87,17 @@ impl CallContext {
     /// A key that is the same for every try of this call, across resumes, and for no other call.
     /// Only a read-only call that a power cut has erased can leave its key to another. Outside a
     /// run there is none.
+    ///
+    /// A read that has started before its reply is whole has no such key yet. If it asks for one it
+    /// is dropped and made afresh, and its tool starts early no more.
     pub fn idempotency_key(&self) -> Option<String> {
         self.0.host.idempotency_key()
+    }
+
+    /// As [`idempotency_key`](Self::idempotency_key), but a read that has started early goes on,
+    /// with a key for that try alone.
+    pub fn request_key(&self) -> Option<String> {
+        self.0.host.request_key()
     }
 
     /// The key with which anybody can give this call's result, with `Runs::give_result`, once it has
@@ -114,8 +146,11 @@ impl CallContext {
         self.0.host.has_read_outside()
     }
 
-    pub(crate) fn host(&self) -> &dyn CallHost {
-        &self.0.host
+    /// The host, once it lets the call act on its run.
+    pub(crate) async fn admitted(&self) -> Result<&dyn CallHost, Error> {
+        let _untimed = Untimed::new(&self.0.asking);
+        self.0.host.admit().await?;
+        Ok(&self.0.host)
     }
 
     /// Cancelled when the call is given up: it timed out, or its run stopped. The handler's future
@@ -139,7 +174,8 @@ impl CallContext {
             return Err(not_kept(format!("it has more than {MAX_HANDLE_BYTES} bytes")));
         }
         self.set_handle(Arc::new(handle.clone()));
-        self.0.host.keep_handle(handle).await.map_err(|error| not_kept(error.message))
+        let kept = async { self.admitted().await?.keep_handle(handle).await };
+        kept.await.map_err(|error| not_kept(error.message))
     }
 
     pub(crate) fn has_handle(&self) -> bool {
@@ -166,24 +202,11 @@ impl CallContext {
 
     /// Asks a person, and waits. The run stays live and the call's timeout stands still.
     pub async fn ask(&self, question: impl Into<Question>) -> Response {
-        struct Open<'a>(&'a Mutex<Asking>);
-        impl Drop for Open<'_> {
-            fn drop(&mut self) {
-                let mut asking = self.0.lock();
-                asking.open -= 1;
-                if asking.open == 0 {
-                    let waited = asking.since.take().map(|since| since.elapsed());
-                    asking.past += waited.unwrap_or_default();
-                }
-            }
+        let _untimed = Untimed::new(&self.0.asking);
+        match self.admitted().await {
+            Ok(host) => host.ask(question.into()).await,
+            Err(error) => Response::Unanswered(error.message),
         }
-        let _open = {
-            let mut asking = self.0.asking.lock();
-            asking.open += 1;
-            asking.since.get_or_insert_with(Instant::now);
-            Open(&self.0.asking)
-        };
-        self.0.host.ask(question.into()).await
     }
 
     pub(crate) fn time_spent_asking(&self) -> Duration {
@@ -228,6 +251,11 @@ pub trait CallHost: Send + Sync + 'static {
         None
     }
 
+    /// See [`CallContext::request_key`].
+    fn request_key(&self) -> Option<String> {
+        self.idempotency_key()
+    }
+
     /// See [`CallContext::get`].
     fn values(&self) -> Option<&RunValues> {
         None
@@ -254,6 +282,11 @@ pub trait CallHost: Send + Sync + 'static {
     /// See [`CallContext::has_read_outside`].
     fn has_read_outside(&self) -> bool {
         false
+    }
+
+    /// Waits until the call may use the state, keep a handle or ask. Its timeout stands still.
+    async fn admit(&self) -> Result<(), Error> {
+        Ok(())
     }
 
     /// See [`CallContext::state`]. It is null if nothing has set it.

@@ -31,7 +31,7 @@ impl CallContext {
     /// # Errors
     /// `INVALID` if it is of another type; `STORE_FAILED`.
     pub async fn state<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T, Error> {
-        read_state(key, &*self.host().state(key).await?)
+        read_state(key, &*self.admitted().await?.state(key).await?)
     }
 
     /// Changes the run's shared state of this name, and gives what the function returns. No update
@@ -57,6 +57,7 @@ impl CallContext {
             read_state::<T>(key, &new)?;
             Ok((new, serde_json::to_value(result)?))
         };
-        Ok(serde_json::from_value(self.host().update_state(key, &mut untyped).await?)?)
+        let host = self.admitted().await?;
+        Ok(serde_json::from_value(host.update_state(key, &mut untyped).await?)?)
     }
 }

@@ -12,6 +12,7 @@ mod credentials;
 mod decisions;
 mod documents;
 mod doubts;
+mod early_reads;
 mod evals;
 mod examples;
 mod files;

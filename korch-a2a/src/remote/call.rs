@@ -83,7 +83,7 @@ struct Call {
 impl Call {
     fn new(agent: Arc<Binding>, cx: CallContext, handle: Handle) -> Self {
         Self {
-            key: cx.idempotency_key().unwrap_or_else(a2a::new_message_id),
+            key: cx.request_key().unwrap_or_else(a2a::new_message_id),
             questions: handle.answers,
             agent,
             cx,

@@ -149,6 +149,25 @@ pub struct ToolStep {
     pub(super) lost_a_try: bool,
 }
 
+impl ToolStep {
+    /// A call that has only been requested.
+    pub fn new(call: CallSource, concurrent: bool) -> Self {
+        Self {
+            phase: ToolPhase::New,
+            call,
+            args: None,
+            approval: None,
+            tried: None,
+            handle: None,
+            concurrent,
+            is_screened: false,
+            is_edited: false,
+            took_effect: false,
+            lost_a_try: false,
+        }
+    }
+}
+
 /// How far a tool call has come.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ToolPhase {

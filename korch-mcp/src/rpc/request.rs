@@ -131,7 +131,7 @@ impl RpcSession {
             // Without a handshake, a server logs only for a request that asks.
             request.get_meta_mut().insert("io.modelcontextprotocol/logLevel".into(), "info".into());
         }
-        if let Some(key) = cx.and_then(CallContext::idempotency_key) {
+        if let Some(key) = cx.and_then(CallContext::request_key) {
             request.get_meta_mut().insert(meta::IDEMPOTENCY_KEY.into(), key.into());
         }
         #[cfg(feature = "opentelemetry")]

@@ -31,9 +31,8 @@ impl Agent for WorkerAgent {
 
     async fn run(&self, cx: &mut Cx) -> Result<Value, Error> {
         loop {
-            let reply = cx.think().await?;
+            let reply = cx.think_and_call().await?;
             if !reply.calls.is_empty() {
-                cx.call_tools().await?;
                 if cx.is_handed_over() {
                     return Ok(Value::Null);
                 }

@@ -40,9 +40,22 @@ pub trait Hook: Send + Sync + 'static {
         Ok(Verdict::Pass)
     }
 
-    /// Sees each call before it is checked and run, and can change its arguments.
-    async fn before_call(&self, _call: CallView) -> HookResult<Value> {
-        Ok(Verdict::Pass)
+    /// Sees each call before it is checked and run, and can change its arguments. With a hook that
+    /// has this method, no read starts before its reply is whole.
+    //
+    // Not an `async fn`, whose body would run only when polled: see `screens_calls`.
+    fn before_call<'hook, 'future>(
+        &'hook self,
+        call: CallView,
+    ) -> BoxFuture<'future, HookResult<Value>>
+    where
+        'hook: 'future,
+        Self: 'future,
+    {
+        if let Some(is_ignored) = call.is_ignored {
+            is_ignored.store(true, Relaxed);
+        }
+        Box::pin(async { Ok(Verdict::Pass) })
     }
 
     /// Sees each result before the model does.
@@ -73,6 +86,14 @@ pub(crate) fn screens_outputs(hook: &dyn Hook) -> bool {
     let probe = OutputView::new(CallContext::default(), Value::Null);
     let is_ignored = probe.is_ignored.clone();
     drop(hook.after_agent(probe));
+    !is_ignored.load(Relaxed)
+}
+
+/// As [`screens_outputs`], for a `before_call` of its own.
+pub(crate) fn screens_calls(hook: &dyn Hook) -> bool {
+    let is_ignored = Arc::new(AtomicBool::new(false));
+    let probe = CallView::new(CallContext::default(), "", Value::Null);
+    drop(hook.before_call(CallView { is_ignored: Some(is_ignored.clone()), ..probe }));
     !is_ignored.load(Relaxed)
 }
 
@@ -129,6 +150,7 @@ pub struct CallView {
     pub tool: String,
     /// The arguments, not yet checked against the schema.
     pub args: Value,
+    is_ignored: Option<Arc<AtomicBool>>,
 }
 
 /// A result that the model has not seen yet.
@@ -173,14 +195,14 @@ impl RequestView {
 impl CallView {
     /// A call, as for a test of a hook with a [`FakeCall`](korch_core::FakeCall).
     pub fn new(context: impl Into<CallContext>, tool: impl Into<String>, args: Value) -> Self {
-        Self { context: context.into(), tool: tool.into(), args }
+        Self { context: context.into(), tool: tool.into(), args, is_ignored: None }
     }
 }
 
 impl ResultView {
     /// The result of a call that did not fail, as for a test of a hook.
     pub fn new(call: CallView, content: impl Into<Content>) -> Self {
-        let CallView { context, tool, args } = call;
+        let CallView { context, tool, args, .. } = call;
         Self { context, tool, args, content: content.into(), error: None }
     }
 }

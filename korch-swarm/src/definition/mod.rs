@@ -23,7 +23,7 @@ pub(crate) use context_fn::{ContextFn, ContextType};
 pub use error::{BuildError, Place, Unmatched};
 pub(crate) use gate::{Gate, Permission};
 pub use hook::{CallView, Hook, HookResult, OutputView, Prompt, RequestView, ResultView, Verdict};
-pub(crate) use hook::{ClosureHook, Screened, View, screen, screens_outputs};
+pub(crate) use hook::{ClosureHook, Screened, View, screen, screens_calls, screens_outputs};
 pub use limits::Limits;
 pub use permissions::{Permissions, Rule};
 pub(crate) use registered::Registered;

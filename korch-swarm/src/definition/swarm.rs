@@ -36,6 +36,8 @@ pub(crate) struct SwarmDefinition {
     pub hooks: Vec<Arc<dyn Hook>>,
     /// In a replay, the hooks that are held against the recording.
     pub replayed_hooks: Option<Vec<Arc<dyn Hook>>>,
+    /// Whether one of the hooks looks at calls before they run.
+    pub screens_calls: bool,
     /// Whether one of the hooks looks at outputs.
     pub screens_outputs: bool,
     pub limits: Limits,

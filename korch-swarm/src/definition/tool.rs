@@ -1,6 +1,7 @@
 //! A tool as an agent has it: a connector, or one of the runtime's own.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use korch_core::{Connector, Secrets, ToolProvider, ToolSpec};
@@ -36,9 +37,15 @@ pub(crate) struct Tool {
     pub action: Action,
     /// It is korch's own or a client's, and gives way to a registered tool of its name.
     pub is_optional: bool,
+    /// Whether an early read of it has asked for what only a whole reply can tell.
+    pub needs_whole_reply: Arc<AtomicBool>,
 }
 
 impl Tool {
+    fn new(spec: Arc<ToolSpec>, action: Action) -> Self {
+        Self { spec, action, is_optional: false, needs_whole_reply: Arc::default() }
+    }
+
     /// A server may tell its own credentials, in a description or as an argument's default.
     pub(super) fn connector(connector: &Connector, secrets: &Secrets) -> Self {
         let mut spec = connector.spec().clone();
@@ -49,7 +56,7 @@ impl Tool {
             masked.description = description.into();
             masked.schema = schema;
         }
-        Self { spec, action: Action::Connector(connector.clone()), is_optional: false }
+        Self::new(spec, Action::Connector(connector.clone()))
     }
 
     /// A tool that a message's sender has brought.
@@ -98,11 +105,8 @@ impl Tool {
             _ => return None,
         };
         let schema = json!({"type": "object", "properties": fields, "required": [required]});
-        Some(Self {
-            spec: ToolSpec::new(name, description, schema).into(),
-            action,
-            is_optional: true,
-        })
+        let spec = ToolSpec::new(name, description, schema);
+        Some(Self { is_optional: true, ..Self::new(spec.into(), action) })
     }
 
     /// Whether a call can change something, be it through the calls of a script.
@@ -113,6 +117,15 @@ impl Tool {
     /// Whether a call may run beside its neighbours in a reply.
     pub fn may_overlap(&self) -> bool {
         !self.may_change() && !matches!(self.action, Action::Sleep | Action::WaitFor)
+    }
+
+    /// Whether its function may run before its reply is whole. korch's own tools and a client's have
+    /// nothing to do but in the journal.
+    pub fn may_start_early(&self) -> bool {
+        matches!(&self.action, Action::Connector(connector) if !connector.is_in_client())
+            && !self.is_optional
+            && !self.may_change()
+            && !self.needs_whole_reply.load(Relaxed)
     }
 
     /// The others act on the model's conversation, which a script does not have.
@@ -157,7 +170,7 @@ impl Tool {
             }
             None => json!({"type": "object", "properties": {}}),
         };
-        Self { spec: ToolSpec::new(name, description, schema).into(), action, is_optional: false }
+        Self::new(ToolSpec::new(name, description, schema).into(), action)
     }
 
     /// What a second try of a call would do. The runtime's own tools only write to the journal.

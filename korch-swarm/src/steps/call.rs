@@ -13,8 +13,11 @@ use korch_journal::{
     ToolOutcome,
 };
 use serde_json::Value;
+use tracing::field::Empty;
+use tracing::{Span, info_span};
 
 use super::alarms::time_after;
+use super::early_read::EarlyRead;
 use super::host::Work;
 use super::step::Step;
 use super::truncate::{cut_result, keep_ends};
@@ -35,6 +38,10 @@ pub(super) struct Call<'a> {
     pub refusal: Option<ToolError>,
     /// Whether a script reads its result, and no model.
     pub is_scripted: bool,
+    /// Whether its reply is still streaming, so that the journal has neither.
+    pub is_foreseen: bool,
+    /// The read that was started in its place while its reply was streaming.
+    pub early: Option<Box<EarlyRead>>,
 }
 
 /// Why a call goes no further along its path.
@@ -76,7 +83,15 @@ pub(super) fn rejected(why: impl std::fmt::Display) -> ToolError {
 impl<'a> Call<'a> {
     pub fn new(step: Step, call: &'a ToolCall) -> Self {
         let position = step.scope.tools().position(&call.name);
-        Self { position, step, call, refusal: None, is_scripted: false }
+        Self {
+            position,
+            step,
+            call,
+            refusal: None,
+            is_scripted: false,
+            is_foreseen: false,
+            early: None,
+        }
     }
 
     pub fn state(&self) -> Result<ToolStep, Error> {
@@ -178,6 +193,19 @@ impl<'a> Call<'a> {
             },
             edited: state.is_edited.then(|| args.clone().into()),
         }
+    }
+
+    /// The span of its tool's function.
+    pub fn span(&self) -> Span {
+        info_span!(
+            "execute_tool",
+            otel.name = %format_args!("execute_tool {}", self.call.name),
+            otel.status_code = Empty,
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = self.call.name,
+            gen_ai.tool.call.id = (!self.is_foreseen).then_some(&self.call.id),
+            error.type = Empty,
+        )
     }
 
     pub fn record(&self, entry: ToolEntry) {

@@ -9,10 +9,10 @@ use korch_journal::{
     Decision, EarlierCall, Pause, PauseKind, Repeat, StepEntry, ToolEntry, ToolOutcome, now,
 };
 use serde_json::Value;
-use tracing::field::Empty;
-use tracing::{Instrument, info_span};
+use tracing::Instrument;
 
 use super::call::{Call, Handling, Stopped, rejected};
+use super::early_read::EarlyRead;
 use super::present::AT_ONCE;
 use super::repeats;
 use super::request::mark_failed;
@@ -27,9 +27,31 @@ pub(super) struct Cleared {
     are_new: bool,
 }
 
+/// What validation, the permissions and the run's past say of a call.
+pub(super) struct Findings {
+    pub args: Value,
+    are_new: bool,
+    permission: Permission,
+    /// The calls that it may repeat.
+    earlier: Vec<EarlierCall>,
+    is_stuck: bool,
+    /// Why a hook or its tool has it ask.
+    reason: Option<String>,
+}
+
+impl Findings {
+    /// Whether only the rules could have it ask, and a person could lift that for good.
+    fn can_allow(&self) -> bool {
+        self.reason.is_none()
+            && self.earlier.is_empty()
+            && !self.is_stuck
+            && self.permission != Permission::Unclear
+    }
+}
+
 enum Attempt {
-    /// The record of its start, and its arguments.
-    Call(ToolEntry, Value),
+    /// The record of its start, its arguments, and its function if that has started early.
+    Call(ToolEntry, Value, Option<Box<EarlyRead>>),
     /// The handle that it has kept.
     Rejoin(Value),
 }
@@ -59,6 +81,7 @@ impl Call<'_> {
         if self.has_child() && state.phase.outcome().is_some() {
             self.revisit_child(&state).await?;
         }
+        let early = self.early.take().filter(|_| matches!(state.phase, ToolPhase::New));
         let stage = match &state.phase {
             ToolPhase::New => self.admit(&state, history).await,
             ToolPhase::AwaitingApproval => Box::pin(self.await_approval(&state)).await,
@@ -78,9 +101,9 @@ impl Call<'_> {
             Ok(Some(cleared)) if self.step.holds_up_pauses() => {
                 // A delegate or a script can come to rest at once.
                 let delay = if self.has_child() { Duration::ZERO } else { AT_ONCE };
-                self.step.ahead_of_pauses(delay, self.run(cleared)).await?;
+                self.step.ahead_of_pauses(delay, self.run(cleared, early)).await?;
             }
-            Ok(Some(cleared)) => self.run(cleared).await?,
+            Ok(Some(cleared)) => self.run(cleared, early).await?,
             Ok(None) => {}
             Err(stopped) => self.stop(&state, stopped)?,
         }
@@ -125,37 +148,51 @@ impl Call<'_> {
             hooks_reason = reason;
             self.record(ToolEntry::Screened(changed.then(|| args.clone().into())));
         }
-        let are_new = tool.spec.check(&mut args)?;
-        let permission = self.permission(tool, state, &args)?;
-
-        let is_first_try = state.tried.is_none();
-        let mut earlier =
-            if is_first_try { self.earlier_calls(tool, state, &args) } else { Vec::new() };
-        if !earlier.is_empty()
-            && Box::pin(self.reconcile_earlier(state, &args, &mut earlier)).await?
+        let mut found = self.examine(tool, state, args, history)?;
+        found.reason = hooks_reason.or(found.reason);
+        if !found.earlier.is_empty()
+            && Box::pin(self.reconcile_earlier(state, &found.args, &mut found.earlier)).await?
         {
             return Ok(None);
         }
-        let is_stuck = is_first_try && tool.may_change() && repeats::is_stuck(history, self.call);
-        let reason = hooks_reason.or_else(|| self.reason_to_ask());
-        let rules_decide = reason.is_none() && earlier.is_empty() && !is_stuck;
-        let can_allow = rules_decide && permission != Permission::Unclear;
-        if can_allow && (permission == Permission::Run || self.is_granted(tool, state)) {
-            return Ok(Some(Cleared { args, are_new }));
+        if self.runs_unasked(tool, state, &found) {
+            return Ok(Some(Cleared { args: found.args, are_new: found.are_new }));
         }
-        let preview = Box::pin(self.preview(&args)).await;
-        let mut pause = self.doubt_pause(args, earlier);
+        let preview = Box::pin(self.preview(&found.args)).await;
+        let can_allow = found.can_allow();
+        let mut pause = self.doubt_pause(found.args, found.earlier);
         pause.preview = preview;
         pause.can_allow = can_allow;
-        pause.reason = reason;
-        self.explain(&mut pause, tool, permission, is_stuck);
+        pause.reason = found.reason;
+        self.explain(&mut pause, tool, found.permission, found.is_stuck);
         self.step.raise(pause);
         Ok(None)
     }
 
+    /// Validation and permissions. It records nothing.
+    pub(super) fn examine(
+        &self,
+        tool: &Tool,
+        state: &ToolStep,
+        mut args: Value,
+        history: &[Message],
+    ) -> Result<Findings, ToolError> {
+        let are_new = tool.spec.check(&mut args)?;
+        let permission = self.permission(tool, state, &args)?;
+        let is_first_try = state.tried.is_none();
+        let earlier =
+            if is_first_try { self.earlier_calls(tool, state, &args) } else { Vec::new() };
+        let is_stuck = is_first_try && tool.may_change() && repeats::is_stuck(history, self.call);
+        Ok(Findings { args, are_new, permission, earlier, is_stuck, reason: self.reason_to_ask() })
+    }
+
+    pub(super) fn runs_unasked(&self, tool: &Tool, state: &ToolStep, found: &Findings) -> bool {
+        found.can_allow() && (found.permission == Permission::Run || self.is_granted(tool, state))
+    }
+
     /// The arguments, whether the hooks changed them, and their reason if they paused.
     async fn screen_call(&self, args: Value) -> Result<(Value, bool, Option<String>), Stopped> {
-        let view = CallView { context: self.context(), tool: self.call.name.clone(), args };
+        let view = CallView::new(self.context(), &self.call.name, args);
         let mut screened = self.step.screen(view).await?.map_err(Stopped::Blocked)?;
         self.step.scope.secrets().mask_value(&mut screened.view.args);
         Ok((screened.view.args, screened.changed, screened.pause))
@@ -330,10 +367,16 @@ impl Call<'_> {
     }
 
     /// The rate limit, the call and masking.
-    async fn run(&self, Cleared { args, are_new }: Cleared) -> Result<(), Error> {
+    async fn run(
+        &self,
+        Cleared { args, are_new }: Cleared,
+        early: Option<Box<EarlyRead>>,
+    ) -> Result<(), Error> {
         let Some(tool) = self.tool() else { return self.require_tool() };
+        let early = early.filter(|read| read.is(&self.call.name, &args));
         if let Action::Connector(connector) = &tool.action
             && connector.pacer().is_some()
+            && early.is_none()
             && !(self.step.scope.run().is_rehearsal && tool.may_change())
         {
             Box::pin(self.wait_for_rate_limit(connector)).await?;
@@ -351,7 +394,8 @@ impl Call<'_> {
             return Box::pin(async { self.run_built_in(&self.state()?, &tool.action, args).await })
                 .await;
         };
-        self.carry_out(connector, tool.repeat(), Attempt::Call(started, args), handling).await
+        let attempt = Attempt::Call(started, args, early);
+        self.carry_out(connector, tool.repeat(), attempt, handling).await
     }
 
     /// Runs the tool's function between the records of its start and its end.
@@ -362,9 +406,9 @@ impl Call<'_> {
         attempt: Attempt,
         mut handling: Handling,
     ) -> Result<(), Error> {
-        let (started, input, is_rejoin) = match attempt {
-            Attempt::Call(started, args) => (started, args, false),
-            Attempt::Rejoin(handle) => (ToolEntry::Rejoined, handle, true),
+        let (started, input, mut early, is_rejoin) = match attempt {
+            Attempt::Call(started, args, early) => (started, args, early, false),
+            Attempt::Rejoin(handle) => (ToolEntry::Rejoined, handle, None, true),
         };
         let running = if repeat == Repeat::ReadOnly {
             self.record(started);
@@ -373,8 +417,15 @@ impl Call<'_> {
             Some(self.step.start(StepEntry::Tool(started), StepEntry::Tool(ToolEntry::Abandoned)))
         };
         let began = now();
-        let output = match self.step.may_begin().await? || is_rejoin {
-            true => self.invoke(connector, input, is_rejoin, &mut handling).await,
+        let may_begin = self.step.may_begin().await? || is_rejoin;
+        // One that has stopped since the call was cleared has used up the call's turn.
+        if may_begin && early.take_if(|read| !read.release()).is_some() {
+            Box::pin(self.wait_for_rate_limit(connector)).await?;
+        }
+        let output = match may_begin {
+            true => {
+                self.invoke(connector, input, early.as_deref_mut(), is_rejoin, &mut handling).await
+            }
             false => Some(Err(rejected("the run was cancelled, so the call was not made"))),
         };
         let Some(mut output) = output else {
@@ -391,7 +442,7 @@ impl Call<'_> {
         } else {
             let is_in_doubt = output.as_ref().is_err_and(is_in_doubt);
             let mut outcome = self.outcome(output, &handling);
-            outcome.ms = now().saturating_sub(began);
+            outcome.ms = early.and_then(|read| read.ms).unwrap_or(now().saturating_sub(began));
             if is_in_doubt {
                 outcome.effects_mut().in_doubt = true;
             }
@@ -417,20 +468,17 @@ impl Call<'_> {
         &self,
         connector: &Connector,
         input: Value,
+        early: Option<&mut EarlyRead>,
         is_rejoin: bool,
         handling: &mut Handling,
     ) -> Option<Result<ToolOutput, ToolError>> {
-        let span = info_span!(
-            "execute_tool",
-            otel.name = %format_args!("execute_tool {}", self.call.name),
-            otel.status_code = Empty,
-            gen_ai.operation.name = "execute_tool",
-            gen_ai.tool.name = self.call.name,
-            gen_ai.tool.call.id = self.call.id,
-            error.type = Empty,
-        );
+        let span = early.as_ref().map_or_else(|| self.span(), |read| read.span.clone());
         let _working = self.step.scope.activation.activity.work();
-        let (context, output) = if let Some(answered) = self.rehearse(&input, handling) {
+        let (context, output) = if let Some(read) = early {
+            span.record("gen_ai.tool.call.id", &self.call.id);
+            let (context, kept) = (read.context.clone(), read.handle_kept.clone());
+            Box::pin(self.attend(connector, context, &kept, read.output())).await?
+        } else if let Some(answered) = self.rehearse(&input, handling) {
             answered
         } else if connector.can_rejoin() {
             let work = Box::pin(self.invoke_remote(connector, input, is_rejoin, handling));

@@ -8,6 +8,7 @@ use korch_journal::{CallEffects, CallSource, Repeat, StepEntry, ToolEntry, ToolO
 
 use super::call::{Call, rejected};
 use super::cx::Cx;
+use super::early::EarlyReads;
 use super::step::Kind;
 use crate::definition::{Action, Tool};
 
@@ -21,6 +22,13 @@ impl Cx {
     /// # Errors
     /// When the run cannot go on: the store or a delegate has failed, or an approved call's tool is gone.
     pub async fn call_tools(&mut self) -> Result<Vec<Arc<ToolResult>>, Error> {
+        self.make_calls(None).await
+    }
+
+    pub(super) async fn make_calls(
+        &mut self,
+        early: Option<&EarlyReads>,
+    ) -> Result<Vec<Arc<ToolResult>>, Error> {
         let Some(reply) = self.transcript.unanswered().cloned() else { return Ok(Vec::new()) };
         let mut calls = Vec::with_capacity(reply.calls.len());
         let mut new = Vec::new();
@@ -38,6 +46,9 @@ impl Cx {
             let is_new = request(&call, Kind::Call, || CallSource::Reply(self.reply_step, index))?;
             new.extend((is_new && reply.calls.len() > 1).then_some(calls.len()));
             calls.push(call);
+        }
+        if let Some(early) = early {
+            early.hand_to(&mut calls);
         }
 
         let outcomes = self.make_all(&mut calls, &new).await;

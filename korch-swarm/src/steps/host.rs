@@ -17,9 +17,11 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::activation::Scope;
+use super::hold::Hold;
 use super::shared_state::Author;
 use super::step::Step;
 use super::waiting::decision_in;
+use crate::definition::Tool;
 
 struct Host {
     scope: Arc<Scope>,
@@ -46,6 +48,8 @@ pub(super) struct Work {
     pub updates: Mutex<BTreeMap<String, u32>>,
     /// Is told when a call whose tool can rejoin it has kept a handle.
     pub handle_kept: Option<Arc<Notify>>,
+    /// If it is a read that has started early.
+    pub hold: Option<Arc<Hold>>,
 }
 
 impl Work {
@@ -116,8 +120,26 @@ impl Host {
         read
     }
 
+    fn tool(&self) -> Option<&Tool> {
+        self.scope.tools().usable.get(self.tool?)
+    }
+
     fn tool_name(&self) -> Option<String> {
-        Some(self.scope.tools().usable.get(self.tool?)?.spec.name.clone())
+        Some(self.tool()?.spec.name.clone())
+    }
+
+    fn hold(&self) -> Option<&Hold> {
+        self.work.as_ref()?.hold.as_deref()
+    }
+
+    /// Stops an early read that asks what only the whole reply can tell, and cannot be made to wait
+    /// for that. Its call is then made afresh, and its tool starts early no more.
+    fn is_too_early(&self) -> bool {
+        let is_too_early = self.hold().is_some_and(Hold::stop_if_held);
+        if is_too_early && let Some(tool) = self.tool() {
+            tool.needs_whole_reply.store(true, Relaxed);
+        }
+        is_too_early
     }
 }
 
@@ -141,8 +163,16 @@ impl CallHost for Host {
     }
 
     fn idempotency_key(&self) -> Option<String> {
+        // The step, and so its key, may yet go to another call.
+        if self.is_too_early() {
+            return self.request_key();
+        }
         let own = || Step::new(self.scope.clone(), self.step).idempotency_key();
         Some(self.key.as_deref().map_or_else(own, Into::into))
+    }
+
+    fn request_key(&self) -> Option<String> {
+        self.hold().map(Hold::key).or_else(|| self.idempotency_key())
     }
 
     fn values(&self) -> Option<&RunValues> {
@@ -161,16 +191,30 @@ impl CallHost for Host {
     }
 
     fn untrusted(&self) -> Option<String> {
-        Some(self.outside_text()?.tool.clone())
+        let source = self.outside_text().map(|it| it.tool.clone());
+        // The reply may yet show that its provider has searched.
+        source.or_else(|| self.is_too_early().then(|| "an unfinished reply".into()))
     }
 
     fn read_outside(&self, source: &str) {
-        self.has_read_outside.fetch_or(!self.scope.swarm().gate.trusts_name(source), Relaxed);
-        self.scope.read_outside(source, self.step);
+        if self.scope.swarm().gate.trusts_name(source) {
+            return;
+        }
+        self.has_read_outside.store(true, Relaxed);
+        if !self.hold().is_some_and(|hold| hold.defer_outside(source)) {
+            self.scope.read_outside(source, self.step);
+        }
     }
 
     fn has_read_outside(&self) -> bool {
         self.has_read_outside.load(Relaxed)
+    }
+
+    async fn admit(&self) -> Result<(), Error> {
+        match self.hold() {
+            Some(hold) if !hold.released().await => Err(Error::invalid("the call was dropped")),
+            _ => Ok(()),
+        }
     }
 
     async fn state(&self, key: &str) -> Result<Arc<Value>, Error> {
@@ -188,8 +232,7 @@ impl CallHost for Host {
         let kept = self.work.as_ref().and_then(|work| work.handle_kept.as_ref());
         let kept = kept.ok_or_else(|| Error::invalid("only a tool with `rejoin` can keep one"))?;
         self.scope.secrets().mask_value(&mut value);
-        let provider =
-            self.tool.and_then(|tool| self.scope.tools().usable.get(tool)?.provider_digest());
+        let provider = self.tool().and_then(Tool::provider_digest);
         let step = Step::new(self.scope.clone(), self.step);
         step.record(StepEntry::Tool(ToolEntry::HandleKept(CallHandle { value, provider }.into())));
         step.commit().await?;
@@ -197,7 +240,12 @@ impl CallHost for Host {
         Ok(())
     }
 
-    fn notify(&self, mut notice: Notice) {
+    fn notify(&self, notice: Notice) {
+        let notice = match self.hold() {
+            Some(hold) => hold.defer_notice(notice),
+            None => Some(notice),
+        };
+        let Some(mut notice) = notice else { return };
         self.scope.emit(|| {
             if let Notice::Log { message, .. }
             | Notice::Progress(Progress { message: Some(message), .. }) = &mut notice

@@ -1,5 +1,6 @@
 //! A model call as a step.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use korch_core::{Content, Error, ErrorCode, Finish, Message, ModelErrorKind, Reply, Secrets};
@@ -10,6 +11,7 @@ use korch_journal::{
 };
 
 use super::cx::Cx;
+use super::early::EarlyReads;
 use super::log::RecordedRequest;
 use super::repeats;
 use super::request::Audience;
@@ -34,6 +36,27 @@ impl Cx {
     /// `MODEL_FAILED`, also for an answer that was cut off or refused; `LIMIT_REACHED`;
     /// `BUDGET_EXCEEDED`; `REJECTED` by a hook.
     pub async fn think(&mut self) -> Result<Arc<Reply>, Error> {
+        self.take_reply(None).await
+    }
+
+    /// [`think`](Self::think), and then [`call_tools`](Self::call_tools). No code of yours comes
+    /// between the two, so a read that would run unasked starts while the reply is still streaming.
+    ///
+    /// # Errors
+    /// As those two.
+    pub async fn think_and_call(&mut self) -> Result<Arc<Reply>, Error> {
+        let early = EarlyReads::default();
+        let turn = pin!(async {
+            let reply = self.take_reply(Some(&early)).await?;
+            if !reply.calls.is_empty() {
+                self.make_calls(Some(&early)).await?;
+            }
+            Ok(reply)
+        });
+        early.beside(turn).await
+    }
+
+    async fn take_reply(&mut self, early: Option<&EarlyReads>) -> Result<Arc<Reply>, Error> {
         tokio::task::coop::consume_budget().await;
         if self.lacks_brief() {
             Box::pin(self.take_brief()).await?;
@@ -54,7 +77,7 @@ impl Cx {
         }
         let reply = match recorded {
             Ok(Some(reply)) => Ok(reply),
-            Ok(None) => self.ask_model(&step).await.map_err(|error| {
+            Ok(None) => self.ask_model(&step, early).await.map_err(|error| {
                 step.record_failure(error, |error| StepEntry::Model(ModelEntry::Failed(error)))
             }),
             Err(error) => Err(error),
@@ -106,7 +129,11 @@ impl Cx {
         }
     }
 
-    async fn ask_model(&mut self, step: &Step) -> Result<Arc<Reply>, Error> {
+    async fn ask_model(
+        &mut self,
+        step: &Step,
+        early: Option<&EarlyReads>,
+    ) -> Result<Arc<Reply>, Error> {
         let config = self.config();
         let state = match step.state() {
             Some(StepState::Model(model)) => model,
@@ -138,7 +165,7 @@ impl Cx {
             Clearance::Send(instructions) => {
                 let instructions =
                     instructions.as_ref().map_or(&config.system_prompt, |it| &it.text);
-                self.complete(step, &config, instructions).await?
+                self.complete(step, &config, instructions, early).await?
             }
         };
         let reply = self.record_reply(step, reply, now().saturating_sub(began))?;
@@ -192,6 +219,7 @@ impl Cx {
         step: &Step,
         config: &RequestConfig,
         instructions: &str,
+        early: Option<&EarlyReads>,
     ) -> Result<Arc<Reply>, Error> {
         let mut compactions = 0;
         // The conversation as it was before room was made for a reply that was cut off.
@@ -206,7 +234,7 @@ impl Cx {
             let mut request = self.transcript.request(&config.tools);
             request.instructions = instructions;
             request.output = config.recorded.output.as_ref();
-            let mut reply = match step.send(request, Audience::Conversation).await? {
+            let mut reply = match step.send(request, Audience::Conversation(early)).await? {
                 Ok(reply) => reply,
                 Err(error)
                     if error.kind == ModelErrorKind::ContextFull

@@ -55,6 +55,12 @@ impl Call<'_> {
         self.step.scope.untrusted(self.chosen_at(state))
     }
 
+    /// Whether outside text may have steered the call. Only the end of a reply may show that its
+    /// provider has searched, so that is assumed until then.
+    fn is_steered(&self, state: &ToolStep) -> bool {
+        self.is_foreseen || self.steered_by(state).is_some()
+    }
+
     /// What the `deny` and `ask` rules say.
     pub(super) fn objection(
         &self,
@@ -76,7 +82,7 @@ impl Call<'_> {
         state: &ToolStep,
         args: &Value,
     ) -> Result<Permission, ToolError> {
-        let is_steered = || self.steered_by(state).is_some();
+        let is_steered = || self.is_steered(state);
         Ok(self
             .objection(tool, args)?
             .unwrap_or_else(|| self.risk(&tool.spec, state, args, is_steered)))
@@ -110,7 +116,7 @@ impl Call<'_> {
 
     /// Whether a person has allowed the tool for good. That does not outlast the first outside text.
     pub(super) fn is_granted(&self, tool: &Tool, state: &ToolStep) -> bool {
-        let is_steered = self.steered_by(state).is_some();
+        let is_steered = self.is_steered(state);
         let journal = self.step.scope.journal().state();
         let mut grants = journal.grants().iter().filter(|grant| grant.tool == tool.spec.name);
         grants.any(|grant| {

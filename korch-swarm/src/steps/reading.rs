@@ -52,8 +52,11 @@ impl Reading {
         path: &Path,
         step: u32,
     ) -> &mut Ledger {
-        let is_reply =
-            matches!(state.step(&StepKey(path.clone(), step)), Some(StepState::Model(_)));
+        // The ledger must not pass a reply that is still to come.
+        let is_reply = matches!(
+            state.step(&StepKey(path.clone(), step)),
+            Some(StepState::Model(model)) if matches!(model.phase, ModelPhase::Replied(_))
+        );
         // Where to stop in this conversation, and in each that it has branched from.
         let mut ends = vec![StepKey(path.clone(), step.saturating_add(is_reply.into()))];
         let mut trunk = path.clone();

@@ -29,7 +29,6 @@ impl Call<'_> {
         is_rejoin: bool,
         handling: &Handling,
     ) -> Option<(CallContext, Result<ToolOutput, ToolError>)> {
-        let run = self.step.scope.run();
         let kept = Arc::new(Notify::new());
         let mut work = Self::work(handling);
         work.handle_kept = Some(kept.clone());
@@ -39,6 +38,24 @@ impl Call<'_> {
             kept.notify_one();
         }
         let context = self.work_context(work);
+        let call = async {
+            match is_rejoin {
+                true => connector.invoke_rejoin(context.clone(), input).await,
+                false => connector.invoke(context.clone(), input).await,
+            }
+        };
+        self.attend(connector, context.clone(), &kept, call).await
+    }
+
+    /// Waits for a call's function, or for the run to stop once `kept` has told of a handle.
+    pub(super) async fn attend(
+        &self,
+        connector: &Connector,
+        context: CallContext,
+        kept: &Notify,
+        call: impl Future<Output = Result<ToolOutput, ToolError>>,
+    ) -> Option<(CallContext, Result<ToolOutput, ToolError>)> {
+        let run = self.step.scope.run();
         let stopping = async {
             kept.notified().await;
             let held = run.hold_cancellation();
@@ -47,16 +64,10 @@ impl Call<'_> {
             run.journal().until(|state| is_stopping(state).then_some(())).await;
             held
         };
-        let call = async {
-            match is_rejoin {
-                true => connector.invoke_rejoin(context.clone(), input).await,
-                false => connector.invoke(context.clone(), input).await,
-            }
-        };
         // The call goes first, so that it has its handle and a result that has come is not lost.
         let _held = tokio::select! {
             biased;
-            output = call => return Some((context.clone(), output)),
+            output = call => return Some((context, output)),
             held = stopping => held,
         };
         if !run.is_cancelled() {

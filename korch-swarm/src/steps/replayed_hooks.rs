@@ -80,8 +80,6 @@ impl Call<'_> {
         &self,
         args: Value,
     ) -> Option<Result<Screened<CallView>, String>> {
-        self.step
-            .screen_again(CallView { context: self.context(), tool: self.call.name.clone(), args })
-            .await
+        self.step.screen_again(CallView::new(self.context(), &self.call.name, args)).await
     }
 }

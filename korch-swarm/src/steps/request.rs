@@ -8,13 +8,15 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span, info_span};
 
 use super::deltas::Deltas;
+use super::early::EarlyReads;
 use super::step::Step;
 use crate::definition::Model;
 
 /// Who reads a reply.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Audience {
-    Conversation,
+#[derive(Clone, Copy)]
+pub(super) enum Audience<'a> {
+    /// With where its reads start, if they may before it is whole.
+    Conversation(Option<&'a EarlyReads>),
     /// It is a summary, which no listener is shown.
     Runtime,
 }
@@ -36,7 +38,7 @@ impl Step {
     pub(super) async fn send(
         &self,
         request: ModelRequest<'_>,
-        audience: Audience,
+        audience: Audience<'_>,
     ) -> Result<Result<Arc<Reply>, ModelError>, Error> {
         let scope = &*self.scope;
         let run = scope.run();
@@ -55,15 +57,26 @@ impl Step {
         }
         let model = self.model()?;
 
-        let is_streamed = audience == Audience::Conversation && run.is_reachable();
+        let (is_streamed, early) = match audience {
+            Audience::Conversation(early) => (run.is_reachable(), early),
+            Audience::Runtime => (false, None),
+        };
+        let early = early.filter(|_| !request.tools.is_empty() && scope.may_read_early());
         let deltas = is_streamed.then(|| Box::new(Deltas::new(scope)));
-        let take_delta = |delta: Delta<'_>| deltas.iter().for_each(|deltas| deltas.take(delta));
+        let take_delta = |delta: Delta<'_>| {
+            if let Some(deltas) = &deltas {
+                deltas.take(delta);
+            }
+            if let Some(early) = early {
+                early.hear(self, delta);
+            }
+        };
         let spend = |usage| self.record_usage(usage);
         let mut request = request;
         request.agent = &scope.agent().id;
         request.context = &run.context;
         request.failed_tries = Some(&spend);
-        request.deltas = is_streamed.then_some(&take_delta);
+        request.deltas = (is_streamed || early.is_some()).then_some(&take_delta);
 
         let span = self.span(model);
         let held = run.hold_cancellation();
@@ -72,6 +85,9 @@ impl Step {
             reply = model.gateway.complete(request).instrument(span.clone()) => Some(reply.map(Arc::new)),
             () = async { Box::pin(run.cancelled()).await }, if run.is_reachable() => None,
         };
+        if let Some(early) = early {
+            early.end(reply.as_ref().and_then(|reply| reply.as_deref().ok()));
+        }
         let Some(reply) = reply else {
             let text = deltas.map(|deltas| deltas.text_so_far()).filter(|text| !text.is_empty());
             if let Some(text) = text {

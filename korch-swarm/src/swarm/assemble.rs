@@ -11,7 +11,7 @@ use super::builder::{SwarmBuilder, Unregistered};
 use crate::definition::{
     ASK_HUMAN, AgentDefinition, AgentSpec, BuildError, ContextType, Gate, Limits, Model, Place,
     READ_RESULT, Registered, SwarmDefinition, Toolbox, Unmatched, Wiring, check_conditions,
-    check_trusted, near_miss, screens_outputs,
+    check_trusted, near_miss, screens_calls, screens_outputs,
 };
 use crate::executor::{Member, Team};
 
@@ -133,6 +133,7 @@ impl SwarmBuilder {
         let definition = SwarmDefinition {
             conditions: self.edges.iter().map(|edge| edge.condition.clone()).collect(),
             registered: Registered::new(registry, secrets.into_iter().collect()),
+            screens_calls: hooks.iter().any(|hook| screens_calls(&**hook)),
             screens_outputs: hooks.iter().any(|hook| screens_outputs(&**hook)),
             models: (purpose == Purpose::Run || !models.is_empty()).then_some(models),
             embedder: self.embedder.clone().filter(|_| purpose == Purpose::Run),

@@ -34,6 +34,10 @@ impl World {
         self.seed % 4 == 1
     }
 
+    pub fn streams_calls(&self) -> bool {
+        self.seed % 3 == 2
+    }
+
     pub fn has_scripts(&self) -> bool {
         self.seed >= scripts::FIRST_SEED
     }

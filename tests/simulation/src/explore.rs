@@ -299,6 +299,8 @@ fn comparable_report(ended: &Ended) -> Report {
     report.run_id = RUN.into();
     // Each run's decisions have been checked against its records, and a cut adds some.
     report.decisions.clear();
+    // Timing decides which reads start early, and a cut drops some.
+    report.warnings.retain(|warning| !warning.ends_with("still replying, and was dropped"));
     report.usage = ended.world.judge.journal.usage_without_repeats();
     report
 }

@@ -121,6 +121,23 @@ impl World {
         }))
     }
 
+    /// Tells of each call ahead of the reply. Now and then a try that is given up comes first.
+    async fn stream_calls(&self, request: &ModelRequest<'_>, reply: &Reply, mark: &str) {
+        if self.die("false start", mark, 4) == 0 {
+            request.emit(Delta::Call { index: 0, name: "look", arguments: r#"{"mark": "void"}"# });
+            self.dawdle().await;
+            request.emit(Delta::Restart);
+        }
+        for (index, call) in reply.calls.iter().enumerate() {
+            request.emit(Delta::Call {
+                index,
+                name: &call.name,
+                arguments: call.arguments.as_str(),
+            });
+            self.dawdle().await;
+        }
+    }
+
     fn expect_to_be_told(&self, messages: &[Message]) {
         let mut own = messages.iter().filter(|message| message.text() != REMINDER);
         if matches!(own.next_back(), Some(Message::Tool(_))) {
@@ -165,6 +182,9 @@ impl ModelGateway for World {
             return Err(ModelError::new(ModelErrorKind::ContextFull, "that is too long"));
         }
         let mut reply = self.reply(&request, from);
+        if self.streams_calls() {
+            self.stream_calls(&request, &reply, &mark).await;
+        }
         if self.climate == Climate::Rough && self.die("slow", &mark, 6) == 0 {
             request.emit(Delta::Text(&reply.text));
             tokio::time::sleep(Duration::from_millis(6700)).await;

@@ -39,6 +39,10 @@ impl World {
         context: CallContext,
         args: Value,
     ) -> Result<String, ToolError> {
+        // A read may start early. This holds it until its start is stored, as the judge expects.
+        if self.streams_calls() && matches!(name, "look" | "fetch") {
+            context.state::<Value>("unset").await.ok();
+        }
         let padding = " .".repeat(usize::from(name == "fetch") * 600);
         let result = format!("{name} did {:x}{padding}", roll(args.to_string()));
         let is_stored = |mark| self.state().judge.journal.replies_marked(mark) > 0;

@@ -66,20 +66,7 @@ impl Reducer<'_> {
 
     pub(super) fn tool(&mut self, key: &StepKey, entry: &ToolEntry) {
         if let ToolEntry::Requested { call, concurrent } = entry {
-            let tool = ToolStep {
-                phase: ToolPhase::New,
-                call: call.clone(),
-                args: None,
-                approval: None,
-                tried: None,
-                handle: None,
-                concurrent: *concurrent,
-                is_screened: false,
-                is_edited: false,
-                took_effect: false,
-                lost_a_try: false,
-            };
-            self.step_or(key, StepState::Tool(tool));
+            self.step_or(key, StepState::Tool(ToolStep::new(call.clone(), *concurrent)));
             if matches!(call, CallSource::Direct(_)) {
                 self.note_in_script(&key.0, ScriptEvent::Called(key.1));
             }

@@ -11,6 +11,7 @@ mod outside;
 mod search;
 mod serving;
 mod stage;
+mod streams;
 mod threads;
 mod tools;
 mod waits;
@@ -64,6 +65,7 @@ cases! {
     tools::wide_reply, 10_000, "One reply of N calls";
     tools::compaction, 10_000, "N calls in a window of 32,000 tokens";
     tools::scripted, 100_000, "N calls from a `ScriptedGateway`";
+    streams::early_reads, 10, "One reply of N reads, streamed 20 ms apart";
     search::among_tools, 10_000, "A run that searches N tools, once they are indexed";
     search::among_passages, 100_000, "A search of N passages, 100 to a file";
     search::first_start, 100_000, "Index them";
