@@ -81,6 +81,11 @@ struct Writer {
     inbox_read: usize,
 }
 
+enum Write {
+    Next,
+    Last,
+}
+
 /// So many records went to this position, and the inbox had these that were new.
 #[derive(Default)]
 struct Written {
@@ -226,14 +231,26 @@ impl Journal {
     /// # Errors
     /// Those of [`Lease::append`]. After one nothing more is written, so the store never has a gap.
     pub async fn commit(&self) -> Result<(), Error> {
+        self.commit_as(Write::Next).await
+    }
+
+    /// As [`commit`](Self::commit), just before the journal is [closed](Self::close).
+    ///
+    /// # Errors
+    /// As that.
+    pub async fn commit_last(&self) -> Result<(), Error> {
+        self.commit_as(Write::Last).await
+    }
+
+    async fn commit_as(&self, write: Write) -> Result<(), Error> {
         match &self.link {
             // Boxed, so that a run with no store has small futures (`fanout_10000`).
-            Some(link) => Box::pin(self.write(link)).await,
+            Some(link) => Box::pin(self.write(link, write)).await,
             None => Ok(()),
         }
     }
 
-    async fn write(&self, link: &Link) -> Result<(), Error> {
+    async fn write(&self, link: &Link, write: Write) -> Result<(), Error> {
         let mut writer = link.writer.lock().await;
         self.finish_append(&mut writer).await?;
         let batch: Vec<_> =
@@ -247,7 +264,10 @@ impl Journal {
         let inbox_read = writer.inbox_read;
         let append = async move {
             let count = batch.len();
-            let appended = lease.append(batch).await?;
+            let appended = match write {
+                Write::Next => lease.append(batch).await?,
+                Write::Last => lease.append_last(batch).await?,
+            };
             let inbox = match appended.inbox_len > inbox_read {
                 true => store.inbox(&id, inbox_read).await?,
                 false => Vec::new(),

@@ -41,7 +41,7 @@ pub struct Host {
     closing: CancellationToken,
     grace: Arc<OnceLock<Duration>>,
     /// Is cancelled once the last turn of this process has stopped.
-    drained: CancellationToken,
+    pub(crate) drained: CancellationToken,
     pub(crate) shown_state: Arc<BTreeSet<String>>,
     pub(crate) max_body: usize,
 }
@@ -160,9 +160,7 @@ impl Host {
 
     /// Returns a moment after it has drained, with the refusal that is to end a stream which waits.
     pub async fn last_call(&self) -> Refusal {
-        self.drained.cancelled().await;
-        tokio::time::sleep(LAST_CALL).await;
-        shutting_down()
+        last_call(&self.drained).await
     }
 
     pub(crate) fn check_open(&self) -> Result<(), Refusal> {
@@ -198,6 +196,12 @@ impl Host {
             Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the turn was lost"))
         })
     }
+}
+
+pub(crate) async fn last_call(drained: &CancellationToken) -> Refusal {
+    drained.cancelled().await;
+    tokio::time::sleep(LAST_CALL).await;
+    shutting_down()
 }
 
 fn shutting_down() -> Refusal {

@@ -49,6 +49,8 @@ pub enum Change {
     Create(Claim, Batch),
     Claim(Claim),
     Append(Claim, Batch),
+    /// An append and a release.
+    AppendLast(Claim, Batch),
     Release(Claim),
     /// A batch of one record.
     Deliver(Batch),
@@ -57,7 +59,10 @@ pub enum Change {
 impl Change {
     fn batch(&self) -> Option<&Batch> {
         match self {
-            Self::Create(_, batch) | Self::Append(_, batch) | Self::Deliver(batch) => Some(batch),
+            Self::Create(_, batch)
+            | Self::Append(_, batch)
+            | Self::AppendLast(_, batch)
+            | Self::Deliver(batch) => Some(batch),
             Self::Claim(_) | Self::Release(_) => None,
         }
     }
@@ -76,9 +81,13 @@ impl Change {
     pub fn apply(&self, run: &RunTables<'_>, claims: &Claims) -> Result<Option<Appended>> {
         match self {
             Self::Append(claim, batch) => return run.append(*claim, batch).map(Some),
+            Self::AppendLast(claim, batch) => {
+                let appended = run.append(*claim, batch)?;
+                return run.release(*claim).map(|()| Some(appended));
+            }
             Self::Create(claim, batch) => {
-                let row = run.create(batch)?;
-                run.hold(&row, claims, *claim)?;
+                run.create(batch, Some(*claim))?;
+                claims.announce(run.connection)?;
             }
             Self::Claim(claim) => run.hold(&run.unheld(claims)?, claims, *claim)?,
             Self::Release(claim) => run.release(*claim)?,
@@ -105,8 +114,7 @@ impl RunTables<'_> {
         if claims.is_held(row.claim)? { self.refuse(Refusal::Busy) } else { Ok(row) }
     }
 
-    /// Makes the run, unclaimed.
-    pub fn create(&self, batch: &Batch) -> Result<RunRow> {
+    pub fn create(&self, batch: &Batch, claim: Option<Claim>) -> Result<RunRow> {
         if RunRow::find(self.connection, self.id)?.is_some() {
             return self.refuse(Refusal::Exists);
         }
@@ -121,15 +129,15 @@ impl RunTables<'_> {
         }
         let status = status_column(summary.status);
         let due_at = summary.due_at.map(integer);
+        let (holder, epoch) = claim.map(|it| (it.holder, it.epoch)).unzip();
+        let (keys, json) = (IndexKey::of_run(&summary), serde_json::to_string(&summary)?);
         self.connection.run(
-            "INSERT INTO run (id, status, due_at, follows, summary) VALUES (?, ?, ?, ?, ?)",
-            (self.id, status, due_at, follows, serde_json::to_string(&summary)?),
+            "INSERT INTO run (id, status, due_at, follows, holder, epoch, keys, summary)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (self.id, status, due_at, follows, holder, epoch, index::keys_column(&keys), json),
         )?;
-        let row = RunRow { number: self.connection.last_insert_rowid(), claim: None, inbox_len: 0 };
-        let keys = IndexKey::of_run(&summary);
-        if !keys.is_empty() {
-            index::set_keys(self.connection, row.number, &keys)?;
-        }
+        let row = RunRow { number: self.connection.last_insert_rowid(), claim, inbox_len: 0 };
+        index::add_keys(self.connection, row.number, &keys)?;
         self.insert(&row, batch, summary.status.is_final())?;
         Ok(row)
     }

@@ -77,7 +77,7 @@ fn copy_run(old: &Connection, number: i64, new: &RunTables<'_>) -> Result<()> {
     let upgraded = upgrade(unbroken(old, sql, new.id, keys, usize::MAX, |row| decode(row, 1))?);
     let (records, is_delivered): (Vec<_>, Vec<_>) =
         upgraded.into_iter().map(|it| (it.record, it.is_delivered)).unzip();
-    let mut row = new.create(&Batch::new(records)?)?;
+    let mut row = new.create(&Batch::new(records)?, None)?;
     for position in (0..is_delivered.len()).filter(|position| is_delivered[*position]) {
         new.add_to_inbox(&mut row, position)?;
     }

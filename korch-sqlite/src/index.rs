@@ -78,12 +78,25 @@ pub fn set_keys(connection: &Connection, run: i64, keys: &BTreeSet<IndexKey>) ->
     for key in former.difference(keys) {
         connection.run("DELETE FROM run_key WHERE key = ? AND run = ?", (key.0, run))?;
     }
-    for key in keys.difference(&former) {
-        connection.run("INSERT INTO run_key VALUES (?, ?)", (key.0, run))?;
-    }
+    add_keys(connection, run, keys.difference(&former))?;
     if former != *keys {
-        let column: Vec<u8> = keys.iter().flat_map(|key| key.0).collect();
-        connection.run("UPDATE run SET keys = ? WHERE number = ?", (column, run))?;
+        connection.run("UPDATE run SET keys = ? WHERE number = ?", (keys_column(keys), run))?;
     }
     Ok(())
+}
+
+/// Has a run found under these keys too. Its row must list them.
+pub fn add_keys<'a>(
+    connection: &Connection,
+    run: i64,
+    keys: impl IntoIterator<Item = &'a IndexKey>,
+) -> Result<()> {
+    for key in keys {
+        connection.run("INSERT INTO run_key VALUES (?, ?)", (key.0, run))?;
+    }
+    Ok(())
+}
+
+pub fn keys_column(keys: &BTreeSet<IndexKey>) -> Vec<u8> {
+    keys.iter().flat_map(|key| key.0).collect()
 }

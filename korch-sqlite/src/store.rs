@@ -251,6 +251,11 @@ struct SqliteLease {
 }
 
 impl SqliteLease {
+    async fn write(&self, append: Change) -> Result<Appended, Error> {
+        let appended = self.store.write(self.run.clone(), append).await?;
+        appended.ok_or_else(|| Error::new(ErrorCode::StoreFailed, "an append got no position"))
+    }
+
     /// Ends the claim for this process at once, and for the others with the write that it starts.
     fn give_up(&self) -> Option<impl Future<Output = Written> + use<>> {
         let was_held = self.store.0.claims.end(self.claim);
@@ -261,9 +266,13 @@ impl SqliteLease {
 #[async_trait]
 impl Lease for SqliteLease {
     async fn append(&self, records: Vec<Record>) -> Result<Appended, Error> {
-        let change = Change::Append(self.claim, Batch::new(records)?);
-        let appended = self.store.write(self.run.clone(), change).await?;
-        appended.ok_or_else(|| Error::new(ErrorCode::StoreFailed, "an append got no position"))
+        self.write(Change::Append(self.claim, Batch::new(records)?)).await
+    }
+
+    async fn append_last(&self, records: Vec<Record>) -> Result<Appended, Error> {
+        let appended = self.write(Change::AppendLast(self.claim, Batch::new(records)?)).await?;
+        self.store.0.claims.end(self.claim);
+        Ok(appended)
     }
 
     async fn release(&self) {

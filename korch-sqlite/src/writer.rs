@@ -52,23 +52,39 @@ impl Writer {
         Ok(Self { log, connection, files, claims, watchers, failed_releases: Vec::new(), reserve })
     }
 
-    fn write(&mut self, jobs: &[Job]) -> Result<Vec<Written>> {
+    fn commit(&mut self, jobs: &[Job]) -> Result<Vec<Written>> {
         self.files.check_store()?;
         let bytes: u64 = jobs.iter().map(|job| job.change.bytes()).sum();
         if bytes > 0 {
             self.reserve.cover(self.log.seek(SeekFrom::End(0))? + bytes)?;
         }
-        let results: Vec<Written> =
-            self.connection.write(|| jobs.iter().map(|job| self.apply(job)).collect())?;
+        self.connection.write(|| jobs.iter().map(|job| self.apply(job)).collect())
+    }
 
-        let mut made = jobs.iter().zip(&results).filter(|(_, result)| result.is_ok());
-        if made.any(|(job, _)| job.change.durability() == Durability::Disk) {
-            // On Apple's systems this is `F_FULLFSYNC`.
-            self.log.sync_data()?;
-            // Last, because a side effect comes next.
-            self.files.check_all()?;
+    fn sync(&self) -> Result<()> {
+        // On Apple's systems this is `F_FULLFSYNC`.
+        self.log.sync_data()?;
+        // Last, because a side effect comes next.
+        self.files.check_all()
+    }
+
+    fn fail(&self, error: StoreError) -> Error {
+        if matches!(error, StoreError::Gone) {
+            self.vacate();
         }
-        Ok(results)
+        error.at(self.files.path())
+    }
+
+    fn answer(&mut self, mut job: Job, result: Written) {
+        let is_made = result.is_ok();
+        if let Some(caller) = job.caller.take() {
+            _ = caller.send(result);
+        }
+        match job.change {
+            Change::Deliver(_) if is_made => self.watchers.wake(&job.run),
+            Change::Release(_) if !is_made => self.failed_releases.push(job),
+            _ => {}
+        }
     }
 
     /// The outer error ends the transaction. The inner one is this job's alone.
@@ -94,25 +110,25 @@ impl Worker for Writer {
 
     fn work(&mut self, jobs: &mut Vec<Job>) {
         jobs.splice(..0, self.failed_releases.drain(..));
-        let results = match self.write(jobs) {
+        let results = match self.commit(jobs) {
             Ok(results) => results,
             Err(error) if error.is_busy() => return,
-            Err(error) => {
-                if matches!(error, StoreError::Gone) {
-                    self.vacate();
-                }
-                vec![Err(error.at(self.files.path())); jobs.len()]
-            }
+            Err(error) => vec![Err(self.fail(error)); jobs.len()],
         };
-        for (mut job, result) in jobs.drain(..).zip(results) {
-            let is_made = result.is_ok();
-            if let Some(caller) = job.caller.take() {
-                _ = caller.send(result);
+        // The others go on while the disk syncs (`chats_sqlite`).
+        let mut unsynced = Vec::new();
+        for (job, result) in jobs.drain(..).zip(results) {
+            match result {
+                Ok(made) if job.change.durability() == Durability::Disk => {
+                    unsynced.push((job, made))
+                }
+                result => self.answer(job, result),
             }
-            match job.change {
-                Change::Deliver(_) if is_made => self.watchers.wake(&job.run),
-                Change::Release(_) if !is_made => self.failed_releases.push(job),
-                _ => {}
+        }
+        if !unsynced.is_empty() {
+            let synced = self.sync().map_err(|error| self.fail(error));
+            for (job, made) in unsynced {
+                self.answer(job, synced.clone().map(|()| made));
             }
         }
     }

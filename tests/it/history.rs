@@ -149,6 +149,23 @@ async fn a_conversation_and_its_doubts_outlast_any_change_of_the_swarms_agents()
 }
 
 #[tokio::test]
+async fn a_turn_that_another_process_has_deleted_and_made_again_is_read_again() {
+    let [swarm, other] = two_desks(&Calls::default());
+    for ids in [&["1"][..], &["1", "2"]] {
+        for id in ids {
+            answer(swarm.thread("t").send("private").id(*id).await);
+        }
+        other.thread("t").delete().await.unwrap();
+        for id in ids {
+            answer(other.thread("t").send("public").id(*id).await);
+        }
+        let heard = answer(swarm.thread("t").send("and?").await);
+        assert_eq!(heard, "public ".repeat(ids.len()) + "and?");
+        other.thread("t").delete().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_thread_is_pruned_and_deleted_whole_and_with_its_forks() {
     let [swarm, _] = two_desks(&Calls::default());
     let (thread, runs) = (swarm.thread("t"), swarm.runs().unwrap());

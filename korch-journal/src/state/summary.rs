@@ -7,6 +7,7 @@ use std::sync::Arc;
 use korch_core::{Context, RunId, Usage};
 use serde::{Deserialize, Serialize};
 
+use crate::digest::Digest;
 use crate::record::{Entry, ModelEntry, Record, RunEntry, StepEntry};
 use crate::status::Status;
 
@@ -43,6 +44,9 @@ pub struct RunSummary {
     /// The thread that it belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thread: Option<Arc<str>>,
+    /// Tells a turn from a deleted one of the same id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) instance: Option<Digest>,
     /// Whom it is for.
     #[serde(default, skip_serializing_if = "Context::is_none")]
     pub context: Context,
@@ -95,6 +99,7 @@ impl RunSummary {
             after: None,
             labels: BTreeMap::new(),
             thread: None,
+            instance: None,
             context: Context::default(),
             is_unstarted: false,
             is_followed: false,
@@ -135,6 +140,7 @@ impl RunSummary {
                 self.context.clone_from(&origin.context);
                 self.thread = origin.thread.as_ref().map(|thread| thread.id.clone());
                 if self.thread.is_some() {
+                    self.instance = Some(Digest::of(&origin.nonce));
                     self.status = Status::Queued;
                     self.is_unstarted = true;
                 }

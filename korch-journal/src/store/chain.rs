@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::runs::Runs;
 use super::waiter::Waiter;
 use crate::history::History;
+use crate::journal::Journal;
 use crate::record::{Origin, Record, RunEntry, StepEntry};
 use crate::state::{RunState, RunSummary};
 use crate::status::Status;
@@ -98,12 +99,33 @@ impl Runs {
     /// The record that gives a run which is about to start what it inherits, if it follows another.
     /// That one has to be [sealed](Self::seal). Store the record unless it
     /// [is inherited](Record::is_inherited).
-    pub async fn begin_after(&self, run: &RunId, origin: &Origin) -> Result<Option<Record>, Error> {
+    ///
+    /// Given a summary of that run which has just been read, it need not read one that it
+    /// [has kept](Self::keep_for_follower).
+    pub async fn begin_after(
+        &self,
+        run: &RunId,
+        origin: &Origin,
+        summary: Option<&RunSummary>,
+    ) -> Result<Option<Record>, Error> {
         let Some(earlier) = &origin.after else { return Ok(None) };
-        let mut history = self.history_after(earlier).await?;
+        let summary = summary.filter(|it| it.run_id == *earlier);
+        let mut history = match summary.and_then(|it| self.histories().take_after(it)) {
+            Some(history) => history,
+            None => self.history_after(earlier).await?,
+        };
         let record = history.begin_run();
         self.histories().insert(run, origin.nonce, history);
         Ok(Some(record))
+    }
+
+    /// Keeps a turn in memory for the one that will follow it, if it has completed and is stored.
+    pub fn keep_for_follower(&self, run: &Journal) {
+        let summary = run.state().summary().clone();
+        let is_whole = summary.status == Status::Completed && run.failure().is_none();
+        if is_whole && summary.thread.is_some() {
+            self.histories().complete(&summary, run.recording());
+        }
     }
 
     /// What a run that has started inherited. It is for a run whose own records

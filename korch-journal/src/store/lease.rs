@@ -15,6 +15,15 @@ pub trait Lease: Send + Sync + 'static {
     /// `RUN_BUSY` once the lease is released or overtaken.
     async fn append(&self, records: Vec<Record>) -> Result<Appended, Error>;
 
+    /// As [`append`](Self::append), for the records with which the driver stops. A store may give
+    /// the right up in the same write, which leaves nothing to do for the release that follows.
+    ///
+    /// # Errors
+    /// As `append`.
+    async fn append_last(&self, records: Vec<Record>) -> Result<Appended, Error> {
+        self.append(records).await
+    }
+
     /// Gives the right up, and returns once every process can see that.
     async fn release(&self);
 }

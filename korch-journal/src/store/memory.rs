@@ -371,6 +371,10 @@ impl Lease for Claim {
         tables.write(&self.run, records)
     }
 
+    async fn append_last(&self, records: Vec<Record>) -> Result<Appended, Error> {
+        self.append(records).await.inspect(|_| self.give_up())
+    }
+
     async fn release(&self) {
         self.give_up();
     }

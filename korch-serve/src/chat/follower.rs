@@ -2,6 +2,7 @@
 //! is the same for a new message, after a decision, and for a client that comes back.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use korch_core::{PauseId, RunId};
@@ -14,6 +15,7 @@ use super::ask::Ask;
 use super::narrator::Narrator;
 use super::update::{Ending, Seen, Update};
 use crate::conversation::{Conversation, keeps_turn_live};
+use crate::host::last_call;
 use crate::visitor::Refusal;
 
 /// How much of a client's copy may be out of date.
@@ -31,6 +33,8 @@ pub(crate) struct Follower {
     narrator: Narrator,
     /// Is cancelled when the task of this process that sees the turn through has ended.
     driver: Option<CancellationToken>,
+    /// Its own, or each delta of each stream would take the same lock (`served`).
+    drained: Arc<CancellationToken>,
     waiter: Waiter,
     events: Option<Subscription>,
     last_seq: Option<usize>,
@@ -58,6 +62,7 @@ impl Follower {
         Ok(Self {
             narrator: Narrator::new(&conversation.host, &turn, &origin, seen),
             waiter: Waiter::new(conversation.thread.runs().store(), &turn),
+            drained: conversation.host.drained.child_token().into(),
             conversation,
             turn,
             driver,
@@ -88,12 +93,12 @@ impl Follower {
 
     /// What there is to tell next. The last of all is [`Update::End`].
     pub async fn next(&mut self) -> Option<Vec<Update>> {
-        let host = self.conversation.host.clone();
         while self.narrator.updates.is_empty() && !self.has_ended {
+            let drained = self.drained.clone();
             let advanced = tokio::select! {
                 biased;
                 advanced = self.advance() => advanced,
-                refusal = host.last_call() => Err(refusal),
+                refusal = last_call(&drained) => Err(refusal),
             };
             if let Err(refusal) = advanced {
                 self.end(Ending::Failed(refusal));

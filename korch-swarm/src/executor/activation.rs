@@ -64,13 +64,14 @@ impl Team {
         }
     }
 
-    /// Records how an agent's work came out.
+    /// Records how an agent's work came out, and stores that unless the run's stop comes next.
     pub(super) async fn conclude(
         &self,
         run: &RunContext,
         agent: usize,
         path: &Path,
         worked: Result<Ending, Error>,
+        is_last: bool,
     ) -> Result<Arc<Ending>, Error> {
         let record = |entry| run.journal().push(Record::of_agent(path.clone(), entry));
         let id = &self.definition.agents[agent].id;
@@ -94,7 +95,10 @@ impl Team {
                 Err(error)
             }
         };
-        run.journal().commit().await?;
+        // The stop's write takes it along (`chats_postgres`).
+        if !is_last {
+            run.journal().commit().await?;
+        }
         concluded
     }
 }

@@ -122,7 +122,7 @@ impl ActiveRun {
         let stage = self.stage();
         // Dropped before the commit, since it may be writing.
         let work = async {
-            let work = pin!(stage.run_task(task));
+            let work = pin!(stage.run_task(task, false));
             self.attending(work).await
         };
         let end = tokio::select! {

@@ -39,8 +39,11 @@ impl<'a> Driver<'a> {
         loop {
             self.wake_decided();
             while let Some(task) = self.progress.next_task() {
+                let is_last = stage.depth == 0
+                    && running.is_empty()
+                    && self.progress.ends_with(stage.team.graph(), &task);
                 // Boxed, since the set keeps an empty place of its futures' size (`fanout_10000`).
-                running.push(Box::pin(async move { (stage.run_task(&task).await, task) }));
+                running.push(Box::pin(async move { (stage.run_task(&task, is_last).await, task) }));
             }
             let ended = if !self.progress.has_parked() || running.is_empty() {
                 running.next().await
@@ -106,8 +109,9 @@ enum Worked {
 }
 
 impl Stage<'_> {
-    /// Works on a task until it has ended or can only wait for people.
-    pub async fn run_task(&self, task: &Task) -> TaskEnd {
+    /// Works on a task until it has ended or can only wait for people. After the run's last task
+    /// nothing but its stop is recorded.
+    pub async fn run_task(&self, task: &Task, is_last: bool) -> TaskEnd {
         let path = self.path_of_task(task);
         if let Some(ending) = self.ending(&path) {
             return TaskEnd::Reached(TaskOutcome::Done(ending.matched.clone()));
@@ -124,7 +128,7 @@ impl Stage<'_> {
             }
             Err(error) => Err(error),
         };
-        match self.team.conclude(self.run, task.agent, &path, ended).await {
+        match self.team.conclude(self.run, task.agent, &path, ended, is_last).await {
             Ok(ending) => TaskEnd::Reached(TaskOutcome::Done(ending.matched.clone())),
             Err(error) => TaskEnd::Failed(error),
         }
@@ -191,7 +195,7 @@ impl Subtasks for Team {
             let mut cx = Cx::begin(activation.clone(), path.clone(), Transcript::default())?;
             let worked = self.work(&activation, &mut cx).await;
             let _working = caller.activity.work();
-            self.conclude(&caller.run, agent, &path, worked).await
+            self.conclude(&caller.run, agent, &path, worked, false).await
         })
     }
 

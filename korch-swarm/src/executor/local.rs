@@ -60,7 +60,7 @@ pub(crate) async fn drive(
             journal.push(Record::of_run(RunEntry::Stopped(stop.into())));
             tokio::select! {
                 biased;
-                stored = journal.commit() => stored,
+                stored = journal.commit_last() => stored,
                 error = overdue(&mut interrupt, LAST_COMMIT) => Err(error),
             }
         }

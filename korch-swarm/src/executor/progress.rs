@@ -52,6 +52,13 @@ impl Progress {
         self.schedule.next_task()
     }
 
+    /// Whether no task can come after this one, if it is the only one that is running.
+    pub(super) fn ends_with(&self, graph: &Graph, task: &Task) -> bool {
+        let has_followers =
+            matches!(task.part, Part::Item(_)) || !graph.outgoing(task.agent).is_empty();
+        !has_followers && !self.has_parked() && !self.schedule.has_ready()
+    }
+
     /// Whether a task waits for a person.
     pub fn has_parked(&self) -> bool {
         !self.parked.is_empty()

@@ -120,6 +120,10 @@ impl Schedule {
         self.ready.pop_front()
     }
 
+    pub(crate) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     /// Takes in how a task came out.
     pub fn report(&mut self, graph: &Graph, task: &Task, outcome: &TaskOutcome) {
         match (task.part, outcome) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use korch_core::{Content, Context, Error, ErrorCode, RunId, RunValues};
-use korch_journal::store::{Lease, Refusal, Runs};
+use korch_journal::store::{Lease, Refusal, RunSummary, Runs};
 use korch_journal::{
     EventSender, Journal, Purpose, Record, Recording, RunEntry, RunState, Status, Stop,
 };
@@ -58,8 +58,8 @@ impl Caller {
 
 pub(super) enum Source {
     New,
-    /// A new run that has its first record, and follows no run or one that has completed.
-    Drafted(Recording),
+    /// A new run that has its first record, and follows no run or this one, which has completed.
+    Drafted(Recording, Option<Box<RunSummary>>),
     Resume(Earlier),
     /// A stored run whose lease this process has.
     Claimed(RunId, Arc<dyn Lease>),
@@ -151,6 +151,7 @@ impl Opening {
         let Self { team, source, id, after, objective, mut labels, context, caller } = self;
         let Caller { values, on_pause, events, .. } = caller;
         let is_stored = matches!(source, Source::Resume(_) | Source::Claimed(..));
+        let mut followed = None;
         let (mut recording, lease) = match source {
             Source::New => {
                 let objective = objective.unwrap_or_default();
@@ -163,7 +164,10 @@ impl Opening {
                 };
                 (recording, None)
             }
-            Source::Drafted(recording) => (recording, None),
+            Source::Drafted(recording, earlier) => {
+                followed = earlier;
+                (recording, None)
+            }
             Source::Fork(earlier, step) => {
                 (earlier.read(&team).await?.fork(new_id(id)?, step)?, None)
             }
@@ -180,7 +184,7 @@ impl Opening {
         let runs = if is_turn { Some(team.thread_runs()) } else { team.runs() };
         let mut checkpoint = None;
         if let Some(runs) = runs.as_ref().filter(|_| recording.origin().after.is_some()) {
-            checkpoint = Box::pin(inherit(runs, &mut recording, is_stored)).await?;
+            checkpoint = Box::pin(inherit(runs, &mut recording, followed, is_stored)).await?;
         }
         let mut journal = Journal::new(recording, events);
         if journal.state().status() == Status::Completed {
@@ -242,6 +246,7 @@ async fn follow(
 async fn inherit(
     runs: &Runs,
     recording: &mut Recording,
+    mut followed: Option<Box<RunSummary>>,
     is_stored: bool,
 ) -> Result<Option<Record>, Error> {
     let origin = recording.origin().clone();
@@ -253,9 +258,9 @@ async fn inherit(
         if recording.state().status() != Status::Queued {
             return Ok(None);
         }
-        runs.seal(&runs.summary(earlier).await?).await?;
+        runs.seal(followed.insert(runs.summary(earlier).await?.into())).await?;
     }
-    let record = runs.begin_after(recording.run_id(), &origin).await?;
+    let record = runs.begin_after(recording.run_id(), &origin, followed.as_deref()).await?;
     if record.as_ref().is_some_and(Record::is_inherited) {
         recording.inherit(record);
         return Ok(None);

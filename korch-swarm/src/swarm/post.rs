@@ -67,7 +67,7 @@ impl Post {
                     let purpose = self.purpose().await?;
                     self.enqueue(&latest, purpose).await
                 }
-                latest => self.begin(latest.as_ref(), queue).await,
+                latest => self.begin(latest, queue).await,
             };
             match stored {
                 Err(error) if matches!(error.code, ErrorCode::RunBusy | ErrorCode::RunExists) => {
@@ -78,10 +78,12 @@ impl Post {
         }
     }
 
-    async fn begin(&self, latest: Option<&RunSummary>, queue: &Queue) -> Result<Posted, Error> {
+    async fn begin(&self, latest: Option<RunSummary>, queue: &Queue) -> Result<Posted, Error> {
         let place = self.thread.place(Purpose::Message)?;
-        let (recording, labels) = self.draft.clone().begin(&self.team, latest, Some(place))?;
-        let opening = Opening::new(self.team.clone(), Source::Drafted(recording));
+        let (recording, labels) =
+            self.draft.clone().begin(&self.team, latest.as_ref(), Some(place))?;
+        let source = Source::Drafted(recording, latest.map(Box::new));
+        let opening = Opening::new(self.team.clone(), source);
         Opening { labels, caller: queue.caller().clone(), ..opening }
             .open()
             .await

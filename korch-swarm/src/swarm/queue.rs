@@ -264,6 +264,7 @@ impl Queue {
         let run =
             Run::drive(run, self.caller.executor.clone(), self.brake.interrupted.cancelled()).await;
         self.brake.driving.lock().take();
+        self.runs.keep_for_follower(run.active.journal());
         if let Some(on_rest) = &self.on_rest {
             on_rest(&run);
         }

@@ -146,6 +146,10 @@ impl<A: Access> Lease for Watched<A> {
         self.0.write(self.1.append(records)).await
     }
 
+    async fn append_last(&self, records: Vec<Record>) -> Result<Appended, Error> {
+        self.0.write(self.1.append_last(records)).await
+    }
+
     async fn release(&self) {
         self.0.ask(self.1.release()).await;
     }

@@ -26,6 +26,30 @@ pub async fn one_is_held_at_a_time(one: &dyn Store, other: &dyn Store) -> Checke
     Ok(())
 }
 
+pub async fn a_last_append_sees_the_inbox_and_is_fenced(
+    one: &dyn Store,
+    other: &dyn Store,
+) -> Checked {
+    let lease = one.create("r", job()).await?;
+    let appended = lease.append_last(vec![stopped(Status::Paused)]).await?;
+    assert_eq!((appended.position, appended.inbox_len), (2, 0));
+    lease.release().await;
+
+    let next = other.claim("r").await?;
+    next.append(vec![opened()]).await?;
+    refused(lease.append_last(vec![stopped(Status::Failed)]).await, ErrorCode::RunBusy);
+    drop(lease);
+    refused(one.claim("r").await, ErrorCode::RunBusy);
+
+    one.deliver("r", labelled("plan", "gold")).await?;
+    let appended = next.append_last(vec![stopped(Status::Completed)]).await?;
+    assert_eq!((appended.position, appended.inbox_len), (5, 1));
+    next.release().await;
+    let summary = one.summary("r").await?;
+    assert_eq!((summary.status, summary.labels.len()), (Status::Completed, 1));
+    one.delete(&["r".into()]).await
+}
+
 pub async fn a_dropped_one_frees_its_run(one: &dyn Store, other: &dyn Store) -> Checked {
     drop(one.create("r", job()).await?);
     // A drop cannot wait, so the news may take a moment.

@@ -51,6 +51,7 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         files::stay_for_as_long_as_a_run_has_them,
         files::outlast_a_race_with_a_deletion,
         leases::one_is_held_at_a_time,
+        leases::a_last_append_sees_the_inbox_and_is_fenced,
         leases::a_dropped_one_frees_its_run,
         leases::races_have_one_winner,
         inbox::shares_one_order_with_the_driver,

@@ -27,7 +27,7 @@ fn a_thread_takes_each_message_once_and_in_order_wherever_a_process_is_cut_off()
 
 #[test]
 fn so_does_a_thread_on_sqlite() {
-    expect(&["steer_taken interrupt killed"], Setting::Sqlite, 8, 1);
+    expect(&["steer_taken interrupt killed"], Setting::Sqlite, 8, 2);
 }
 
 #[test]
