@@ -27,8 +27,8 @@ pub(crate) struct Fence<'a> {
 pub(crate) struct Batch<'a> {
     /// Without one, the writer must hold the run's row.
     fence: Option<Fence<'a>>,
-    topics: Vec<String>,
-    bodies: Vec<String>,
+    pub topics: Vec<String>,
+    pub bodies: Vec<String>,
     files: PackedFiles,
     are_delivered: Vec<bool>,
     are_skippable: Vec<bool>,
@@ -59,6 +59,17 @@ impl<'a> Batch<'a> {
     /// The size of its records as they are stored.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Whether it has no file, and opens and closes no pause.
+    pub fn has_only_records(&self) -> bool {
+        self.files.is_empty() && self.pause_ids.is_empty() && self.closed_ids.is_empty()
+    }
+
+    /// Adds the records of a run's driver.
+    pub fn with(mut self, records: &[Record]) -> Result<Self, Fault> {
+        records.iter().try_for_each(|record| self.push(record, false))?;
+        Ok(self)
     }
 
     /// Adds a record, which comes through the inbox if it `is_delivered`.
@@ -116,9 +127,13 @@ impl<'a> Batch<'a> {
         ];
         let rows = connection.upload(sql, params, self.bytes).await?;
         let (row, is_new) = result_of(run, &rows)?;
-        let position = count(row, "first_position")?;
-        Ok(Written { appended: Appended { position, inbox_len: count(row, "delivered")? }, is_new })
+        Ok(Written { appended: appended(row)?, is_new })
     }
+}
+
+/// Where a write has left its run, from the answer to it.
+pub(crate) fn appended(row: &Row) -> Result<Appended, Fault> {
+    Ok(Appended { position: count(row, "first_position")?, inbox_len: count(row, "delivered")? })
 }
 
 /// The answer of one of the schema's functions, and whether it changed anything.

@@ -3,32 +3,48 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
+use tokio_postgres::Row;
 
 use crate::column::escape;
 use crate::database::{Database, Retry};
 use crate::fault::Fault;
+use crate::group::{Group, Request};
+use crate::plain::{Append, Creation};
 use crate::presence::Presence;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
+/// The runs of claims that were released, by their epochs, until the server knows.
+type Released = Arc<Mutex<HashMap<i64, String>>>;
+
 pub(crate) struct Claims {
     pub database: Database,
     pub presence: Presence,
-    /// The runs and epochs of claims that were released, until the server knows.
-    released: Mutex<Vec<(String, i64)>>,
+    pub creations: Group<Creation>,
+    pub appends: Group<Append>,
+    released: Released,
+    flushes: Group<Flush>,
 }
 
 impl Claims {
     pub fn new(database: Database) -> Self {
-        Self { database, presence: Presence::new(), released: Mutex::default() }
+        Self {
+            presence: Presence::new(),
+            creations: Group::new(&database),
+            appends: Group::new(&database),
+            released: Released::default(),
+            flushes: Group::new(&database),
+            database,
+        }
     }
 
     /// Ends a claim. The task ends once the server knows, or has failed to hear of it; it is then
     /// told again for as long as the store lives.
     pub fn release(self: &Arc<Self>, run: &str, epoch: i64) -> Option<JoinHandle<()>> {
-        self.released.lock().push((escape(run), epoch));
+        self.released.lock().insert(epoch, escape(run));
         let claims = self.clone();
         Some(tokio::runtime::Handle::try_current().ok()?.spawn(async move {
             if claims.flush().await.is_err() {
@@ -39,15 +55,29 @@ impl Claims {
 
     /// Tells the server of the releases so far. What fails is told the next time.
     pub async fn flush(&self) -> Result<(), Fault> {
-        let sql = "with held as (select id from korch_runs where name = $1 for no key update),
-            ended as (delete from korch_leases using held where run = held.id and part = '' and epoch = $2 returning run)
-            update korch_runs set holder = null from ended where id = ended.run";
-        let released = self.released.lock().clone();
-        for claim in released {
-            self.database.query(Retry::Briefly, sql, &[&claim.0, &claim.1]).await?;
-            self.released.lock().retain(|other| *other != claim);
+        if self.released.lock().is_empty() {
+            return Ok(());
         }
-        Ok(())
+        self.flushes.ask(Flush(self.released.clone())).await.map(drop)
+    }
+}
+
+struct Flush(Released);
+
+impl Request for Flush {
+    async fn send(database: &Database, requests: &[Self]) -> Result<Vec<Row>, Fault> {
+        let Some(Self(released)) = requests.first() else { return Ok(Vec::new()) };
+        let (epochs, runs): (Vec<_>, Vec<_>) = released.lock().clone().into_iter().unzip();
+        if !epochs.is_empty() {
+            database
+                .query(Retry::Briefly, "select korch_release_runs($1, $2)", &[&runs, &epochs])
+                .await?;
+        }
+        let mut released = released.lock();
+        for epoch in epochs {
+            released.remove(&epoch);
+        }
+        Ok(Vec::new())
     }
 }
 

@@ -26,6 +26,11 @@ pub(crate) fn keys<'a>(keys: impl IntoIterator<Item = &'a IndexKey>) -> Vec<&'a 
     keys.into_iter().map(|key| key.0.as_slice()).collect()
 }
 
+/// The `search` column.
+pub(crate) fn search(run: &RunSummary) -> [String; 2] {
+    [run.run_id.as_str(), &run.objective].map(|text| escape(text).to_ascii_lowercase())
+}
+
 pub(crate) fn count(row: &Row, column: &str) -> Result<usize, Fault> {
     Ok(row.try_get::<_, i64>(column)?.try_into().unwrap_or_default())
 }

@@ -98,7 +98,8 @@ async fn remove(
     files: &mut Released,
 ) -> Result<(), Fault> {
     files.add(transaction, ids).await?;
-    let sql = "with gone as (delete from korch_runs where id = any ($1) returning id, keys)
+    let sql = "with gone as (delete from korch_runs where id = any ($1) returning id, keys),
+            records as (delete from korch_records where run = any ($1))
         select korch_change_keys(id, keys, '{}') from gone";
     transaction.query(sql, &[&ids]).await.map(drop)
 }

@@ -9,7 +9,7 @@ use tokio_postgres::error::SqlState;
 /// resources, and a shutdown.
 const TRANSIENT_CLASSES: [&str; 5] = ["08", "25", "40", "53", "57"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Fault {
     /// The store works, and its answer is no.
     Refused(Error),

@@ -118,8 +118,8 @@ impl<'a> LockedRun<'a> {
     }
 
     async fn store_summary(&mut self, former_keys: &BTreeSet<IndexKey>) -> Result<(), Fault> {
-        let RunSummary { run_id, objective, status, usage, due_at, .. } = &self.summary;
-        let search = [run_id.as_str(), objective].map(|text| escape(text).to_ascii_lowercase());
+        let RunSummary { status, usage, due_at, .. } = &self.summary;
+        let search = column::search(&self.summary);
         let sql = "update korch_runs
             set status = $2, is_final = $3, summary = $4, search = $5,
                 usage = $6::text[]::numeric[], due_at = $7, keys = $8
@@ -169,7 +169,8 @@ impl<'a> LockedRun<'a> {
     pub async fn vacate(&mut self) -> Result<(), Fault> {
         self.void_ticket().await?;
         let sql = "with leases as (delete from korch_leases where run = $1)
-            update korch_runs set holder = null where id = $1 and holder is not null";
+            update korch_runs set holder = null, epoch = null
+            where id = $1 and (holder is not null or epoch is not null)";
         self.query(sql, &[]).await.map(drop)
     }
 }

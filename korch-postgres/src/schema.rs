@@ -10,6 +10,7 @@ use crate::fault::Fault;
 use crate::format1;
 
 const LOCK_INTERVAL: Duration = Duration::from_millis(50);
+const FUNCTIONS: &str = concat!(include_str!("sql/functions.sql"), include_str!("sql/groups.sql"));
 
 pub(crate) async fn set_up(database: &Database) -> Result<(), Fault> {
     if format_of(&mut *database.connection().await?).await? == Some(FORMAT) {
@@ -20,7 +21,7 @@ pub(crate) async fn set_up(database: &Database) -> Result<(), Fault> {
         Some(FORMAT) => return Ok(()),
         Some(1) => {
             format1::alter_tables(&mut transaction).await?;
-            transaction.execute(include_str!("sql/functions.sql")).await?;
+            transaction.execute(FUNCTIONS).await?;
             format1::upgrade_runs(&mut transaction).await?;
         }
         Some(other) => return Err(Fault::permanent(format!("there is no format {other}"))),
@@ -29,7 +30,7 @@ pub(crate) async fn set_up(database: &Database) -> Result<(), Fault> {
             transaction.execute(include_str!("sql/keys.sql")).await?;
             transaction.execute(include_str!("sql/files.sql")).await?;
             transaction.execute(include_str!("sql/notes.sql")).await?;
-            transaction.execute(include_str!("sql/functions.sql")).await?;
+            transaction.execute(FUNCTIONS).await?;
             transaction.execute("insert into korch_format values (0)").await?;
         }
     }

@@ -131,7 +131,7 @@ impl SharedStore for Shared {
             let params: Params<'_> = &[&escape(run), &ticket, &escape(part), &epoch];
             let rows = self.database().query(Retry::ThroughOutage, sql, params).await?;
             let (row, true) = result_of(run, &rows)? else { return Ok(None) };
-            let lease: Arc<dyn Lease> = PostgresLease::new(&self.0, run, part, epoch);
+            let lease: Arc<dyn Lease> = PostgresLease::on_part(&self.0, run, part, epoch);
             Ok(Some((lease, count(row, "delivered")?)))
         };
         self.database().run(claim).await

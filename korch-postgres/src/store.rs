@@ -18,9 +18,12 @@ use crate::column::{self, bigint, count, escape, json, unescape};
 use crate::connection::Params;
 use crate::database::{Database, Retry};
 use crate::fault::Fault;
+use crate::group::Group;
+use crate::latest::Latest;
 use crate::lease::PostgresLease;
 use crate::listener::{self, Listener};
 use crate::notes::Notes;
+use crate::plain::Plain;
 use crate::run::LockedRun;
 use crate::shared::Shared;
 use crate::{delete, files, pooler, schema, vacuum};
@@ -38,6 +41,7 @@ use crate::{delete, files, pooler, schema, vacuum};
 pub struct PostgresStore {
     database: Database,
     claims: Arc<Claims>,
+    latest: Arc<Group<Latest>>,
     listener: Arc<Listener>,
     notes: Notes,
     shared: Shared,
@@ -69,6 +73,7 @@ impl PostgresStore {
         let claims = Arc::new(Claims::new(database.clone()));
         let notes = Notes(database.clone());
         Ok(Self {
+            latest: Group::new(&database).into(),
             database,
             notes,
             shared: Shared(claims.clone()),
@@ -83,8 +88,7 @@ impl PostgresStore {
         params: Params<'_>,
     ) -> Result<Vec<RunSummary>, Fault> {
         self.claims.flush().await?;
-        let rows = self.database.query(Retry::Briefly, sql, params).await?;
-        rows.iter().map(|row| Ok(column::summary(row)?.driven(row.try_get("is_held")?))).collect()
+        self.database.query(Retry::Briefly, sql, params).await?.iter().map(as_driven).collect()
     }
 
     async fn id_of(&self, run: &str) -> Result<i64, Fault> {
@@ -95,12 +99,15 @@ impl PostgresStore {
 
     async fn try_create(&self, run: &str, records: &[Record]) -> Result<Arc<dyn Lease>, Fault> {
         let mut summary = RunSummary::new(run);
-        let mut batch = Batch::default();
-        for record in records {
-            summary.apply(record);
-            batch.push(record, false)?;
-        }
+        records.iter().for_each(|record| summary.apply(record));
+        let mut batch = Batch::default().with(records)?;
         self.claims.presence.establish(self.database.address()).await?;
+        if Plain::takes(&batch) && batch.changes_summary {
+            if let Some(lease) = PostgresLease::create(&self.claims, &summary, batch).await? {
+                return Ok(lease);
+            }
+            batch = Batch::default().with(records)?;
+        }
         let mut transaction = self.database.begin().await?;
         let mut run = LockedRun::insert(&mut transaction, &summary).await?;
         run.write(&batch).await?;
@@ -148,6 +155,10 @@ impl PostgresStore {
     }
 
     async fn try_list(&self, query: &RunQuery) -> Result<Vec<RunSummary>, Fault> {
+        if let Some(latest) = Latest::of(query) {
+            self.claims.flush().await?;
+            return self.latest.ask(latest).await?.iter().map(as_driven).collect();
+        }
         let before = match &query.before {
             Some(run) => self.id_of(run).await?,
             None => i64::MAX,
@@ -229,6 +240,10 @@ impl PostgresStore {
         delete::runs(&mut transaction, runs).await?;
         transaction.commit().await
     }
+}
+
+fn as_driven(row: &Row) -> Result<RunSummary, Fault> {
+    Ok(column::summary(row)?.driven(row.try_get("is_held")?))
 }
 
 #[async_trait]

@@ -11,13 +11,17 @@ alter table korch_runs
     add due_at bigint,
     add is_final boolean not null default false,
     add thread bytea,
-    add keys bytea[] not null default '{}';
+    add keys bytea[] not null default '{}',
+    add epoch bigint,
+    add writes bigint not null default 0,
+    add written_at bigint not null default 0;
 drop index korch_runs_queue_idx;
 create index korch_runs_unannounced on korch_runs (queue)
     where announced < inbox_len and status = 'running';
 create index korch_runs_due on korch_runs (due_at) where due_at is not null;
 create index korch_runs_due_by_block on korch_runs ((id >> 10), (-due_at)) where due_at is not null;
 
+alter table korch_records drop constraint korch_records_run_fkey;
 alter table korch_records rename signal to inbox;
 alter index korch_records_run_signal_idx rename to korch_records_inbox;
 alter table korch_pauses rename decided to closed;
@@ -26,3 +30,4 @@ alter table korch_pauses add needs_person boolean not null default true;
 drop index korch_pauses_raised_idx;
 create index on korch_pauses (raised) where open and needs_person;
 alter table korch_leases add position bigint not null default 0;
+delete from korch_leases where part = '';

@@ -15,16 +15,26 @@ declare
     lease record;
     added record;
 begin
-    select id, records, inbox_len, is_final into r from korch_runs where name = run_name for no key update;
+    select id, records, inbox_len, is_final, epoch, writes, written_at into r
+        from korch_runs where name = run_name for no key update;
     if not found then result = 'missing'; return; end if;
     first_position = r.records;
     delivered = r.inbox_len;
     if lease_part is not null then
-        select writes, position into lease from korch_leases
-            where run = r.id and part = lease_part and epoch = lease_epoch;
+        if lease_part = '' then
+            select r.writes, r.written_at as position into lease where r.epoch = lease_epoch;
+        else
+            select writes, position into lease from korch_leases
+                where run = r.id and part = lease_part and epoch = lease_epoch;
+        end if;
         if lease.writes = write then result = 'repeated'; first_position = lease.position; return; end if;
         if lease.writes is distinct from write - 1 then result = 'busy'; return; end if;
-        update korch_leases set writes = write, position = r.records where run = r.id and part = lease_part;
+        if lease_part = '' then
+            r.writes = write;
+            r.written_at = r.records;
+        else
+            update korch_leases set writes = write, position = r.records where run = r.id and part = lease_part;
+        end if;
     end if;
 
     with new as (
@@ -42,6 +52,7 @@ begin
     select count(*) as records, count(inbox) as inbox into added from new;
     delivered = r.inbox_len + added.inbox;
     update korch_runs set records = r.records + added.records, inbox_len = delivered,
+        writes = r.writes, written_at = r.written_at,
         usage = array[usage[1] + cost[1], usage[2] + cost[2], usage[3] + cost[3], usage[4] + cost[4], usage[5] + cost[5]]
         where id = r.id;
 
@@ -88,7 +99,7 @@ begin
 end
 $$;
 
--- A session keeps its plans, so those of the next three must not depend on how small a table once was.
+-- A session keeps its plans, so those of the next four must not depend on how small a table once was.
 create function korch_change_keys(run_id bigint, removed bytea[], added bytea[]) returns void
 language plpgsql set enable_seqscan = off as $$
 declare
@@ -156,5 +167,19 @@ begin
         end loop;
     end if;
     return (select array_agg(run order by run desc) from unnest(due) as run where run < before);
+end
+$$;
+
+-- Ends claims. It locks their runs in the order that a deletion does.
+create function korch_release_runs(names text[], epochs bigint[]) returns void
+language plpgsql set enable_seqscan = off as $$
+declare
+    claim record;
+begin
+    for claim in select r.id, w.epoch from unnest(names, epochs) as w (name, epoch),
+        lateral (select id from korch_runs where name = w.name offset 0) as r order by r.id desc
+    loop
+        update korch_runs set holder = null, epoch = null where id = claim.id and epoch = claim.epoch;
+    end loop;
 end
 $$;

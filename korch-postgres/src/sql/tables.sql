@@ -24,7 +24,11 @@ create table korch_runs (
     is_final boolean not null default false,
     -- The key of its thread, and all its keys in `korch_keys`.
     thread bytea,
-    keys bytea[] not null default '{}'
+    keys bytea[] not null default '{}',
+    -- The latest lease on the whole run, as `korch_leases` has those on its activations.
+    epoch bigint,
+    writes bigint not null default 0,
+    written_at bigint not null default 0
 );
 create index on korch_runs (status, id);
 create index on korch_runs (follows) where follows is not null;
@@ -34,8 +38,9 @@ create index korch_runs_due on korch_runs (due_at) where due_at is not null;
 -- The time is negated, so that a query within a block cannot be planned on the index above.
 create index korch_runs_due_by_block on korch_runs ((id >> 10), (-due_at)) where due_at is not null;
 
+-- It has no foreign key, whose check would double the cost of each row.
 create table korch_records (
-    run bigint not null references korch_runs on delete cascade,
+    run bigint not null,
     position bigint not null,
     -- Its place in the inbox, if it was delivered.
     inbox bigint,
@@ -59,7 +64,7 @@ create table korch_pauses (
 );
 create index on korch_pauses (raised) where open and needs_person;
 
--- Who may write: to a whole run (part '') or to one of its activations.
+-- Who may write to an activation of a run that an engine has.
 create table korch_leases (
     run bigint not null references korch_runs on delete cascade,
     part text not null,

@@ -4,6 +4,7 @@
 
 mod connecting;
 mod format_1;
+mod groups;
 mod outages;
 mod proxy;
 mod sharing;
