@@ -1,7 +1,6 @@
 //! Cuts a response's body into the JSON texts of its events.
 
 use bytes::BytesMut;
-use tokio_util::codec::{Decoder, LinesCodec, LinesCodecError};
 
 use crate::fault::Fault;
 use crate::wire::Framing;
@@ -12,9 +11,9 @@ const MAX_REPLY_BYTES: usize = 256 << 20;
 
 pub(super) struct Events {
     framing: Framing,
-    lines: LinesCodec,
     #[cfg(feature = "bedrock")]
     frames: super::aws::Frames,
+    /// The beginning of a line or a frame.
     unread: BytesMut,
     /// The `data` of the event that is being read.
     data: String,
@@ -29,7 +28,6 @@ impl Events {
     pub fn new(framing: Framing) -> Self {
         Self {
             framing,
-            lines: LinesCodec::new_with_max_length(MAX_EVENT_BYTES),
             #[cfg(feature = "bedrock")]
             frames: super::aws::Frames::default(),
             unread: BytesMut::new(),
@@ -60,10 +58,24 @@ impl Events {
             return Ok(());
         }
         // Blank lines at the end close a last line and a last event that were left open.
-        self.unread.extend_from_slice(chunk.unwrap_or(b"\n\n"));
-        while let Some(line) = self.lines.decode(&mut self.unread).map_err(unreadable)? {
-            if let Some(event) = self.read(line)? {
-                take(&event)?;
+        let mut rest = chunk.unwrap_or(b"\n\n");
+        while !rest.is_empty() {
+            let end = memchr::memchr(b'\n', rest);
+            let line = &rest[..end.unwrap_or(rest.len())];
+            if self.unread.len() + line.len() > MAX_EVENT_BYTES {
+                return Err(too_long("a line of the reply", MAX_EVENT_BYTES));
+            }
+            let Some(end) = end else {
+                self.unread.extend_from_slice(line);
+                break;
+            };
+            rest = &rest[end + 1..];
+            if self.unread.is_empty() {
+                self.read(line, &mut take)?;
+            } else {
+                self.unread.extend_from_slice(line);
+                let joined = self.unread.split();
+                self.read(&joined, &mut take)?;
             }
         }
         if chunk.is_none() { take(&self.stray) } else { Ok(()) }
@@ -78,32 +90,39 @@ impl Events {
         }
     }
 
-    fn read(&mut self, mut line: String) -> Result<Option<String>, Fault> {
+    /// Passes on the event that this line completes, if any.
+    fn read(
+        &mut self,
+        line: &[u8],
+        mut take: impl FnMut(&str) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let line = str::from_utf8(line.strip_suffix(b"\r").unwrap_or(line))
+            .map_err(|_| Fault::passing("the reply is not UTF-8"))?;
         let text = line.trim_start_matches('\u{feff}');
         let field = text.split_once(':').filter(|_| self.framing == Framing::Sse);
         self.is_error |= matches!(field, Some(("event", name)) if name.trim() == "error");
         // A comment only keeps the connection alive, and a live stream may last any time.
         if let Some(("" | "event" | "id" | "retry", _)) = field {
-            return Ok(None);
+            return Ok(());
         }
-        self.count(&line)?;
+        self.count(line)?;
         match field {
-            _ if self.framing == Framing::Lines => return Ok(Some(line)),
+            _ if self.framing == Framing::Lines => return take(line),
             _ if text.is_empty() && self.is_error => return Err(reported(&self.data)),
             // A field that llama.cpp made up.
             Some(("error", error)) => return Err(reported(error)),
-            _ if text.is_empty() => return Ok(Some(std::mem::take(&mut self.data))),
-            Some(("data", data)) if self.data.is_empty() => {
-                line.drain(..line.len() - data.len());
-                self.data = line;
+            _ if text.is_empty() => {
+                take(&self.data)?;
+                self.data.clear();
             }
+            Some(("data", data)) if self.data.is_empty() => self.data.push_str(data),
             Some(("data", data)) => self.data.extend(["\n", data]),
             _ => self.stray.extend([text, "\n"]),
         }
         if self.data.len().max(self.stray.len()) > MAX_EVENT_BYTES {
             return Err(too_long("an event of the reply", MAX_EVENT_BYTES));
         }
-        Ok(None)
+        Ok(())
     }
 }
 
@@ -113,13 +132,6 @@ fn reported(error: &str) -> Fault {
 
 fn too_long(what: &str, limit: usize) -> Fault {
     Fault::lasting(format!("{what} is over the limit of {} MiB", limit >> 20))
-}
-
-fn unreadable(error: LinesCodecError) -> Fault {
-    match error {
-        LinesCodecError::MaxLineLengthExceeded => too_long("a line of the reply", MAX_EVENT_BYTES),
-        LinesCodecError::Io(_) => Fault::passing("the reply is not UTF-8"),
-    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod environment;
 mod events;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod patience;
 mod private;
 mod transport;
 

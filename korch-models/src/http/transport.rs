@@ -4,21 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use korch_core::{HumanDuration, ModelError, ModelInfo, Secret, Secrets};
+use korch_core::{ModelError, ModelInfo, Secret, Secrets};
 use reqwest::Response;
-use tokio::time::timeout;
 
 use super::client::LazyClient;
 use super::endpoint::Endpoint;
 use super::events::Events;
+use super::patience::Patience;
 use crate::credentials::{CredentialCache, CredentialSource};
 use crate::fault::{Blame, Fault};
 use crate::wire::{Draft, Reader, Route, Wire};
 use crate::{ConfigError, Credential, ModelConfig};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-/// How long the end of a body may lag behind its last event. Seeing it keeps the connection.
-const LINGER: Duration = Duration::from_millis(200);
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 const MAX_ERROR_MESSAGE_BYTES: usize = 2000;
 
@@ -83,8 +81,9 @@ impl Transport {
 
     /// Sends the body, and reads the whole response.
     pub async fn fetch(&self, body: Bytes, max_bytes: usize) -> Result<Vec<u8>, Fault> {
-        let (mut response, mut whole) = (self.send(body, &None).await?, Vec::new());
-        while let Some(chunk) = self.unless_silent(response.chunk()).await? {
+        let patience = &mut Patience::new(self.idle);
+        let (mut response, mut whole) = (self.send(body, &None, patience).await?, Vec::new());
+        while let Some(chunk) = patience.wait(response.chunk()).await? {
             whole.extend_from_slice(&chunk);
             if whole.len() > max_bytes {
                 return Err(Fault::lasting(format!(
@@ -103,33 +102,40 @@ impl Transport {
         reader: &mut W::Reader,
         draft: &mut Draft<'_>,
     ) -> Result<(), Fault> {
-        let mut response = self.send(body.into(), &W::header(draft.turn)).await?;
+        let patience = &mut Patience::new(self.idle);
+        let mut response = self.send(body.into(), &W::header(draft.turn), patience).await?;
         let (mut events, mut is_open) = (Events::new(W::FRAMING), true);
         while is_open && !draft.closed {
-            let chunk = self.unless_silent(response.chunk()).await?;
+            let chunk = patience.wait(response.chunk()).await?;
             is_open = chunk.is_some();
             events.feed(chunk.as_deref(), |event| {
                 if draft.closed { Ok(()) } else { reader.read(event, draft) }
             })?;
         }
         if is_open {
-            let end = async { while let Ok(Some(_)) = response.chunk().await {} };
-            timeout(LINGER, end).await.ok();
+            patience.linger(async { while let Ok(Some(_)) = response.chunk().await {} }).await;
         }
         Ok(())
     }
 
     /// A credential can be revoked or expire early, so a refused one is replaced once.
-    async fn send(&self, body: Bytes, header: &Header) -> Result<Response, Fault> {
-        let Some(cache) = &self.credentials else { return self.post(body, header, None).await };
+    async fn send(
+        &self,
+        body: Bytes,
+        header: &Header,
+        patience: &mut Patience,
+    ) -> Result<Response, Fault> {
+        let Some(cache) = &self.credentials else {
+            return self.post(body, header, None, patience).await;
+        };
         let credential = cache.get(None).await?;
-        match self.post(body.clone(), header, Some(&credential)).await {
+        match self.post(body.clone(), header, Some(&credential), patience).await {
             Err(fault) if fault.blame == Blame::Credentials => {
                 let fresh = cache.get(Some(&credential)).await?;
                 if fresh.proof == credential.proof {
                     return Err(fault);
                 }
-                self.post(body, header, Some(&fresh)).await
+                self.post(body, header, Some(&fresh), patience).await
             }
             settled => settled,
         }
@@ -140,34 +146,22 @@ impl Transport {
         body: Bytes,
         header: &Header,
         credential: Option<&Credential>,
+        patience: &mut Patience,
     ) -> Result<Response, Fault> {
         let client = self.client.get(&self.endpoint.url)?;
         let request = self.endpoint.post(body, header.as_ref(), credential)?;
-        let response = self.unless_silent(client.execute(request)).await?;
+        let response = patience.wait(client.execute(request)).await?;
         if response.status().is_success() {
             Ok(response)
         } else {
-            Err(self.refusal(response).await)
+            Err(self.refusal(response, patience).await)
         }
     }
 
-    async fn unless_silent<T>(
-        &self,
-        read: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<T, Fault> {
-        match timeout(self.idle, read).await {
-            Ok(read) => read.map_err(Fault::of_transport),
-            Err(_) => Err(Fault::passing(format!(
-                "nothing came for {} (`idle_timeout`)",
-                HumanDuration(self.idle)
-            ))),
-        }
-    }
-
-    async fn refusal(&self, mut response: Response) -> Fault {
+    async fn refusal(&self, mut response: Response, patience: &mut Patience) -> Fault {
         let mut body = Vec::new();
         while body.len() < MAX_ERROR_BODY_BYTES
-            && let Ok(Some(chunk)) = self.unless_silent(response.chunk()).await
+            && let Ok(Some(chunk)) = patience.wait(response.chunk()).await
         {
             body.extend_from_slice(&chunk);
         }
