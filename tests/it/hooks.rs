@@ -4,6 +4,7 @@ use korch::Message;
 use korch::prelude::*;
 
 use crate::support::*;
+use crate::waits::doing;
 
 fn sending(seen: &Calls) -> (ScriptedGateway, SwarmBuilder) {
     let gateway = ScriptedGateway::new().call("send", json!({"to": "all"})).say("sent");
@@ -140,4 +141,47 @@ async fn an_output_is_changed_or_rejected_before_its_successor_sees_it() {
     assert_eq!(run(swarm(Verdict::Change(json!("polite")))).await.answer(), Some(&json!("polite")));
     let rejected = run(swarm(Verdict::Reject("rude".into()))).await;
     assert_eq!((failure(&rejected).0, rejected.report().outputs.len()), (ErrorCode::Rejected, 0));
+}
+
+/// A tool that needs `cents` and `to`, behind a guard that takes the schema's word for their types.
+fn paying(paid: &Calls, args: Value) -> SwarmBuilder {
+    #[derive(Deserialize, serde::Serialize, JsonSchema)]
+    struct Payment {
+        cents: u64,
+        to: String,
+    }
+    let paid = paid.clone();
+    let pay = Connector::new("pay", move |payment: Payment| {
+        paid.note("pay", json!(payment));
+        async { Ok("paid") }
+    });
+    doing(&[("pay", args)], [pay]).before_call(async |call| {
+        let is_large = call.args["cents"].as_u64().is_some_and(|cents| cents > 500);
+        Ok(if is_large { Verdict::Reject("too much".into()) } else { Verdict::Pass })
+    })
+}
+
+#[tokio::test]
+async fn a_number_in_quotes_does_not_get_round_a_hook() {
+    let paid = Calls::default();
+    let quoted = |cents: &str| json!({"cents": cents, "to": "ann"});
+
+    let stopped = run(paying(&paid, quoted("900"))).await;
+    assert_eq!(results(&stopped, "a"), ["TOOL_REJECTED: too much"]);
+    let replay = paying(&paid, quoted("900")).replay(stopped.recording()).unwrap();
+    assert_eq!(replay.await.unwrap().status(), Status::Completed);
+
+    let asked = run(paying(&paid, quoted("9")).ask(["pay"])).await;
+    let edited = decide_all(asked, Decision::ApproveWith(quoted("900"))).await;
+    assert_eq!(results(&edited, "a"), ["TOOL_REJECTED: too much"]);
+
+    let completed = paying(&paid, json!({"cents": "900"})).before_call(async |mut call| {
+        call.args["to"] = "ann".into();
+        Ok(Verdict::Change(call.args))
+    });
+    let told = results(&run(completed).await, "a").remove(0);
+    assert!(told.starts_with("TOOL_INVALID_ARGUMENTS") && told.contains("cents"), "{told}");
+
+    assert_eq!(results(&run(paying(&paid, quoted("9"))).await, "a"), ["paid"]);
+    assert_eq!(paid.args(), [json!({"cents": 9, "to": "ann"})]);
 }

@@ -90,17 +90,35 @@ impl ToolSpec {
     /// # Errors
     /// `TOOL_INVALID_ARGUMENTS`, saying what is wrong.
     pub fn check(&self, args: &mut Value) -> Result<bool, ToolError> {
-        let checked = if !args.is_object() {
-            Err("the arguments must be a JSON object".to_owned())
-        } else if holds_mask(args) {
-            Err(format!("{MASK} stands for a secret, and must not be written in its place"))
-        } else if self.schema.validate(args).is_ok() {
-            Ok(false)
-        } else {
-            self.schema.check(args).map(|()| true)
-        };
-        checked.map_err(|why| ToolError::with_code(ErrorCode::ToolInvalidArguments, why))
+        check_shape(args)?;
+        if self.schema.validate(args).is_ok() {
+            return Ok(false);
+        }
+        self.schema.check(args).map(|()| true).map_err(invalid)
     }
+
+    /// Checks arguments as they are, where [`check`](Self::check) would change them to fit.
+    ///
+    /// # Errors
+    /// As that.
+    pub fn validate(&self, args: &Value) -> Result<(), ToolError> {
+        check_shape(args)?;
+        self.schema.validate(args).map_err(invalid)
+    }
+}
+
+fn check_shape(args: &Value) -> Result<(), ToolError> {
+    if !args.is_object() {
+        Err(invalid("the arguments must be a JSON object".into()))
+    } else if holds_mask(args) {
+        Err(invalid(format!("{MASK} stands for a secret, and must not be written in its place")))
+    } else {
+        Ok(())
+    }
+}
+
+fn invalid(why: String) -> ToolError {
+    ToolError::with_code(ErrorCode::ToolInvalidArguments, why)
 }
 
 fn holds_mask(value: &Value) -> bool {

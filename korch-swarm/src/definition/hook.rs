@@ -148,7 +148,8 @@ pub struct CallView {
     pub context: CallContext,
     /// The tool's name.
     pub tool: String,
-    /// The arguments, not yet checked against the schema.
+    /// The arguments, with `"900"` converted where the schema wants a number. They may not fit the
+    /// schema yet. Nothing is converted after the hooks: what then does not fit is refused.
     pub args: Value,
     is_ignored: Option<Arc<AtomicBool>>,
 }

@@ -142,11 +142,19 @@ impl Call<'_> {
         }
         let mut args = self.arguments(state)?;
         let mut hooks_reason = None;
-        if !state.is_screened && !self.step.scope.swarm().hooks.is_empty() {
+        let needs_screening = !state.is_screened && !self.step.scope.swarm().hooks.is_empty();
+        if needs_screening {
+            // Arguments with no reading go on as they are, since a hook may complete them.
+            let are_converted = tool.spec.check(&mut args).unwrap_or(false);
             let (screened, changed, reason) = Box::pin(self.screen_call(args)).await?;
             args = screened;
             hooks_reason = reason;
-            self.record(ToolEntry::Screened(changed.then(|| args.clone().into())));
+            let are_new = are_converted || changed;
+            self.record(ToolEntry::Screened(are_new.then(|| args.clone().into())));
+        }
+        if needs_screening || state.is_screened {
+            // To convert a value now would give the tool one that no hook has seen.
+            tool.spec.validate(&args)?;
         }
         let mut found = self.examine(tool, state, args, history)?;
         found.reason = hooks_reason.or(found.reason);
@@ -260,10 +268,10 @@ impl Call<'_> {
         let state = self.state()?;
         let mut args = self.arguments(&state)?;
         self.step.scope.secrets().mask_value(&mut args);
+        let are_new = tool.spec.check(&mut args)?;
         if state.is_edited && self.screen_call(args.clone()).await?.0 != args {
             return Err(rejected("a hook would change the arguments that a person gave").into());
         }
-        let are_new = tool.spec.check(&mut args)?;
         self.objection(tool, &args)?;
 
         let is_other_tool = pause.schema.as_ref().is_some_and(|shown| *shown != tool.spec.schema)

@@ -171,8 +171,9 @@ impl Call<'_> {
             };
             let mut now = by_rules(&past.args);
             if now < past.treatment && past.cause != Cause::Other {
-                let as_written = self.call.arguments.parse().unwrap_or_default();
-                now = match self.screen_call_again(as_written).await {
+                let mut as_shown = self.call.arguments.parse().unwrap_or_default();
+                _ = spec.check(&mut as_shown);
+                now = match self.screen_call_again(as_shown).await {
                     None if past.cause == Cause::Hook => past.treatment,
                     None => now,
                     Some(Err(_)) => Treatment::Deny,
