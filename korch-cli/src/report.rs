@@ -82,6 +82,10 @@ fn in_doubt(call: &EarlierCall) -> String {
     )
 }
 
+/// In place of `korch resume`, for a run that has no swarm file.
+pub const PROGRAM_RESUMES: &str =
+    "A program started this run. It goes on when that program resumes it.";
+
 /// What to type to go on with a run, if it is at rest and can go on.
 pub fn how_to_resume(
     run: &str,

@@ -164,7 +164,9 @@ impl Target {
             let show = store.command("show", &[run]);
             lines.push(format!("Pauses still open: {count}. To see them:\n  {show}"));
         }
-        if open > 0 && summary.status == Status::Paused {
+        if summary.status == Status::Paused && swarm::Source::of(&summary).is_none() {
+            lines.push(report::PROGRAM_RESUMES.into());
+        } else if open > 0 && summary.status == Status::Paused {
             let resume = store.command("resume", &[run]);
             lines.push(format!("To go on with what is decided:\n  {resume}"));
         } else {

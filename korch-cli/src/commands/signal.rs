@@ -1,11 +1,12 @@
 //! `signal` and `result`: what the outside world sends a run.
 
+use korch::store::RunSummary;
 use korch::{Status, ToolError};
 use serde_json::Value;
 
 use crate::exit::{CommandResult, Exit, Failure};
 use crate::store::StoreChoice;
-use crate::{output, swarm};
+use crate::{output, report, swarm};
 
 /// Send a run a signal, which ends its wait for that name, or is kept for the next
 #[derive(clap::Args)]
@@ -62,7 +63,7 @@ impl Signal {
             return Ok(Exit::Done);
         }
         output::note(format_args!("run {run} has the signal `{name}`"));
-        say_how_to_resume(run, summary.status, store);
+        say_how_to_resume(&summary, store);
         Ok(Exit::Done)
     }
 }
@@ -77,14 +78,19 @@ impl GiveResult {
         let result = if self.failed { Err(ToolError::new(self.text)) } else { Ok(self.text) };
         runs.give_result(&self.key, result).await?;
         output::note(format_args!("run {run} has the result"));
-        summary.iter().for_each(|summary| say_how_to_resume(run, summary.status, store));
+        summary.iter().for_each(|summary| say_how_to_resume(summary, store));
         Ok(Exit::Done)
     }
 }
 
-fn say_how_to_resume(run: &str, status: Status, store: &StoreChoice) {
-    if status == Status::Paused {
-        let resume = store.command("resume", &[run]);
+fn say_how_to_resume(run: &RunSummary, store: &StoreChoice) {
+    if run.status != Status::Paused {
+        return;
+    }
+    if swarm::Source::of(run).is_none() {
+        output::note(format_args!("{}", report::PROGRAM_RESUMES));
+    } else {
+        let resume = store.command("resume", &[&run.run_id]);
         output::note(format_args!("Unless a supervisor wakes it, go on with:\n  {resume}"));
     }
 }

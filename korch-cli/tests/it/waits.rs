@@ -128,7 +128,8 @@ async fn a_pending_call_gets_its_result_by_its_key() {
     let shown = bench.korch("show r").prints("waits for the result of `render`");
     assert!(!shown.stdout.contains("approve"), "{shown:#?}");
     bench.korch("result wrong@r ready").exits(2).says("no call has this key");
-    bench.korch(&format!("result {} 'it is ready'", key.recv().unwrap())).exits(0);
+    let given = bench.korch(&format!("result {} 'it is ready'", key.recv().unwrap())).exits(0);
+    assert!(!given.says("A program started this run").stderr.contains("korch resume"));
     drop(swarm.resume("r").await.unwrap());
     bench.korch("show r").prints("it is ready").prints("run r: completed");
 }
