@@ -15,6 +15,7 @@ mod tests;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use axum::serve::ListenerExt;
 use korch::prelude::*;
 use tokio::net::TcpListener;
 
@@ -61,6 +62,8 @@ async fn serve(swarm: Swarm, listener: TcpListener) -> anyhow::Result<()> {
             }
         });
     }
+    // Or else the system holds small events back, for up to 40 ms.
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     Ok(axum::serve(listener, routes::router(swarm)).await?)
 }
 
