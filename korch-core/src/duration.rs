@@ -24,13 +24,35 @@ pub struct HumanDuration(pub Duration);
 #[error("`{0}` is not a duration; write one like `500ms`, `30s` or `5m`, or a number of seconds")]
 pub struct InvalidDuration(String);
 
+impl HumanDuration {
+    /// Reads a duration such as `1h 30m`, where a bare number would be a slip.
+    ///
+    /// # Errors
+    /// What is wrong with the text.
+    pub fn with_units(mut text: &str) -> Result<Duration, String> {
+        let mut sum = Duration::ZERO;
+        // Term by term, since humantime panics at a sum that is just over the longest duration.
+        loop {
+            let unit = text.find(char::is_alphabetic).unwrap_or(text.len());
+            let next = text[unit..].find(|c: char| c.is_ascii_digit());
+            let (term, rest) = text.split_at(next.map_or(text.len(), |at| unit + at));
+            let term = humantime::parse_duration(term).map_err(|why| why.to_string())?;
+            sum = sum.checked_add(term).ok_or("it is too long")?;
+            if rest.is_empty() {
+                return Ok(sum);
+            }
+            text = rest;
+        }
+    }
+}
+
 impl FromStr for HumanDuration {
     type Err = InvalidDuration;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let duration = match text.trim().parse() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) => humantime::parse_duration(text).ok(),
+            Err(_) => Self::with_units(text).ok(),
         };
         duration.map(Self).ok_or_else(|| InvalidDuration(text.into()))
     }
@@ -122,5 +144,17 @@ mod tests {
         assert_eq!(good.map(millis), [500, 300_000, 30_000, 250, 2000].map(Some));
         let bad = [json!("soon"), json!(-1), json!(1e300), json!("NaN"), json!(""), json!(true)];
         assert_eq!(bad.map(millis), [None; 6]);
+    }
+
+    #[test]
+    fn terms_are_added_up_to_the_longest_duration() {
+        assert_eq!(
+            ["1h 30m", "1.5s20ms "].map(|it| millis(it.into())),
+            [5_400_000, 1520].map(Some)
+        );
+        let longest = HumanDuration(Duration::MAX);
+        assert_eq!(longest.to_string().parse(), Ok(longest));
+        assert_eq!(millis(json!("18446744073709551615s 999ms 1ms")), None);
+        assert!(["30", "1h 30"].iter().all(|text| HumanDuration::with_units(text).is_err()));
     }
 }

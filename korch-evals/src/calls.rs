@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use globset::Glob;
+use globset::{Glob, GlobSet};
 use korch_core::json_equal;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
@@ -84,12 +84,13 @@ pub(crate) fn covers(found: &Value, wanted: &Value) -> bool {
 }
 
 impl ExpectedCall {
-    pub(crate) fn glob(&self) -> Option<Result<Glob, globset::Error>> {
-        self.tool.contains(['*', '?', '[', '{']).then(|| Glob::new(&self.tool))
+    pub(crate) fn glob(&self) -> Option<Result<GlobSet, globset::Error>> {
+        // A set refuses a glob that is too much for a regular expression, where a matcher panics.
+        self.tool.contains(['*', '?', '[', '{']).then(|| GlobSet::new([Glob::new(&self.tool)?]))
     }
 
     pub(crate) fn matcher(&self) -> impl Fn(&Call) -> bool {
-        let glob = self.glob().and_then(Result::ok).map(|glob| glob.compile_matcher());
+        let glob = self.glob().and_then(Result::ok);
         move |call| {
             (call.tool == self.tool || glob.as_ref().is_some_and(|it| it.is_match(&call.tool)))
                 && self.args.as_ref().is_none_or(|args| covers(&call.args, args))
@@ -145,6 +146,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_glob_that_nests_too_deep_is_a_mistake() {
+        let tool = "{a,b".repeat(99) + &"}".repeat(99);
+        assert!(ExpectedCall::from(&*tool).glob().unwrap().is_err());
+    }
 
     #[test]
     fn each_expected_call_needs_a_call_of_its_own() {

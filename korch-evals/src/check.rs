@@ -142,7 +142,7 @@ impl<'a> Checker<'a> {
                     self.check_call(&keys, &call.tool, call.args.as_ref())?;
                     continue;
                 };
-                let glob = glob.or_else(|why| slip(&keys, why))?.compile_matcher();
+                let glob = glob.or_else(|why| slip(&keys, why))?;
                 if !self.tools.keys().any(|tool| glob.is_match(tool)) {
                     self.unknown_tools.insert(call.tool.clone());
                 }

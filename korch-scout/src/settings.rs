@@ -223,10 +223,7 @@ impl Variables<'_> {
 
     fn duration(&self, name: &'static str, usual: Duration) -> Result<Duration, SettingsError> {
         let parse = |text: &str| {
-            let duration = match text.parse() {
-                Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-                Err(_) => humantime::parse_duration(text).ok(),
-            };
+            let duration = text.parse::<korch_core::HumanDuration>().ok().map(Duration::from);
             duration.filter(|duration| !duration.is_zero() && *duration <= MAX_DURATION)
         };
         let expected = "seconds, or a time such as 2m: above 0, and a year at most";

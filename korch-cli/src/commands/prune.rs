@@ -11,7 +11,7 @@ use crate::store::StoreChoice;
 pub struct Prune {
     // A bare number is refused: whoever types 30 does not mean seconds.
     /// How long ago a run must have ended, such as 30d or 12h
-    #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "AGE", value_parser = korch::HumanDuration::with_units)]
     older_than: Duration,
 }
 

@@ -20,10 +20,10 @@ pub struct Worker {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     slots: Option<u16>,
     /// How long a worker may be silent before another takes over [default: 20s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = korch::HumanDuration::with_units)]
     heartbeat_timeout: Option<Duration>,
     /// How long the steps in flight have to finish after a signal [default: 20s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = korch::HumanDuration::with_units)]
     grace: Option<Duration>,
     #[command(flatten)]
     temporal: TemporalChoice,

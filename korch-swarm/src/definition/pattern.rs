@@ -1,18 +1,20 @@
-use globset::{Glob, GlobMatcher};
+use globset::{Glob, GlobSet};
 
 /// A tool's name, or a glob over names.
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     pub text: String,
-    glob: Option<GlobMatcher>,
+    glob: Option<GlobSet>,
 }
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, String> {
-        let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(text)).transpose();
+        // A set refuses a glob that is too much for a regular expression, where a matcher panics.
+        let compile = || GlobSet::new([Glob::new(text)?]);
+        let glob = text.contains(['*', '?', '[', '{']).then(compile).transpose();
         let glob =
             glob.map_err(|error| format!("`{text}` is not a name or a glob: {}", error.kind()))?;
-        Ok(Self { text: text.into(), glob: glob.map(|glob| glob.compile_matcher()) })
+        Ok(Self { text: text.into(), glob })
     }
 
     pub fn is_glob(&self) -> bool {
@@ -21,5 +23,17 @@ impl Pattern {
 
     pub fn matches(&self, name: &str) -> bool {
         self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glob_that_nests_too_deep_is_refused() {
+        let nested = |depth| Pattern::new(&("{a,b".repeat(depth) + &"}".repeat(depth)));
+        assert!(nested(3).unwrap().matches("bba"));
+        assert!(nested(99).unwrap_err().contains("is not a name or a glob"));
     }
 }
