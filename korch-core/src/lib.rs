@@ -8,6 +8,7 @@ mod call_context;
 mod code;
 mod connector;
 mod context;
+mod diff;
 mod duration;
 mod embedding;
 mod error;
@@ -37,6 +38,7 @@ pub use call_context::{
 pub use code::ErrorCode;
 pub use connector::{Connector, Hints, Reconciled, ToolProvider, ToolSpec};
 pub use context::Context;
+pub use diff::unified_diff;
 pub use duration::{HumanDuration, InvalidDuration};
 pub use embedding::{EmbeddingGateway, TextRole};
 pub use error::Error;

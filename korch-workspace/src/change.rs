@@ -1,19 +1,15 @@
 //! `write_file` and `edit_file`, and their diffs.
 
 use std::path::PathBuf;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
-use korch_core::ToolError;
+use korch_core::{ToolError, unified_diff};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use similar::TextDiff;
 
 use crate::root::{MAX_FILE_BYTES, Root, failed, invalid, shown};
 use crate::text::Text;
-
-/// After this a diff is still right, but may not be the shortest.
-const TIME_TO_DIFF: Duration = Duration::from_secs(1);
 
 /// A pause may cut a longer diff.
 const WHOLE_DIFF_BYTES: usize = 32 << 10;
@@ -156,8 +152,7 @@ pub fn diff(root: &Root, change: &impl Change) -> Result<String, ToolError> {
         Before::Other => (format!("{name} (its present content cannot be shown)"), ""),
     };
     let [old, new] = [old, &plan.after.content].map(|text| text.replace("\r\n", "\n"));
-    let diff = TextDiff::configure().timeout(TIME_TO_DIFF).diff_lines(old.as_str(), new.as_str());
-    let diff = diff.unified_diff().to_string();
+    let diff = unified_diff(&old, &new, true);
     // An approval holds while this text does, so it must differ even if the change is not shown.
     let is_whole = !matches!(plan.before, Before::Other) && diff.len() <= WHOLE_DIFF_BYTES;
     let found = root.metadata(&plan.path).ok().filter(|_| !is_whole);

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
-use korch_core::{Content, Error, ErrorCode, ToolSpec};
+use korch_core::{Content, Error, ErrorCode, ToolSpec, unified_diff};
 use korch_journal::state::{AgentPhase, ConversationState};
 use korch_journal::{
     Digest, Edition, Ending, Event, EventKind, EventSender, Journal, ModelConfig, Path, Recording,
@@ -14,7 +13,6 @@ use korch_journal::{
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use similar::TextDiff;
 
 use super::input::as_text;
 use super::log::{Audit, RecordedRequest, StepLog};
@@ -347,10 +345,7 @@ pub(super) fn same(what: &str, recorded: &str, now: &str) -> Result<(), String> 
 
 /// The lines that differ, with `-` before the recorded ones and `+` before the present ones.
 fn difference(recorded: &str, now: &str) -> String {
-    let mut config = TextDiff::configure();
-    let lines = config.timeout(Duration::from_secs(1)).diff_lines(recorded, now);
-    let mut shown =
-        lines.unified_diff().missing_newline_hint(false).header("recorded", "now").to_string();
+    let mut shown = format!("--- recorded\n+++ now\n{}", unified_diff(recorded, now, false));
     shown.truncate(shown.floor_char_boundary(MAX_DIFFERENCE_BYTES));
     shown
 }
