@@ -2,13 +2,20 @@
 
 import json
 import os
+import secrets
+import signal
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 
+from runner.servers import free_port
 from runner.wide import Case, Trial, library_trial
+
+TOKEN = secrets.token_hex()
 
 
 def chain_file(agents: int) -> str:
@@ -41,20 +48,40 @@ edges:
 """
 
 
+CHAT_FILE = """
+model: demo
+models:
+  demo: {provider: scripted, replies: {friend: [done]}}
+agents:
+  - {id: friend}
+"""
+MESSAGE = "Where is the parcel that left Kraków on Monday? " * 4
+
+
 @dataclass(frozen=True)
 class Command:
     korch: Path
     library: Callable[[], str]
 
-    def time(self, size: int, folder: Path, *arguments: str, prints: str) -> Trial:
-        """Run the command, whose output is kept in the file `output` and must hold that text."""
-        env = os.environ | {"KORCH_STORE": str(folder / "runs.db")}
-        output, log = folder / "output", folder / "log"
-        with output.open("wb") as stdout, log.open("wb") as stderr:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                [self.korch, *arguments], cwd=folder, env=env, stdout=stdout, stderr=stderr
+    def start(self, folder: Path, *arguments: str, typed: str = "") -> subprocess.Popen[bytes]:
+        """Its streams are the files `input`, `output` and `log`."""
+        env = os.environ | {"KORCH_STORE": str(folder / "runs.db"), "KORCH_SERVE_TOKEN": TOKEN}
+        (folder / "input").write_text(typed)
+        with (
+            (folder / "input").open("rb") as stdin,
+            (folder / "output").open("wb") as stdout,
+            (folder / "log").open("wb") as stderr,
+        ):
+            command = [str(self.korch), *arguments]
+            return subprocess.Popen(
+                command, cwd=folder, env=env, stdin=stdin, stdout=stdout, stderr=stderr
             )
+
+    def time(self, size: int, folder: Path, *arguments: str, prints: str, typed: str = "") -> Trial:
+        """Run the command, whose output must hold that text."""
+        output, log = folder / "output", folder / "log"
+        start = time.perf_counter()
+        with self.start(folder, *arguments, typed=typed) as process:
             _, process.returncode, used = os.wait4(process.pid, 0)
             wall_s = time.perf_counter() - start
         if process.returncode or prints not in output.read_text():
@@ -88,6 +115,56 @@ class Command:
         library_trial(self.library(), "list", size, folder)
         return self.time(size, folder, "runs", prints="completed")
 
+    def chat(self, size: int, folder: Path) -> Trial:
+        (folder / "swarm.yaml").write_text(CHAT_FILE)
+        lines, answers = f"{MESSAGE}\n" * size, "done\n" * size
+        return self.time(size, folder, "chat", "swarm.yaml", "--thread=t", typed=lines, prints=answers)
+
+    def late_turn(self, size: int, folder: Path) -> Trial:
+        self.chat(size, folder)
+        return self.time(size, folder, "run", "swarm.yaml", MESSAGE, "--thread=t", prints="done")
+
+    def eval(self, size: int, folder: Path) -> Trial:
+        (folder / "swarm.yaml").write_text(CHAT_FILE)
+        case = "  - {{name: case {}, objective: Go., expect: {{contains: done}}}}\n"
+        (folder / "cases.yaml").write_text("cases:\n" + "".join(map(case.format, range(size))))
+        return self.time(size, folder, "eval", "cases.yaml", "--file=swarm.yaml", prints=str(size))
+
+    def serve(self, size: int, folder: Path) -> Trial:
+        (folder / "swarm.yaml").write_text(CHAT_FILE)
+        port = free_port()
+        with self.start(folder, "serve", "swarm.yaml", "--http", f"--port={port}") as process:
+            try:
+                with closing(connect(process, port)) as client:
+                    start = time.perf_counter()
+                    for chat in range(size):
+                        open_chat(client, str(chat))
+                    wall_s = time.perf_counter() - start
+            finally:
+                os.kill(process.pid, signal.SIGTERM)
+            _, process.returncode, used = os.wait4(process.pid, 0)
+        return Trial(size, wall_s, used.ru_utime + used.ru_stime, used.ru_maxrss)
+
+
+def connect(server: subprocess.Popen[bytes], port: int) -> HTTPConnection:
+    client = HTTPConnection("127.0.0.1", port)
+    while server.poll() is None:
+        with suppress(ConnectionRefusedError):
+            client.connect()
+            return client
+        time.sleep(0.01)
+    raise RuntimeError(f"korch serve ended with {server.returncode}")
+
+
+def open_chat(client: HTTPConnection, chat: str) -> None:
+    messages = [{"id": "m", "role": "user", "content": MESSAGE}]
+    body = json.dumps({"threadId": chat, "runId": "r", "messages": messages})
+    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+    client.request("POST", "/ag-ui", body, headers)
+    events = client.getresponse().read().decode()
+    if "done" not in events or "RUN_FINISHED" not in events:
+        raise RuntimeError(f"the turn did not finish: {events[-2000:]}")
+
 
 def cases(korch: Path, library: Callable[[], str]) -> list[Case]:
     command = Command(korch.resolve(), library)
@@ -98,4 +175,8 @@ def cases(korch: Path, library: Callable[[], str]) -> list[Case]:
         Case("export", 10_000, "`korch export` of it", command.export),
         Case("replay_export", 10_000, "`korch replay` of that export", command.replay),
         Case("runs", 100_000, "`korch runs` over N runs", command.runs),
+        Case("chat_lines", 10_000, "`korch chat`: N messages from a pipe", command.chat),
+        Case("run_thread", 10_000, "`korch run --thread`: the turn after those", command.late_turn),
+        Case("eval", 10_000, "`korch eval` of N cases", command.eval),
+        Case("serve", 10_000, "`korch serve`: N new chats over AG-UI, in turn", command.serve),
     ]

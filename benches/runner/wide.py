@@ -15,7 +15,7 @@ from runner.markdown import figure, table
 # Ten times the job may cost this many times as much: the smaller one has the processor's caches.
 MOST_GROWTH = 25
 # Each follow-up takes over the whole history, so a chat's job is the square of its length.
-SQUARED = {"chat", "stored_chat"}
+SQUARED = {"chat", "stored_chat", "chat_lines"}
 # No new sample starts once a case has taken this long at one size.
 PATIENCE_S = 2
 # The modules whose cases have tables and targets of their own.

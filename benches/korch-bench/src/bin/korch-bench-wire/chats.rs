@@ -27,11 +27,7 @@ impl ModelGateway for Scripted {
 
 async fn swarm() -> Result<SwarmBuilder> {
     let clerk = WorkerAgent::new("clerk").instructions(CHAT_INSTRUCTIONS);
-    let swarm = Swarm::builder().secret(API_KEY).add(clerk);
-    Ok(match &JOB.postgres {
-        Some(url) => swarm.store(korch::PostgresStore::connect(url).await?),
-        None => swarm.store(SqliteStore::open(&JOB.db)?),
-    })
+    Ok(Swarm::builder().secret(API_KEY).add(clerk).store(super::store().await?))
 }
 
 #[tokio::main]

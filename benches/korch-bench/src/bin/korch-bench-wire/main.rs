@@ -1,6 +1,7 @@
 //! Times korch on a job that has a server: a model's endpoint, an MCP server or a database.
 
 mod chats;
+mod live;
 
 use anyhow::{Context, Result};
 use korch::models::{ModelConfig, Provider};
@@ -12,6 +13,13 @@ async fn stream(launch: korch::Launch) -> Result<String> {
     let mut run = launch.start().await?;
     while run.next_event().await.is_some() {}
     Ok(run.await.answer_as()?)
+}
+
+async fn store() -> Result<Runs> {
+    Ok(match &JOB.postgres {
+        Some(url) => korch::PostgresStore::connect(url).await?.into(),
+        None => SqliteStore::open(&JOB.db)?.into(),
+    })
 }
 
 fn endpoint(url: &str) -> Result<impl korch::ModelGateway + use<>> {
@@ -38,6 +46,7 @@ async fn echo() -> Result<()> {
 fn main() -> Result<()> {
     match &*JOB.kind {
         "chat" => chats::talk(),
+        "live" => live::wait(),
         "served" => chats::serve(),
         _ => JOB.base_url.as_deref().map_or_else(echo, react),
     }
