@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::runs::Runs;
 use super::waiter::Waiter;
 use crate::history::History;
-use crate::journal::Journal;
 use crate::record::{Origin, Record, RunEntry, StepEntry};
+use crate::recording::Recording;
 use crate::state::{RunState, RunSummary};
 use crate::status::Status;
 use crate::time::now;
@@ -119,12 +119,10 @@ impl Runs {
         Ok(Some(record))
     }
 
-    /// Keeps a turn in memory for the one that will follow it, if it has completed and is stored.
-    pub fn keep_for_follower(&self, run: &Journal) {
-        let summary = run.state().summary().clone();
-        let is_whole = summary.status == Status::Completed && run.failure().is_none();
-        if is_whole && summary.thread.is_some() {
-            self.histories().complete(&summary, run.recording());
+    /// Keeps a stored run in memory for the one that will follow it, if it is a completed turn.
+    pub fn keep_for_follower(&self, run: &RunSummary, recording: impl FnOnce() -> Recording) {
+        if run.status == Status::Completed && run.thread.is_some() {
+            self.histories().complete(run, recording());
         }
     }
 

@@ -264,7 +264,11 @@ impl Queue {
         let run =
             Run::drive(run, self.caller.executor.clone(), self.brake.interrupted.cancelled()).await;
         self.brake.driving.lock().take();
-        self.runs.keep_for_follower(run.active.journal());
+        let journal = run.active.journal();
+        if journal.failure().is_none() {
+            let summary = journal.state().summary().clone();
+            self.runs.keep_for_follower(&summary, || journal.recording());
+        }
         if let Some(on_rest) = &self.on_rest {
             on_rest(&run);
         }
