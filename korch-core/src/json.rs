@@ -51,11 +51,14 @@ pub(crate) fn parse_noting_repeats(text: &str) -> Result<(Value, bool), JsonErro
 }
 
 /// Reads a tool's arguments. `20.0` fits an integer's schema, but an integer type takes only `20`.
-pub(crate) fn from_arguments<A: DeserializeOwned>(mut args: Value) -> serde_json::Result<A> {
-    A::deserialize(&args).or_else(|_| {
-        floats_to_integers(&mut args);
-        serde_json::from_value(args)
-    })
+pub(crate) fn from_arguments<A: DeserializeOwned>(args: Value) -> serde_json::Result<A> {
+    A::deserialize(&args).or_else(|_| serde_json::from_value(with_integers(args)))
+}
+
+/// The value with `20` for each `20.0`, as an integer type reads it.
+pub fn with_integers(mut value: Value) -> Value {
+    floats_to_integers(&mut value);
+    value
 }
 
 fn floats_to_integers(value: &mut Value) {

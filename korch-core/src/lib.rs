@@ -49,7 +49,7 @@ pub use gateway::{
     UsageSink,
 };
 pub use ids::{PauseId, RunId};
-pub use json::{JsonError, parse_json};
+pub use json::{JsonError, parse_json, with_integers};
 pub use message::{
     Citation, Content, ContentPart, File, FileKind, Finish, Image, Message, ProviderToolUse,
     Reasoning, Reply, ReplyPart, ToolCall, ToolResult, Trust, UnsupportedFile, Usage,

@@ -197,12 +197,19 @@ impl Journal {
 
     /// Adds a record.
     pub fn push(&self, record: Record) {
+        self.push_all([record]);
+    }
+
+    /// Adds records that the store gets all together or not at all.
+    pub fn push_all(&self, records: impl IntoIterator<Item = Record>) {
         let mut memory = self.memory.lock();
-        let event = self.apply(&mut memory, &record);
-        if self.link.is_some() {
-            memory.unstored.push((record, event));
-        } else {
-            self.place(&mut memory, record, event);
+        for record in records {
+            let event = self.apply(&mut memory, &record);
+            if self.link.is_some() {
+                memory.unstored.push((record, event));
+            } else {
+                self.place(&mut memory, record, event);
+            }
         }
     }
 
@@ -268,10 +275,13 @@ impl Journal {
                 Write::Next => lease.append(batch).await?,
                 Write::Last => lease.append_last(batch).await?,
             };
-            let inbox = match appended.inbox_len > inbox_read {
-                true => store.inbox(&id, inbox_read).await?,
-                false => Vec::new(),
-            };
+            let unread = appended.inbox_len.saturating_sub(inbox_read);
+            let mut inbox =
+                if unread > 0 { store.inbox(&id, inbox_read).await? } else { Vec::new() };
+            if matches!(write, Write::Last) {
+                // What has come since may be for the run's next driver.
+                inbox.truncate(unread);
+            }
             Ok(Written { count, position: appended.position, inbox })
         };
         writer.append = Some(append.boxed());

@@ -1,5 +1,8 @@
 //! Hooks pass, change, reject and pause.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use korch::Message;
 use korch::prelude::*;
 
@@ -162,12 +165,14 @@ fn paying(paid: &Calls, args: Value) -> SwarmBuilder {
 }
 
 #[tokio::test]
-async fn a_number_in_quotes_does_not_get_round_a_hook() {
+async fn no_spelling_of_a_number_will_get_round_a_hook() {
     let paid = Calls::default();
     let quoted = |cents: &str| json!({"cents": cents, "to": "ann"});
 
     let stopped = run(paying(&paid, quoted("900"))).await;
     assert_eq!(results(&stopped, "a"), ["TOOL_REJECTED: too much"]);
+    let fraction = run(paying(&paid, json!({"cents": 900.0, "to": "ann"}))).await;
+    assert_eq!(results(&fraction, "a"), ["TOOL_REJECTED: too much"]);
     let replay = paying(&paid, quoted("900")).replay(stopped.recording()).unwrap();
     assert_eq!(replay.await.unwrap().status(), Status::Completed);
 
@@ -184,4 +189,30 @@ async fn a_number_in_quotes_does_not_get_round_a_hook() {
 
     assert_eq!(results(&run(paying(&paid, quoted("9"))).await, "a"), ["paid"]);
     assert_eq!(paid.args(), [json!({"cents": 9, "to": "ann"})]);
+}
+
+#[tokio::test]
+async fn a_hooks_pause_holds_although_its_run_was_interrupted_during_the_preview() {
+    let (seen, store) = (Calls::default(), MemoryStore::new());
+    let (begun, mut previews) = tokio::sync::mpsc::unbounded_channel();
+    let swarm = |send: Connector| {
+        let swarm = doing(&[("send", json!({"n": 2.0}))], [send]).store(store.clone());
+        swarm.before_call(async |_| Ok(Verdict::Pause("it is mail".into()))).build().unwrap()
+    };
+    let stalling = seen.tool("send").preview(move |_: Value| {
+        begun.send(()).unwrap();
+        std::future::pending()
+    });
+    let handle = swarm(stalling).run("Send.").id("r").start().await.unwrap();
+    previews.recv().await.unwrap();
+    assert_eq!(handle.shutdown(Duration::ZERO).await.status(), Status::Interrupted);
+
+    let describe = async |args: BTreeMap<String, u32>| Ok(format!("{} mails", args["n"]));
+    let resumed = swarm(seen.tool("send").preview(describe)).resume("r").await.unwrap();
+    assert!(seen.names().is_empty());
+    let [pause] = resumed.pauses() else { panic!("{resumed:?}") };
+    assert_eq!(
+        (pause.reason.as_deref(), pause.preview.as_deref()),
+        (Some("it is mail"), Some("2 mails"))
+    );
 }

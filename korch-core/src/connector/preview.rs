@@ -24,7 +24,7 @@ impl Previewer {
         F: Future<Output = Result<String, ToolError>> + Send + 'static,
     {
         Self(Arc::new(move |args| {
-            let work = serde_json::from_value(args).map(&describe);
+            let work = crate::json::from_arguments(args).map(&describe);
             async { work?.await }.boxed()
         }))
     }

@@ -1,3 +1,4 @@
+use std::convert::identity;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -6,6 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use korch_core::{
     CallContext, Content, ErrorCode, Message, ToolError, ToolList, async_trait, panic_message,
+    with_integers,
 };
 use serde_json::Value;
 
@@ -148,8 +150,8 @@ pub struct CallView {
     pub context: CallContext,
     /// The tool's name.
     pub tool: String,
-    /// The arguments, with `"900"` converted where the schema wants a number. They may not fit the
-    /// schema yet. Nothing is converted after the hooks: what then does not fit is refused.
+    /// The arguments, with `900` for `900.0`, and for `"900"` where the schema wants a number. They
+    /// may not fit the schema yet. What does not fit after the hooks is refused, and not converted.
     pub args: Value,
     is_ignored: Option<Arc<AtomicBool>>,
 }
@@ -196,6 +198,7 @@ impl RequestView {
 impl CallView {
     /// A call, as for a test of a hook with a [`FakeCall`](korch_core::FakeCall).
     pub fn new(context: impl Into<CallContext>, tool: impl Into<String>, args: Value) -> Self {
+        let args = with_integers(args);
         Self { context: context.into(), tool: tool.into(), args, is_ignored: None }
     }
 }
@@ -230,12 +233,12 @@ pub(crate) trait View: Clone + Send + 'static {
 pub(crate) struct ClosureHook<V: View>(pub Closure<V, V::Part>);
 
 macro_rules! view {
-    ($view:ty, $method:ident, $field:ident: $part:ty) => {
+    ($view:ty, $method:ident, $field:ident: $part:ty, $as_shown:path) => {
         impl View for $view {
             type Part = $part;
 
             fn set(&mut self, part: $part) {
-                self.$field = part;
+                self.$field = $as_shown(part);
             }
 
             fn show(self, hook: &dyn Hook) -> BoxFuture<'_, HookResult<$part>> {
@@ -252,10 +255,10 @@ macro_rules! view {
     };
 }
 
-view!(RequestView, before_model, prompt: Prompt);
-view!(CallView, before_call, args: Value);
-view!(ResultView, after_call, content: Content);
-view!(OutputView, after_agent, output: Value);
+view!(RequestView, before_model, prompt: Prompt, identity);
+view!(CallView, before_call, args: Value, with_integers);
+view!(ResultView, after_call, content: Content, identity);
+view!(OutputView, after_agent, output: Value, identity);
 
 /// What all the hooks let through.
 pub(crate) struct Screened<V> {

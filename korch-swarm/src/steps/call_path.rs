@@ -141,16 +141,20 @@ impl Call<'_> {
             return Err(refusal.clone().into());
         }
         let mut args = self.arguments(state)?;
-        let mut hooks_reason = None;
+        let (mut hooks_reason, mut screening) = (None, None);
         let needs_screening = !state.is_screened && !self.step.scope.swarm().hooks.is_empty();
         if needs_screening {
             // Arguments with no reading go on as they are, since a hook may complete them.
             let are_converted = tool.spec.check(&mut args).unwrap_or(false);
-            let (screened, changed, reason) = Box::pin(self.screen_call(args)).await?;
-            args = screened;
-            hooks_reason = reason;
-            let are_new = are_converted || changed;
-            self.record(ToolEntry::Screened(are_new.then(|| args.clone().into())));
+            let (changed, reason) = Box::pin(self.screen_call(args.clone())).await?;
+            let are_new = are_converted || changed.is_some();
+            (args, hooks_reason) = (changed.unwrap_or(args), reason);
+            let entry = ToolEntry::Screened(are_new.then(|| args.clone().into()));
+            match hooks_reason {
+                // Stored without its pause, it would tell a resume that the hooks let the call through.
+                Some(_) => screening = Some(StepEntry::Tool(entry)),
+                None => self.record(entry),
+            }
         }
         if needs_screening || state.is_screened {
             // To convert a value now would give the tool one that no hook has seen.
@@ -173,7 +177,7 @@ impl Call<'_> {
         pause.can_allow = can_allow;
         pause.reason = found.reason;
         self.explain(&mut pause, tool, found.permission, found.is_stuck);
-        self.step.raise(pause);
+        self.step.raise_after(screening, pause);
         Ok(None)
     }
 
@@ -198,12 +202,14 @@ impl Call<'_> {
         found.can_allow() && (found.permission == Permission::Run || self.is_granted(tool, state))
     }
 
-    /// The arguments, whether the hooks changed them, and their reason if they paused.
-    async fn screen_call(&self, args: Value) -> Result<(Value, bool, Option<String>), Stopped> {
+    /// The arguments if the hooks changed them, and their reason if they paused.
+    async fn screen_call(&self, args: Value) -> Result<(Option<Value>, Option<String>), Stopped> {
         let view = CallView::new(self.context(), &self.call.name, args);
+        let shown = view.args.clone();
         let mut screened = self.step.screen(view).await?.map_err(Stopped::Blocked)?;
         self.step.scope.secrets().mask_value(&mut screened.view.args);
-        Ok((screened.view.args, screened.changed, screened.pause))
+        let has_changed = screened.changed && screened.view.args != shown;
+        Ok((has_changed.then_some(screened.view.args), screened.pause))
     }
 
     /// The calls that this one may repeat: those of its tool that are in doubt, whatever its hints
@@ -269,7 +275,9 @@ impl Call<'_> {
         let mut args = self.arguments(&state)?;
         self.step.scope.secrets().mask_value(&mut args);
         let are_new = tool.spec.check(&mut args)?;
-        if state.is_edited && self.screen_call(args.clone()).await?.0 != args {
+        // A schema that has changed meanwhile can convert them anew.
+        let are_unseen = state.is_edited || (are_new && state.is_screened);
+        if are_unseen && self.screen_call(args.clone()).await?.0.is_some() {
             return Err(rejected("a hook would change the arguments that a person gave").into());
         }
         self.objection(tool, &args)?;

@@ -348,12 +348,12 @@ impl Cx {
             step.define(digest, || Definition::Content(instructions.into()));
             digest
         });
-        step.record_model(ModelEntry::Screened { instructions });
-        if let Some(reason) = screened.pause {
+        let pause = screened.pause.map(|reason| {
             let mut pause = step.pause(PauseKind::Approval);
             pause.reason = Some(reason);
-            step.raise(pause);
-        }
+            pause
+        });
+        step.record_screening(StepEntry::Model(ModelEntry::Screened { instructions }), pause);
         Ok(())
     }
 }

@@ -78,16 +78,15 @@ impl Cx {
                 })
             })?;
         let output = self.check_output(screened.view.output)?;
-        step.record(StepEntry::Output(OutputEntry::Screened(
-            screened.changed.then(|| output.clone().into()),
-        )));
-        if let Some(reason) = screened.pause {
+        let pause = screened.pause.map(|reason| {
             let mut pause = step.pause(PauseKind::Review);
             pause.result = Some(as_text(&output).into());
             pause.schema = self.scope.activation.output_schema().cloned();
             pause.reason = Some(reason);
-            step.raise(pause);
-        }
+            pause
+        });
+        let entry = OutputEntry::Screened(screened.changed.then(|| output.into()));
+        step.record_screening(StepEntry::Output(entry), pause);
         Ok(())
     }
 

@@ -200,7 +200,21 @@ impl Step {
     }
 
     /// Records a pause. Nobody hears of it before the next commit.
-    pub fn raise(&self, mut pause: Pause) -> Arc<Pause> {
+    pub fn raise(&self, pause: Pause) -> Arc<Pause> {
+        self.raise_after(None, pause)
+    }
+
+    /// Records that the hooks have been asked, and the pause that one of them wants. Stored alone,
+    /// the first would tell a resume that they let the step through.
+    pub fn record_screening(&self, screened: StepEntry, pause: Option<Pause>) {
+        match pause {
+            Some(pause) => drop(self.raise_after(Some(screened), pause)),
+            None => self.record(screened),
+        }
+    }
+
+    /// Records a pause, in one write with the entry before it.
+    pub fn raise_after(&self, entry: Option<StepEntry>, mut pause: Pause) -> Arc<Pause> {
         let secrets = self.scope.secrets();
         for text in [&mut pause.tool, &mut pause.question, &mut pause.reason].into_iter().flatten()
         {
@@ -211,7 +225,8 @@ impl Step {
         }
         pause.schema = pause.schema.map(|schema| secrets.mask_schema(&schema));
         let pause = Arc::new(pause);
-        self.record(StepEntry::Paused(pause.clone()));
+        let entries = entry.into_iter().chain([StepEntry::Paused(pause.clone())]);
+        self.scope.journal().push_all(entries.map(|it| Record::of_step(self.key.clone(), it)));
         if pause.has_alarm() {
             self.scope.run().attendance();
             self.scope.journal().wake_waiters();
