@@ -4,13 +4,14 @@
 --
 -- A session keeps its plans, so these must not depend on how small a table once was.
 
--- Makes runs with their first records, and claims them.
+-- Makes runs with their first records, and claims them. A name that another transaction is changing
+-- cannot be skipped, so the call then fails, sooner than the server looks for a deadlock.
 create function korch_create_runs(
     claimer bigint, earlier_names text[], threads bytea[], packed_keys bytea[],
     searched_names text[], searched_objectives text[], names text[], epochs bigint[], counts bigint[],
     statuses text[], are_final boolean[], due_ats bigint[], summaries text[], usages text[],
     record_runs integer[], record_places bigint[], topics text[], bodies text[]
-) returns table (nth integer) language plpgsql
+) returns table (nth integer) language plpgsql set lock_timeout = '500ms'
 set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
 declare
     ids bigint[] = array_fill(0::bigint, array[cardinality(names)]);

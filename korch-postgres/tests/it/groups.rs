@@ -85,7 +85,25 @@ async fn postgres_leaves_no_claim_behind_a_creation_that_is_given_up() {
         () = until(async || database.number(waiters).await > 0) => {}
     }
     blocker.batch_execute("commit").await.unwrap();
+    // It is sent after the one that was given up.
+    store.create("last", beginning()).await.unwrap().release().await;
     first.release().await;
-    let free = "select count(*) from korch_runs where holder is null";
-    until(async || database.number(free).await == 2).await;
+    until(async || database.number("select count(holder) from korch_runs").await == 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_has_no_new_run_wait_behind_one_whose_id_is_being_deleted() {
+    let database = Database::new().await;
+    let store = database.store().await;
+    store.create("again", beginning()).await.unwrap().release().await;
+    let blocker = client(&database.url).await;
+    blocker.batch_execute("begin; delete from korch_runs where name = 'again'").await.unwrap();
+
+    let end_it_after_the_other = async {
+        store.create("free", beginning()).await.unwrap();
+        blocker.batch_execute("commit").await.unwrap();
+    };
+    let (again, ()) = tokio::join!(store.create("again", beginning()), end_it_after_the_other);
+    assert_eq!(again.unwrap().append(step()).await.unwrap().position, 2);
 }
