@@ -152,6 +152,9 @@ async fn steering_joins_the_turn_at_its_next_model_call_or_makes_it_go_on() {
 
         let replayed = desk(&made).replay(first.recording()).unwrap().await.unwrap();
         assert_eq!(replayed.report(), first.report());
+        let of_steer = one.runs().unwrap().recording("blue").await.unwrap();
+        let refused = desk(&made).replay(of_steer).unwrap().await.unwrap_err();
+        assert!(refused.message.contains("replay a turn of its thread"), "{refused}");
         let thread = one.thread("t");
         assert_eq!(answer(first.follow_up("next").await), format!("{opening} blue big next"));
         assert_eq!(thread.turns(None, 9).await.unwrap().len(), 2);

@@ -113,6 +113,9 @@ impl Opening {
             Source::Replay(_) if self.caller.executor.is_some() => {
                 "a replay runs in this process, not on an engine"
             }
+            Source::Replay(recording) if is_no_turn(recording) => {
+                "no agent ran in this run, which steered, rewound or imported: replay a turn of its thread"
+            }
             Source::Replay(_) => return Ok(()),
             _ => return self.caller.check(&self.team),
         };
@@ -329,4 +332,12 @@ fn opening(team: &Team, state: &RunState, labels: &Labels) -> Vec<Record> {
     }
     records.extend(inheritance.into_iter().flat_map(|it| successions(team, it)));
     records
+}
+
+fn is_no_turn(recording: &Recording) -> bool {
+    match recording.origin().thread.as_ref().map(|place| &place.purpose) {
+        Some(Purpose::Import | Purpose::Rewind(_)) => true,
+        Some(Purpose::Steer(_)) => recording.state().summary().is_unstarted,
+        _ => false,
+    }
 }
