@@ -115,14 +115,27 @@ fn lower(word: &str, lowered: &mut String) {
 }
 
 /// One spelling for the ways to type a word: no accents, ligatures or wide letters.
-fn normalize(text: &str) -> String {
+fn normalize(mut text: &str) -> String {
+    let mut normal = String::with_capacity(text.len());
+    // Looking a character up is slow, and no mark that is kept combines with ASCII (`full_notebook`).
+    while let Some(start) = text.bytes().position(|byte| !byte.is_ascii()) {
+        let (ascii, rest) = text.split_at(start);
+        let other;
+        (other, text) = rest.split_at(rest.find(|c: char| c.is_ascii()).unwrap_or(rest.len()));
+        normal.push_str(ascii);
+        normal.extend(normal_characters(other));
+    }
+    normal + text
+}
+
+fn normal_characters(text: &str) -> impl Iterator<Item = char> {
     #[cfg(feature = "unicode")]
     use unicode_normalization::UnicodeNormalization;
 
     #[cfg(feature = "unicode")]
-    return without_accents(text.nfkd()).nfc().collect();
+    return without_accents(text.nfkd()).nfc();
     #[cfg(not(feature = "unicode"))]
-    without_accents(text.chars()).collect()
+    without_accents(text.chars())
 }
 
 /// Also without Hebrew and Arabic vowel points, soft hyphens and joiners, which writers may omit.

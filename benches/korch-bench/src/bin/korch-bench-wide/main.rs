@@ -96,7 +96,7 @@ cases! {
     lasting::full_notebook, 1_000, "100 runs that recall one of N notes, on SQLite";
     lasting::many_notebooks, 100_000, "The same, with each note in a notebook of its own";
     lasting::shared_state, 10_000, "N calls at once update one shared value, on SQLite";
-    lasting::signals, 10_000, "Send a stored run N signals, and resume it to take them";
+    lasting::signals, 5_000, "Send a stored run N signals, and resume it to take them";
     lasting::rewind, 10_000, "Rewind a stored thread of N turns to its middle, and send again";
     lasting::labels, 100_000, "List, add up and delete a tenth of N stored runs by a label";
     folders::skills, 1_000, "Read a folder of N skills, and load each";
