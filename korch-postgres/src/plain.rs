@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use korch_journal::store::{IndexKey, RunSummary};
+use korch_journal::store::{IndexKey, Lease, RunSummary};
 use tokio_postgres::Row;
 
 use crate::batch::Batch;
@@ -12,7 +12,6 @@ use crate::connection::Params;
 use crate::database::Database;
 use crate::fault::Fault;
 use crate::group::{Request, each};
-use crate::lease::PostgresLease;
 
 /// A larger write would hold up the others of its group.
 const MAX_BYTES: usize = 64 << 10;
@@ -90,11 +89,11 @@ pub(crate) struct Creation {
     keys: Vec<u8>,
     search: [String; 2],
     /// Keeps its release from coming before the run is made.
-    _lease: Arc<PostgresLease>,
+    _lease: Arc<dyn Lease>,
 }
 
 impl Creation {
-    pub fn new(write: Plain, run: &RunSummary, holder: i64, lease: Arc<PostgresLease>) -> Self {
+    pub fn new(write: Plain, run: &RunSummary, holder: i64, lease: Arc<dyn Lease>) -> Self {
         Self {
             write,
             holder,
