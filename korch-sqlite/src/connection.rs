@@ -26,7 +26,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
 pub fn configure(connection: &Connection) -> Result<()> {
     Ok(connection.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA checkpoint_fullfsync = ON; PRAGMA secure_delete = ON;
-         PRAGMA journal_size_limit = 4194304;",
+         PRAGMA wal_autocheckpoint = 500; PRAGMA journal_size_limit = 4194304;",
     )?)
 }
 

@@ -71,8 +71,9 @@ fn prepare(connection: &Connection, path: &Path, claims: &Claims) -> Result<()> 
         // SQLite gives its own files the permissions of this one.
         #[cfg(unix)]
         std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        // A commit logs whole pages and most records are short, so small pages leave less to sync.
-        connection.execute_batch("PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL")?;
+        // Records of a kilobyte or two would leave much of a smaller page empty, and each page costs
+        // two system calls (`chats_sqlite`).
+        connection.execute_batch("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")?;
     }
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {
