@@ -147,10 +147,10 @@ impl IntoFuture for Launch {
     fn into_future(self) -> Self::IntoFuture {
         let executor = self.0.caller.executor.clone();
         let is_resume = matches!(self.0.source, Source::Resume(_));
-        // Boxed, so that the run's future stays small (`fanout_10000`).
-        let opening = Box::pin(self.0.open());
+        // Boxed, so that the run's future stays small, also before its first poll (`fanout_10000`).
+        let opening = Box::new(self.0);
         async move {
-            let active = opening.await?;
+            let active = Box::pin(opening.open()).await?;
             let run = Run::drive(active, executor, pending()).await;
             if is_resume { Ok(Box::pin(Queue::go_on_after(run)).await) } else { Ok(run) }
         }
