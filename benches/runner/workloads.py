@@ -32,6 +32,7 @@ class Workload:
         """A program's argument. The places are its file and its servers."""
         sizes = ["agents", "calls", "untimed_turns", "result_bytes", "latency_ms", "seconds"]
         job = {name: getattr(self, name) for name in ["kind", *sizes, "warm_up", "synchronous"]}
+        job["in_place"] = self.kind == "turns"
         return json.dumps(job | {"echo_server": "", "base_url": None} | places)
 
     def small(self) -> Self:

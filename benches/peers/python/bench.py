@@ -32,6 +32,7 @@ class Job:
     base_url: str | None
     postgres: str | None = None
     untimed_turns: int = 0
+    in_place: bool = False
 
 
 class Call(NamedTuple):

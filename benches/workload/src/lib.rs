@@ -44,6 +44,9 @@ pub struct Job {
     /// How many turns each chat has before the timed ones.
     #[serde(default)]
     pub untimed_turns: usize,
+    /// Whether a run is awaited where it is started. Spawning it would time two threads' wake-ups too.
+    #[serde(default)]
+    pub in_place: bool,
     /// The program that serves the MCP tool `echo`.
     pub echo_server: String,
     /// The Chat Completions endpoint that stands in for [`model`].

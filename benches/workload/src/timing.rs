@@ -14,9 +14,15 @@ where
     F: Future<Output = Result<String>> + Send + 'static,
 {
     measure(async |agents, calls| {
-        let spawn = |_| tokio::spawn(run(format!("{calls} calls left")));
-        for task in (0..agents).map(spawn).collect::<Vec<_>>() {
-            ensure!(task.await?? == ANSWER, "wrong answer");
+        let runs = (0..agents).map(|_| run(format!("{calls} calls left")));
+        if JOB.in_place {
+            for run in runs {
+                ensure!(run.await? == ANSWER, "wrong answer");
+            }
+        } else {
+            for task in runs.map(tokio::spawn).collect::<Vec<_>>() {
+                ensure!(task.await?? == ANSWER, "wrong answer");
+            }
         }
         script::check_counts(agents, calls)
     })
