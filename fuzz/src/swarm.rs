@@ -1,6 +1,4 @@
-//! Swarm files, recordings, outputs and answers.
-
-use std::time::Duration;
+//! Swarm files, outputs and answers.
 
 use korch::Schema;
 use korch::file::SwarmFile;
@@ -27,33 +25,6 @@ pub fn file(input: &[u8]) -> Option<()> {
     assert_eq!(again.check().unwrap(), shape);
     assert_eq!(json!(again), json!(file));
     Some(())
-}
-
-pub fn recordings() -> Vec<String> {
-    owned(&[
-        include_str!("../../examples/recordings/order.jsonl"),
-        include_str!("../../tests/format_1/cancelled.jsonl"),
-        include_str!("../../tests/format_1/follow_up.jsonl"),
-    ])
-}
-
-/// A recording can be shown, reads back from its export, and has a replay that ends.
-pub fn recording(input: &[u8]) -> Option<()> {
-    let recording: Recording = str::from_utf8(input).ok()?.parse().ok()?;
-    let mut export = Vec::new();
-    recording.export(&mut export).unwrap();
-    let again: Recording = str::from_utf8(&export).unwrap().parse().unwrap();
-    assert_eq!(json!(again.report()), json!(recording.report()));
-    assert_eq!(again.steps().len(), recording.steps().len());
-    assert_eq!(json!(again.events()), json!(recording.events()));
-    for (path, _) in recording.state().conversations() {
-        let agent = path.root_agent();
-        assert_eq!(again.transcript(agent).len(), recording.transcript(agent).len());
-    }
-    let clerk = WorkerAgent::new("clerk").instructions("Answer from the order's record.");
-    let replay = Swarm::builder().add(clerk.tools(["lookup_order"])).replay(recording).ok()?;
-    let ended = block_on(async { tokio::time::timeout(Duration::from_secs(3600), replay).await });
-    ended.unwrap().ok().map(drop)
 }
 
 /// A schema, and on the next lines a text.

@@ -6,4 +6,6 @@ mod server;
 /// The protocol's own types, such as the agent card.
 pub use a2a as protocol;
 pub use remote::RemoteAgent;
+#[cfg(fuzzing)]
+pub use remote::fuzzing;
 pub use server::A2aServer;

@@ -14,6 +14,8 @@ mod export;
 mod feed;
 mod fork;
 pub mod format1;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod history;
 mod id;
 mod journal;

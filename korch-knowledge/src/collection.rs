@@ -142,7 +142,7 @@ fn too_much(limit: &str) -> Error {
     Error::invalid(format!("the knowledge has over {limit}: name smaller folders"))
 }
 
-fn sections(name: &str, text: String) -> Vec<Section> {
+pub(crate) fn sections(name: &str, text: String) -> Vec<Section> {
     let extension = Path::new(name).extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str().unwrap_or_default() {
         "md" | "markdown" | "mdx" => markdown::sections(&text),

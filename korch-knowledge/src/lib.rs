@@ -10,6 +10,8 @@
 
 mod collection;
 mod folders;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod html;
 mod knowledge;
 mod listing;

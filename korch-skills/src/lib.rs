@@ -4,6 +4,8 @@
 //! Programs depend on the `korch` crate with its feature `skills`, which has this as `korch::Skills`.
 
 mod folder;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod manifest;
 mod skills;
 

@@ -9,6 +9,8 @@
 mod agents;
 mod definition;
 pub mod executor;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod graph;
 mod memory;
 mod provenance;

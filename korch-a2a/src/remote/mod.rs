@@ -4,6 +4,8 @@ mod binding;
 mod call;
 mod card;
 mod failure;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod handle;
 mod http;
 mod parts;

@@ -8,7 +8,8 @@ use super::body::Settings;
 use super::events::Events;
 use crate::fault::Fault;
 use crate::wire::{
-    Anthropic, Chat, Draft, Gemini, Ollama, Quirks, Reader, Responses, Tools, Turn, Wire,
+    Anthropic, Chat, Draft, EmbeddingWire, Gemini, Ollama, Quirks, Reader, Responses, Tools, Turn,
+    Wire,
 };
 use crate::{ModelConfig, Provider};
 
@@ -24,6 +25,8 @@ pub fn exchange(
     let config = ModelConfig::new(provider, "model");
     match provider {
         Provider::Anthropic => on_wire::<Anthropic>(&config, request, chunks),
+        #[cfg(feature = "bedrock")]
+        Provider::Bedrock => on_wire::<crate::wire::Bedrock>(&config, request, chunks),
         Provider::Gemini => on_wire::<Gemini>(&config, request, chunks),
         Provider::Ollama => on_wire::<Ollama>(&config, request, chunks),
         Provider::OpenAiResponses => on_wire::<Responses>(&config, request, chunks),
@@ -56,4 +59,10 @@ fn on_wire<W: Wire>(
 /// The error that a response stands for.
 pub fn refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> ModelError {
     Fault::of_response(status, headers, body).error
+}
+
+/// The vectors in a response to so many texts, in each format that reads it.
+pub fn embeddings(response: &[u8], texts: usize) -> Vec<Vec<Vec<f32>>> {
+    let wires = [EmbeddingWire::OpenAi, EmbeddingWire::Gemini, EmbeddingWire::Ollama];
+    wires.into_iter().filter_map(|wire| wire.read(response, texts).ok()).collect()
 }
