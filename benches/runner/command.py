@@ -118,7 +118,9 @@ class Command:
     def chat(self, size: int, folder: Path) -> Trial:
         (folder / "swarm.yaml").write_text(CHAT_FILE)
         lines, answers = f"{MESSAGE}\n" * size, "done\n" * size
-        return self.time(size, folder, "chat", "swarm.yaml", "--thread=t", typed=lines, prints=answers)
+        return self.time(
+            size, folder, "chat", "swarm.yaml", "--thread=t", typed=lines, prints=answers
+        )
 
     def late_turn(self, size: int, folder: Path) -> Trial:
         self.chat(size, folder)

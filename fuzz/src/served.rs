@@ -153,7 +153,11 @@ async fn send(router: &mut Router, request: Request<Body>) {
     assert!(!head.status.is_server_error(), "{body}");
     if head.headers.get("content-type").is_some_and(|kind| kind == "text/event-stream") {
         let lines = body.split(['\n', '\r']).filter(|it| !it.is_empty() && !it.starts_with(':'));
-        for data in lines.map(|line| line.strip_prefix("data: ").expect(line)) {
+        let is_id =
+            |line: &str| line.strip_prefix("id: ").is_some_and(|id| id.parse::<u64>().is_ok());
+        for data in
+            lines.filter(|line| !is_id(line)).map(|line| line.strip_prefix("data: ").expect(line))
+        {
             assert!(data == "[DONE]" || data.parse::<Value>().unwrap().is_object());
         }
     }

@@ -69,5 +69,10 @@ pub fn rule(input: &[u8]) -> Option<()> {
     let swarm = swarm.connector(Connector::new(tool, |_: Value| async { Ok("") }));
     let mut permissions = Permissions::default();
     permissions.ask.push(rule);
-    swarm.add(WorkerAgent::new("clerk").tools(["*"])).permissions(permissions).build().ok().map(drop)
+    swarm
+        .add(WorkerAgent::new("clerk").tools(["*"]))
+        .permissions(permissions)
+        .build()
+        .ok()
+        .map(drop)
 }
