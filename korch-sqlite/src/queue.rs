@@ -131,13 +131,18 @@ impl<W: Worker> Drop for Drain<W> {
 }
 
 /// Waits for what came of a job.
-pub async fn reply<T>(receiver: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
+pub async fn reply<T>(mut receiver: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
     // Most jobs take less time than it takes to wake a sleeping executor. Other tasks run meanwhile.
     let deadline = Instant::now() + 2 * *LINGER;
-    while receiver.is_empty() && Instant::now() < deadline {
-        tokio::task::yield_now().await;
-    }
-    receiver.await.unwrap_or_else(|closed| {
+    let replied = loop {
+        // The reply has to wake it too: a yield never ends while a caller blocks tokio's thread.
+        tokio::select! {
+            biased;
+            replied = &mut receiver => break replied,
+            () = tokio::task::yield_now(), if Instant::now() < deadline => {}
+        }
+    };
+    replied.unwrap_or_else(|closed| {
         Err(Error::new(ErrorCode::StoreFailed, "the store was closed").with_source(closed))
     })
 }
