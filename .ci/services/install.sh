@@ -25,7 +25,7 @@ debian_install() {
   "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2
 }
 
-# conda_install NAME SPEC: puts a conda-forge package in $cache/NAME.
+# conda_install NAME SPEC...: puts conda-forge packages in $cache/NAME.
 conda_install() {
-  once "$1" micromamba create --quiet --yes --prefix "$cache/$1" --override-channels -c conda-forge "$2"
+  once "$1" micromamba create --quiet --yes --prefix "$cache/$1" --override-channels -c conda-forge "${@:2}"
 }

@@ -65,14 +65,16 @@ fn create(path: &Path) -> io::Result<()> {
     open_private(path).map(drop)
 }
 
-/// The device and the inode. Other systems let nobody delete a file that SQLite has open.
+/// The device and the inode.
+#[cfg(unix)]
 pub fn identity(metadata: &Metadata) -> Option<(u64, u64)> {
-    #[cfg(unix)]
-    return {
-        use std::os::unix::fs::MetadataExt;
-        Some((metadata.dev(), metadata.ino()))
-    };
-    #[cfg(not(unix))]
+    use std::os::unix::fs::MetadataExt;
+    Some((metadata.dev(), metadata.ino()))
+}
+
+/// Other systems let nobody delete a file that SQLite has open.
+#[cfg(not(unix))]
+pub fn identity(_: &Metadata) -> Option<(u64, u64)> {
     None
 }
 

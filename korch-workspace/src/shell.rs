@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -140,7 +140,7 @@ impl Shell {
 /// The first shell joins the two streams, so that their lines keep their order.
 #[cfg(unix)]
 fn interpreter(line: &str) -> Command {
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
+    let shell = if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
     let mut command = Command::new("/bin/sh");
     command.args(["-c", r#"exec "$0" -c -- "$1" 2>&1"#, shell, line]);
     command
