@@ -135,6 +135,11 @@ async fn pruning_gives_the_room_back() {
     Connection::open(&never_compacted).unwrap().execute_batch(undo).unwrap();
     let [(_new, new), (_old, old)] = [place(), format_1_store()];
 
+    let (empty_folder, empty) = place();
+    let empty = SqliteStore::open(&empty).unwrap();
+    empty.reclaim().await.unwrap();
+    let least = bytes_in(empty_folder.path());
+
     for path in [new, old, never_compacted] {
         let store = SqliteStore::open(&path).unwrap();
         for run in 0..3 {
@@ -146,7 +151,7 @@ async fn pruning_gives_the_room_back() {
         assert!(bytes_in(folder) > 12_000_000);
 
         Runs::new(store.clone()).prune(Duration::ZERO).await.unwrap();
-        assert!(bytes_in(folder) < 500_000, "{} bytes are left", bytes_in(folder));
+        assert!(bytes_in(folder) <= least, "{} bytes are left, not {least}", bytes_in(folder));
         assert_eq!(store.read("kept", 0, 9).await.unwrap().len(), 3);
     }
 }
