@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use globset::{Glob, GlobSet};
 use korch_core::json_equal;
+use korch_swarm::Pattern;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -84,15 +84,10 @@ pub(crate) fn covers(found: &Value, wanted: &Value) -> bool {
 }
 
 impl ExpectedCall {
-    pub(crate) fn glob(&self) -> Option<Result<GlobSet, globset::Error>> {
-        // A set refuses a glob that is too much for a regular expression, where a matcher panics.
-        self.tool.contains(['*', '?', '[', '{']).then(|| GlobSet::new([Glob::new(&self.tool)?]))
-    }
-
     pub(crate) fn matcher(&self) -> impl Fn(&Call) -> bool {
-        let glob = self.glob().and_then(Result::ok);
+        let pattern = Pattern::new(&self.tool);
         move |call| {
-            (call.tool == self.tool || glob.as_ref().is_some_and(|it| it.is_match(&call.tool)))
+            pattern.as_ref().is_ok_and(|it| it.matches(&call.tool))
                 && self.args.as_ref().is_none_or(|args| covers(&call.args, args))
         }
     }
@@ -146,12 +141,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_glob_that_nests_too_deep_is_a_mistake() {
-        let tool = "{a,b".repeat(99) + &"}".repeat(99);
-        assert!(ExpectedCall::from(&*tool).glob().unwrap().is_err());
-    }
 
     #[test]
     fn each_expected_call_needs_a_call_of_its_own() {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use korch_core::{Error, ToolSpec};
 use korch_journal::Status;
+use korch_swarm::Pattern;
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -138,12 +139,10 @@ impl<'a> Checker<'a> {
         ] {
             for (position, call) in calls.iter().enumerate() {
                 let keys = ["expect", key, &position.to_string()];
-                let Some(glob) = call.glob() else {
+                let pattern = Pattern::new(&call.tool).or_else(|why| slip(&keys, why))?;
+                if !pattern.is_glob() {
                     self.check_call(&keys, &call.tool, call.args.as_ref())?;
-                    continue;
-                };
-                let glob = glob.or_else(|why| slip(&keys, why))?;
-                if !self.tools.keys().any(|tool| glob.is_match(tool)) {
+                } else if !self.tools.keys().any(|tool| pattern.matches(tool)) {
                     self.unknown_tools.insert(call.tool.clone());
                 }
             }

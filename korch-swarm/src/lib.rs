@@ -12,6 +12,7 @@ pub mod executor;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod graph;
+mod in_flight;
 mod memory;
 mod provenance;
 pub mod search;
@@ -21,8 +22,8 @@ mod swarm;
 pub use agents::{Agent, FnAgent, WorkerAgent};
 pub use definition::{
     AgentSpec, BuildError, CallView, Capability, Hook, HookResult, Limits, OnError, OutputView,
-    Permissions, Place, Prompt, RequestView, ResultView, Rule, Script, ScriptCall, ScriptEngine,
-    ScriptResult, Unmatched, Verdict,
+    Pattern, Permissions, Place, Prompt, RequestView, ResultView, Rule, Script, ScriptCall,
+    ScriptEngine, ScriptResult, Unmatched, Verdict,
 };
 pub use memory::Memory;
 pub use steps::{Branch, Cx, Input, NO_ANSWER, StandIn, Treatment};

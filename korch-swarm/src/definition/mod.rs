@@ -25,6 +25,7 @@ pub(crate) use gate::{Gate, Permission};
 pub use hook::{CallView, Hook, HookResult, OutputView, Prompt, RequestView, ResultView, Verdict};
 pub(crate) use hook::{ClosureHook, Screened, View, screen, screens_calls, screens_outputs};
 pub use limits::Limits;
+pub use pattern::Pattern;
 pub use permissions::{Permissions, Rule};
 pub(crate) use registered::Registered;
 pub(crate) use rule_check::{check_conditions, check_trusted, near_miss};

@@ -2,12 +2,17 @@ use globset::{Glob, GlobSet};
 
 /// A tool's name, or a glob over names.
 #[derive(Clone, Debug)]
-pub(crate) struct Pattern {
+pub struct Pattern {
+    /// As it was written.
     pub text: String,
     glob: Option<GlobSet>,
 }
 
 impl Pattern {
+    /// Reads a pattern.
+    ///
+    /// # Errors
+    /// Says why a text with `*`, `?`, `[` or `{` is no glob.
     pub fn new(text: &str) -> Result<Self, String> {
         // A set refuses a glob that is too much for a regular expression, where a matcher panics.
         let compile = || GlobSet::new([Glob::new(text)?]);
@@ -17,10 +22,12 @@ impl Pattern {
         Ok(Self { text: text.into(), glob })
     }
 
+    /// Whether it can match more than its own text.
     pub fn is_glob(&self) -> bool {
         self.glob.is_some()
     }
 
+    /// Whether it stands for the tool of this name.
     pub fn matches(&self, name: &str) -> bool {
         self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
     }

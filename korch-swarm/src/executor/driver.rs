@@ -6,7 +6,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use futures::StreamExt;
 use futures::future::BoxFuture;
-use futures::stream::FuturesUnordered;
 use korch_core::{Error, PauseId};
 use korch_journal::{Ending, Path, RunState, Transcript, Untrusted};
 
@@ -15,6 +14,7 @@ use super::stage::{Answer, Halt, Stage};
 use super::team::Team;
 use crate::definition::SwarmDefinition;
 use crate::graph::{Part, Task, TaskOutcome};
+use crate::in_flight::InFlight;
 use crate::steps::{Activation, Activity, Briefing, Cx, Input, Subtasks};
 
 /// Starts what a schedule says is ready, and tells it how each task came out.
@@ -35,30 +35,33 @@ impl<'a> Driver<'a> {
     /// Goes on until nothing is in flight. After a decision it can be called again.
     pub async fn drive(&mut self) -> Halt {
         let stage = self.stage;
-        let mut running = FuturesUnordered::new();
+        let mut running = InFlight::default();
         loop {
             self.wake_decided();
             while let Some(task) = self.progress.next_task() {
                 let is_last = stage.depth == 0
                     && running.is_empty()
                     && self.progress.ends_with(stage.team.graph(), &task);
-                // Boxed, since the set keeps an empty place of its futures' size (`fanout_10000`).
                 running.push(Box::pin(async move { (stage.run_task(&task, is_last).await, task) }));
             }
-            let ended = if !self.progress.has_parked() || running.is_empty() {
-                running.next().await
-            } else {
-                let decided = stage.run.journal().until(|state| self.has_news(state).then_some(()));
-                tokio::select! {
-                    biased;
-                    () = Box::pin(decided) => continue,
-                    ended = running.next() => ended,
-                }
-            };
-            let Some((end, task)) = ended else {
-                return stage.halt(&self.progress);
-            };
-            self.take(task, end);
+            // A block, so that the future does not hold the task's end as it yields (`fanout_10000`).
+            {
+                let ended = if !self.progress.has_parked() || running.is_empty() {
+                    running.next().await
+                } else {
+                    let decided =
+                        stage.run.journal().until(|state| self.has_news(state).then_some(()));
+                    tokio::select! {
+                        biased;
+                        () = Box::pin(decided) => continue,
+                        ended = running.next() => ended,
+                    }
+                };
+                let Some((end, task)) = ended else {
+                    return stage.halt(&self.progress);
+                };
+                self.take(task, end);
+            }
             tokio::task::coop::consume_budget().await;
         }
     }

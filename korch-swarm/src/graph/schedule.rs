@@ -100,7 +100,8 @@ impl Schedule {
             width: width.max(1),
             agents: graph.nodes.iter().map(waiting).collect(),
             edges: vec![EdgeState::Unfired; graph.edges.len()],
-            ready: VecDeque::new(),
+            // Most runs never have more ready at once (`fanout_10000`).
+            ready: VecDeque::with_capacity(1),
             fans: BTreeMap::new(),
         };
         for (agent, node) in

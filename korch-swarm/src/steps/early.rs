@@ -8,7 +8,6 @@ use std::pin::Pin;
 use std::task::Poll;
 
 use futures::future::BoxFuture;
-use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use korch_core::{Delta, Finish, Reply, ToolCall};
 use korch_journal::CallSource;
@@ -20,6 +19,7 @@ use super::call::Call;
 use super::early_read::EarlyRead;
 use super::step::Step;
 use crate::definition::{Action, Tool};
+use crate::in_flight::InFlight;
 
 /// The early reads of one turn. It is empty until a gateway tells of a call (`react`).
 #[derive(Default)]
@@ -45,15 +45,13 @@ impl Scope {
 impl EarlyReads {
     /// Runs a turn, and its early reads beside it.
     pub async fn beside<F: Future>(&self, mut turn: Pin<&mut F>) -> F::Output {
-        let mut running: Option<FuturesUnordered<_>> = None;
+        let mut running = InFlight::default();
         poll_fn(|context| {
             // The turn goes first, so nothing is started for calls that come with their reply's end.
             let polled = turn.as_mut().poll(context);
             if polled.is_pending() {
-                self.start(|function| running.get_or_insert_default().push(function));
-                if let Some(running) = &mut running {
-                    while running.poll_next_unpin(context) == Poll::Ready(Some(())) {}
-                }
+                self.start(|function| running.push(function));
+                while running.poll_next_unpin(context) == Poll::Ready(Some(())) {}
             }
             polled
         })
@@ -149,13 +147,14 @@ fn start(
 
     let mut args = call.arguments(&state).ok()?;
     scope.secrets().mask_value(&mut args);
-    let findings = call.examine(tool, &state, args, &[]).ok()?;
+    tool.spec.check(&mut args).ok()?;
+    let findings = call.examine(tool, &state, &args, &[]).ok()?;
     if !call.runs_unasked(tool, &state, &findings) {
         return None;
     }
     if let Some(pacer) = connector.pacer() {
         pacer.wait().now_or_never()?;
     }
-    let work = Call::work(&call.handling(&state, &findings.args));
-    Some(EarlyRead::new(&call.step, connector, findings.args, work, call.span()))
+    let work = Call::work(&call.handling(&state, &args));
+    Some(EarlyRead::new(&call.step, connector, args, work, call.span()))
 }

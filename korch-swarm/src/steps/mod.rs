@@ -4,8 +4,10 @@
 
 mod activation;
 mod activity;
+mod admission;
 mod alarms;
 mod answer;
+mod approval;
 mod briefs;
 mod built_in;
 mod call;
@@ -21,6 +23,7 @@ mod guards;
 mod hold;
 mod host;
 mod input;
+mod invocation;
 mod later;
 mod log;
 mod long_results;
@@ -43,6 +46,7 @@ mod run;
 mod script;
 mod search;
 mod shared_state;
+mod stage;
 mod state_steps;
 mod steering;
 mod step;

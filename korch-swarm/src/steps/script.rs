@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures::future::BoxFuture;
-use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use korch_core::{Error, ErrorCode, Message, Reply, ToolCall, ToolError};
 use korch_journal::state::{ScriptEvent, StepState, ToolPhase, ToolStep};
@@ -22,6 +21,7 @@ use super::calls::{cause_among, request};
 use super::repeats::WINDOW;
 use super::step::{Kind, Step};
 use crate::definition::{Engine, Script, ScriptCall, ScriptResult};
+use crate::in_flight::InFlight;
 
 /// How many calls of one script run at once. Those that wait for a pause do not count.
 const MAX_RUNNING: usize = 16;
@@ -46,7 +46,7 @@ struct Calls<'a> {
     desk: &'a Desk,
     /// Of the call that runs the script.
     id: &'a str,
-    running: FuturesUnordered<BoxFuture<'a, Made>>,
+    running: InFlight<BoxFuture<'a, Made>>,
     /// The results that the script has yet to be given.
     returned: HashMap<u32, ToolOutcome>,
     errors: Vec<Error>,
@@ -188,7 +188,7 @@ impl<'a> Calls<'a> {
         let mut calls = Self {
             desk,
             id,
-            running: FuturesUnordered::new(),
+            running: InFlight::default(),
             returned: HashMap::default(),
             errors: Vec::new(),
             made: 0,

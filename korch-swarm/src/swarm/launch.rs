@@ -150,7 +150,9 @@ impl IntoFuture for Launch {
         // Boxed, so that the run's future stays small, also before its first poll (`fanout_10000`).
         let opening = Box::new(self.0);
         async move {
-            let active = Box::pin(opening.open()).await?;
+            // The braces free the first box here, and not at the run's end.
+            let opening = Box::pin({ opening }.open());
+            let active = opening.await?;
             let run = Run::drive(active, executor, pending()).await;
             if is_resume { Ok(Box::pin(Queue::go_on_after(run)).await) } else { Ok(run) }
         }
