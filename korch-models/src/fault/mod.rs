@@ -5,9 +5,9 @@ mod wait;
 
 use std::error::Error;
 
+use hyper::StatusCode;
+use hyper::header::{HeaderMap, LOCATION};
 use korch_core::{ModelError, ModelErrorKind};
-use reqwest::StatusCode;
-use reqwest::header::{HeaderMap, LOCATION};
 use serde_json::Value;
 
 use self::report::Report;
@@ -69,13 +69,12 @@ impl Fault {
         Self::new(ModelErrorKind::ContextFull, "the context window filled up during the reply")
     }
 
-    pub fn of_transport(error: reqwest::Error) -> Self {
-        let (lasting, error) = (error.is_builder(), error.without_url());
+    pub fn of_transport(error: impl Error) -> Self {
         let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
         let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
         // The I/O errors around a TLS error hide its type, so only its words are left to go by.
         let untrusted = message.contains("invalid peer certificate");
-        if lasting || untrusted { Self::lasting(message).outage() } else { Self::passing(message) }
+        if untrusted { Self::lasting(message).outage() } else { Self::passing(message) }
     }
 
     /// An error inside a stream that began well.

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use hyper::header::HeaderMap;
 use korch_core::HumanDuration;
-use reqwest::header::HeaderMap;
 
 /// The words that come before a wait.
 const CUES: [&str; 11] = [

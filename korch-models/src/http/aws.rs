@@ -6,16 +6,16 @@ use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use aws_smithy_eventstream::frame::{DecodedFrame, MessageFrameDecoder};
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
+use hyper::Request;
 use korch_core::Secret;
-use reqwest::Request;
 use serde_json::{Value, json};
 
 use crate::fault::Fault;
 
 /// The headers that sign this request for Bedrock.
 pub(super) fn signature(
-    request: &Request,
+    request: &Request<Bytes>,
     region: &str,
     (key_id, secret_key, session_token): (&str, &Secret, Option<&Secret>),
 ) -> Result<Vec<(&'static str, String)>, Box<dyn std::error::Error>> {
@@ -31,8 +31,8 @@ pub(super) fn signature(
         .build()?;
     let headers = request.headers().iter();
     let headers = headers.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
-    let body = SignableBody::Bytes(request.body().and_then(|it| it.as_bytes()).unwrap_or_default());
-    let signable = SignableRequest::new("POST", request.url().as_str(), headers, body)?;
+    let body = SignableBody::Bytes(request.body());
+    let signable = SignableRequest::new("POST", request.uri().to_string(), headers, body)?;
     let (headers, _) = sign(signable, &params.into())?.into_parts().0.into_parts();
     Ok(headers.iter().map(|header| (header.name(), header.value().into())).collect())
 }

@@ -2,10 +2,10 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Method, Request, Uri};
 use korch_core::Secret;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Request};
 use url::Url;
 
 use crate::credentials::{CredentialSource, Proof};
@@ -15,6 +15,8 @@ use crate::{ConfigError, Credential, ModelConfig, Provider};
 
 pub(super) struct Endpoint {
     pub url: Url,
+    /// The same, as a request takes it.
+    pub uri: Uri,
     /// The URL without its query, where a credential may be.
     pub shown: String,
     pub secrets: Vec<Secret>,
@@ -42,6 +44,7 @@ impl Endpoint {
             aws_region: config.region.clone().filter(|_| config.provider == Provider::Bedrock),
             shown: String::new(),
             url: url.clone(),
+            uri: Uri::default(),
         };
         if let Some(CredentialSource::Fixed(credential)) = &config.credentials {
             endpoint.secrets.extend(credential.secrets());
@@ -63,7 +66,8 @@ impl Endpoint {
         }
         route(&mut url, config);
         endpoint.shown = url[..url::Position::AfterPath].into();
-        Ok(Self { url, ..endpoint })
+        let unfit = |why| ConfigError::invalid("base_url", format!("cannot be requested: {why}"));
+        Ok(Self { uri: url.as_str().parse().map_err(unfit)?, url, ..endpoint })
     }
 
     fn set(&mut self, key: &'static str, name: &str, value: &str) -> Result<(), ConfigError> {
@@ -79,11 +83,12 @@ impl Endpoint {
         body: Bytes,
         own_header: Option<&(&'static str, String)>,
         credential: Option<&Credential>,
-    ) -> Result<Request, Fault> {
+    ) -> Result<Request<Bytes>, Fault> {
         let unfit = |why| Fault::lasting(format!("the credential {why}")).outage();
-        let mut request = Request::new(Method::POST, self.url.clone());
+        let mut request = Request::new(body);
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.uri.clone();
         *request.headers_mut() = self.headers.clone();
-        *request.body_mut() = Some(body.into());
         if let Some((name, value)) = own_header.and_then(|(name, text)| header(name, text).ok()) {
             request.headers_mut().entry(name).or_insert(value);
         }
@@ -99,7 +104,7 @@ impl Endpoint {
     #[cfg_attr(not(feature = "bedrock"), expect(unused_variables))]
     fn proof_headers(
         &self,
-        request: &Request,
+        request: &Request<Bytes>,
         proof: &Proof,
     ) -> Result<Vec<(&'static str, String)>, String> {
         match proof {

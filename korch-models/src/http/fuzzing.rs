@@ -1,8 +1,8 @@
 //! The wire formats without a connection, for the targets in `fuzz/`.
 
+use hyper::StatusCode;
+use hyper::header::HeaderMap;
 use korch_core::{ModelError, ModelRequest, Reply};
-use reqwest::StatusCode;
-use reqwest::header::HeaderMap;
 
 use super::body::Settings;
 use super::events::Events;

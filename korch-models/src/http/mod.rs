@@ -5,12 +5,14 @@ mod adapt;
 mod aws;
 mod body;
 mod client;
+mod connector;
 mod embeddings;
 mod endpoint;
 mod environment;
 mod events;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod inline;
 mod patience;
 mod private;
 mod transport;

@@ -23,9 +23,9 @@ impl Patience {
     }
 
     /// Waits for a read, unless the server is silent for too long.
-    pub async fn wait<T>(
+    pub async fn wait<T, E: std::error::Error>(
         &mut self,
-        read: impl Future<Output = reqwest::Result<T>>,
+        read: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Fault> {
         let idle = self.idle;
         let silence = async {

@@ -1,15 +1,16 @@
 //! One HTTP request, from its credentials to its last event.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use korch_core::{ModelError, ModelInfo, Secret, Secrets};
-use reqwest::Response;
 
-use super::client::LazyClient;
+use super::client::{LazyClient, Response, chunk};
 use super::endpoint::Endpoint;
 use super::events::Events;
+use super::inline;
 use super::patience::Patience;
 use crate::credentials::{CredentialCache, CredentialSource};
 use crate::fault::{Blame, Fault};
@@ -81,18 +82,21 @@ impl Transport {
 
     /// Sends the body, and reads the whole response.
     pub async fn fetch(&self, body: Bytes, max_bytes: usize) -> Result<Vec<u8>, Fault> {
-        let patience = &mut Patience::new(self.idle);
-        let (mut response, mut whole) = (self.send(body, &None, patience).await?, Vec::new());
-        while let Some(chunk) = patience.wait(response.chunk()).await? {
-            whole.extend_from_slice(&chunk);
-            if whole.len() > max_bytes {
-                return Err(Fault::lasting(format!(
-                    "the response is over {} MiB",
-                    max_bytes >> 20
-                )));
+        inline::drive(pin!(async {
+            let patience = &mut Patience::new(self.idle);
+            let (mut response, mut whole) = (self.send(body, &None, patience).await?, Vec::new());
+            while let Some(piece) = patience.wait(chunk(&mut response)).await? {
+                whole.extend_from_slice(&piece);
+                if whole.len() > max_bytes {
+                    return Err(Fault::lasting(format!(
+                        "the response is over {} MiB",
+                        max_bytes >> 20
+                    )));
+                }
             }
-        }
-        Ok(whole)
+            Ok(whole)
+        }))
+        .await
     }
 
     /// Sends the body, and reads the response into the draft.
@@ -102,20 +106,25 @@ impl Transport {
         reader: &mut W::Reader,
         draft: &mut Draft<'_>,
     ) -> Result<(), Fault> {
-        let patience = &mut Patience::new(self.idle);
-        let mut response = self.send(body.into(), &W::header(draft.turn), patience).await?;
-        let (mut events, mut is_open) = (Events::new(W::FRAMING), true);
-        while is_open && !draft.closed {
-            let chunk = patience.wait(response.chunk()).await?;
-            is_open = chunk.is_some();
-            events.feed(chunk.as_deref(), |event| {
-                if draft.closed { Ok(()) } else { reader.read(event, draft) }
-            })?;
-        }
-        if is_open {
-            patience.linger(async { while let Ok(Some(_)) = response.chunk().await {} }).await;
-        }
-        Ok(())
+        inline::drive(pin!(async {
+            let patience = &mut Patience::new(self.idle);
+            let mut response = self.send(body.into(), &W::header(draft.turn), patience).await?;
+            let (mut events, mut is_open) = (Events::new(W::FRAMING), true);
+            while is_open && !draft.closed {
+                let piece = patience.wait(chunk(&mut response)).await?;
+                is_open = piece.is_some();
+                events.feed(piece.as_deref(), |event| {
+                    if draft.closed { Ok(()) } else { reader.read(event, draft) }
+                })?;
+            }
+            if is_open {
+                patience
+                    .linger(async { while let Ok(Some(_)) = chunk(&mut response).await {} })
+                    .await;
+            }
+            Ok(())
+        }))
+        .await
     }
 
     /// A credential can be revoked or expire early, so a refused one is replaced once.
@@ -148,9 +157,9 @@ impl Transport {
         credential: Option<&Credential>,
         patience: &mut Patience,
     ) -> Result<Response, Fault> {
-        let client = self.client.get(&self.endpoint.url)?;
+        let client = self.client.get(&self.endpoint.uri)?;
         let request = self.endpoint.post(body, header.as_ref(), credential)?;
-        let response = patience.wait(client.execute(request)).await?;
+        let response = patience.wait(client.send(request)).await?;
         if response.status().is_success() {
             Ok(response)
         } else {
@@ -161,9 +170,9 @@ impl Transport {
     async fn refusal(&self, mut response: Response, patience: &mut Patience) -> Fault {
         let mut body = Vec::new();
         while body.len() < MAX_ERROR_BODY_BYTES
-            && let Ok(Some(chunk)) = patience.wait(response.chunk()).await
+            && let Ok(Some(piece)) = patience.wait(chunk(&mut response)).await
         {
-            body.extend_from_slice(&chunk);
+            body.extend_from_slice(&piece);
         }
         let mut fault = Fault::of_response(response.status(), response.headers(), &body);
         if fault.blame == Blame::Credentials && self.secrets().is_empty() {
