@@ -99,7 +99,7 @@ impl Creation {
             holder,
             earlier: run.after.as_deref().map(escape),
             thread: run.thread.as_deref().map(IndexKey::thread),
-            keys: IndexKey::of_run(run).iter().flat_map(|key| key.0).collect(),
+            keys: IndexKey::pack(&IndexKey::of_run(run)),
             search: column::search(run),
             _lease: lease,
         }

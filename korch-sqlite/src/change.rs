@@ -134,7 +134,7 @@ impl RunTables<'_> {
         self.connection.run(
             "INSERT INTO run (id, status, due_at, follows, holder, epoch, keys, summary)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (self.id, status, due_at, follows, holder, epoch, index::keys_column(&keys), json),
+            (self.id, status, due_at, follows, holder, epoch, IndexKey::pack(&keys), json),
         )?;
         let row = RunRow { number: self.connection.last_insert_rowid(), claim, inbox_len: 0 };
         index::add_keys(self.connection, row.number, &keys)?;

@@ -80,7 +80,7 @@ pub fn set_keys(connection: &Connection, run: i64, keys: &BTreeSet<IndexKey>) ->
     }
     add_keys(connection, run, keys.difference(&former))?;
     if former != *keys {
-        connection.run("UPDATE run SET keys = ? WHERE number = ?", (keys_column(keys), run))?;
+        connection.run("UPDATE run SET keys = ? WHERE number = ?", (IndexKey::pack(keys), run))?;
     }
     Ok(())
 }
@@ -95,8 +95,4 @@ pub fn add_keys<'a>(
         connection.run("INSERT INTO run_key VALUES (?, ?)", (key.0, run))?;
     }
     Ok(())
-}
-
-pub fn keys_column(keys: &BTreeSet<IndexKey>) -> Vec<u8> {
-    keys.iter().flat_map(|key| key.0).collect()
 }

@@ -20,6 +20,7 @@ mod reserve;
 mod row;
 mod session;
 mod space;
+mod standby;
 mod store;
 mod watcher;
 mod writer;

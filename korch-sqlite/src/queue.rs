@@ -2,21 +2,12 @@
 //! thread for each job would use them up, and the program's own tools need them too.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use korch_core::{Error, ErrorCode};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
 use crate::lock_wait::LockWait;
-
-/// How long the thread stays awake for another job, if its caller has a core of its own. Waking
-/// it costs about as much as a commit (`durable_200_normal`).
-static LINGER: LazyLock<Duration> = LazyLock::new(|| {
-    let has_spare_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
-    Duration::from_micros(if has_spare_core { 50 } else { 0 })
-});
+use crate::standby::Standby;
 
 /// Does the jobs of a [`Queue`].
 pub trait Worker: Send + 'static {
@@ -32,6 +23,7 @@ pub struct Queue<W: Worker>(Arc<Shared<W>>);
 
 struct Shared<W: Worker> {
     store: PathBuf,
+    standby: Standby,
     pending: Mutex<Pending<W::Job>>,
     worker: Mutex<Option<W>>,
 }
@@ -43,9 +35,10 @@ struct Pending<J> {
 }
 
 impl<W: Worker> Queue<W> {
-    pub fn new(store: &Path, worker: W) -> Self {
+    pub fn new(store: &Path, standby: &Standby, worker: W) -> Self {
         let pending = Mutex::new(Pending { jobs: Vec::new(), has_thread: false });
-        Self(Arc::new(Shared { store: store.into(), pending, worker: Mutex::new(Some(worker)) }))
+        let worker = Mutex::new(Some(worker));
+        Self(Arc::new(Shared { store: store.into(), standby: standby.clone(), pending, worker }))
     }
 
     pub fn push(&self, job: W::Job) {
@@ -57,11 +50,7 @@ impl<W: Worker> Queue<W> {
         pending.has_thread = true;
         drop(pending);
         let drain = Drain { queue: self.0.clone(), wait: None, is_detached: false };
-        match tokio::runtime::Handle::try_current() {
-            // Unlike a thread of the store's own, this keeps a test's paused clock from leaping.
-            Ok(runtime) => drop(runtime.spawn_blocking(|| drop(drain))),
-            Err(_) => drop(drain),
-        }
+        self.0.standby.dispatch(Box::new(drain));
     }
 }
 
@@ -87,23 +76,15 @@ impl<W: Worker> Shared<W> {
         is_done
     }
 
-    /// Whether a job comes soon. If not, the calling thread is no longer the queue's.
+    /// Whether a job waits. If not, the calling thread is no longer the queue's.
     fn has_job(&self) -> bool {
-        let deadline = Instant::now() + *LINGER;
-        while self.pending.lock().jobs.is_empty() && Instant::now() < deadline {
-            // Long enough for a caller to get the lock without sleeping for it.
-            for _ in 0..32 {
-                std::hint::spin_loop();
-            }
-        }
         let mut pending = self.pending.lock();
         pending.has_thread = !pending.jobs.is_empty();
         pending.has_thread
     }
 }
 
-/// Works the queue off when it is dropped, so even a runtime that shuts down before running it
-/// leaves nothing waiting.
+/// The errand that works a queue off.
 struct Drain<W: Worker> {
     queue: Arc<Shared<W>>,
     wait: Option<LockWait>,
@@ -128,21 +109,4 @@ impl<W: Worker> Drop for Drain<W> {
             }
         }
     }
-}
-
-/// Waits for what came of a job.
-pub async fn reply<T>(mut receiver: oneshot::Receiver<Result<T, Error>>) -> Result<T, Error> {
-    // Most jobs take less time than it takes to wake a sleeping executor. Other tasks run meanwhile.
-    let deadline = Instant::now() + 2 * *LINGER;
-    let replied = loop {
-        // The reply has to wake it too: a yield never ends while a caller blocks tokio's thread.
-        tokio::select! {
-            biased;
-            replied = &mut receiver => break replied,
-            () = tokio::task::yield_now(), if Instant::now() < deadline => {}
-        }
-    };
-    replied.unwrap_or_else(|closed| {
-        Err(Error::new(ErrorCode::StoreFailed, "the store was closed").with_source(closed))
-    })
 }

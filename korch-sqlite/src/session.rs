@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 
 use crate::database::Database;
 use crate::error::Result;
-use crate::queue::{Queue, Worker, reply};
+use crate::queue::{Queue, Worker};
+use crate::standby::{Standby, reply};
 
 /// Says whether it is done. If not, it has to wait for a lock.
 type Job = Box<dyn FnMut(&mut Runner) -> bool + Send>;
@@ -21,8 +22,8 @@ struct Runner {
 }
 
 impl Session {
-    pub fn new(store: &Path, database: Database) -> Self {
-        Self(Queue::new(store, Runner { store: store.into(), database }))
+    pub fn new(store: &Path, standby: &Standby, database: Database) -> Self {
+        Self(Queue::new(store, standby, Runner { store: store.into(), database }))
     }
 
     /// Does the work, again for as long as it finds the store busy and the caller waits.

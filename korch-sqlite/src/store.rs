@@ -16,9 +16,10 @@ use crate::connection::Sql;
 use crate::database::Database;
 use crate::error::{Result, StoreError};
 use crate::file::{self, OpenFiles};
-use crate::queue::{Queue, reply};
+use crate::queue::Queue;
 use crate::session::Session;
 use crate::space::Space;
+use crate::standby::{Standby, reply};
 use crate::watcher::Watcher;
 use crate::writer::{Job, Writer, Written};
 use crate::{open, query};
@@ -130,16 +131,16 @@ impl Shared {
     fn open(path: &Path) -> Result<Self> {
         let path = file::ensure(path)?;
         let claims = Arc::new(Claims::new(&path));
-        let watchers = Watchers::default();
+        let (watchers, standby) = (Watchers::default(), Standby::default());
         let (database, writers) = match open::writable(&path, &claims) {
             Ok(connection) => {
                 let files = Arc::new(OpenFiles::at(&path)?);
                 let writer =
                     Writer::new(connection, files.clone(), claims.clone(), watchers.clone())?;
                 let writers = Writers {
-                    changes: Queue::new(&path, writer),
-                    cleaner: Session::new(&path, Database::Writable(files.clone(), None)),
-                    aside: Session::new(&path, Database::Writable(files.clone(), None)),
+                    changes: Queue::new(&path, &standby, writer),
+                    cleaner: Session::new(&path, &standby, Database::Writable(files.clone(), None)),
+                    aside: Session::new(&path, &standby, Database::Writable(files.clone(), None)),
                 };
                 (Database::Writable(files, None), Some(writers))
             }
@@ -147,7 +148,7 @@ impl Shared {
             Err(error) => return Err(error),
         };
         let watcher = Watcher::new(watchers, database.reconnect());
-        Ok(Self { reader: Session::new(&path, database), path, claims, watcher, writers })
+        Ok(Self { reader: Session::new(&path, &standby, database), path, claims, watcher, writers })
     }
 }
 

@@ -1,5 +1,5 @@
 //! Notices what other processes deliver. One thread asks one question for all the runs that are
-//! watched, and ends when none is.
+//! watched, and ends soon after none is.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +13,8 @@ use crate::database::Database;
 use crate::error::Result;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// How often it polls for nobody before it ends. The next turn of a busy service is not far off.
+const IDLE_POLLS: u32 = 50;
 
 pub struct Watcher(Arc<Shared>);
 
@@ -54,7 +56,8 @@ impl Shared {
     fn poll(&self) {
         let mut seen = None;
         let mut is_failing = false;
-        while self.sleep() {
+        let mut idle_polls = 0;
+        while self.sleep(&mut idle_polls) {
             let mut database = self.database.lock();
             let Some(database) = database.as_mut() else { return };
             match database.with(|connection| self.wake_after(connection, seen)) {
@@ -73,11 +76,12 @@ impl Shared {
         }
     }
 
-    /// Sleeps until the next poll, and says whether anybody still watches.
-    fn sleep(&self) -> bool {
+    /// Sleeps until the next poll, and says whether there is to be one.
+    fn sleep(&self, idle_polls: &mut u32) -> bool {
         std::thread::sleep(POLL_INTERVAL);
         let mut has_thread = self.has_thread.lock();
-        *has_thread = !self.watchers.is_empty();
+        *idle_polls = if self.watchers.is_empty() { *idle_polls + 1 } else { 0 };
+        *has_thread = *idle_polls <= IDLE_POLLS;
         *has_thread
     }
 

@@ -28,6 +28,11 @@ impl IndexKey {
         keys.chain(Period::of_decision(run).map(Self::period)).collect()
     }
 
+    /// Keys end to end, as a run's row lists them.
+    pub fn pack(keys: &BTreeSet<Self>) -> Vec<u8> {
+        keys.iter().flat_map(|key| key.0).collect()
+    }
+
     /// Whether a change of its summary may have changed a run's [keys](Self::of_run).
     pub fn may_differ(before: &RunSummary, after: &RunSummary) -> bool {
         (&before.labels, &before.thread, before.needs_attention(), before.decided_at)
