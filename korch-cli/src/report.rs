@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use korch::journal::state::{StepState, ToolStep};
 use korch::journal::{CallSource, EarlierCall, Path, RunState, Step};
+use korch::store::RunSummary;
 use korch::{Pause, Report, Status, ToolCall, Usage};
 use serde_json::Value;
 
@@ -12,6 +13,7 @@ use crate::exit::CommandResult;
 use crate::output::{self, indented, one_line};
 use crate::pause;
 use crate::store::StoreChoice;
+use crate::swarm::Source;
 
 /// How a report is printed.
 #[derive(clap::Args)]
@@ -42,8 +44,17 @@ pub fn print(
     Ok(report.status.into())
 }
 
-/// A run's status, error, calls in doubt and open pauses, and exactly what to type next.
+/// How a run stands, and exactly what to type next.
 pub fn closing_lines(report: &Report, store: Option<&StoreChoice>) -> String {
+    let mut lines = standing(report, store);
+    lines.extend(
+        store.and_then(|it| how_to_resume(&report.run_id, report.status, &report.pauses, it)),
+    );
+    lines.join("\n")
+}
+
+/// A run's status, error, calls in doubt and open pauses.
+pub fn standing(report: &Report, store: Option<&StoreChoice>) -> Vec<String> {
     let Report { run_id, status, usage, .. } = report;
     let mut lines = vec![status_line(run_id, *status, usage)];
     lines.extend(
@@ -57,8 +68,7 @@ pub fn closing_lines(report: &Report, store: Option<&StoreChoice>) -> String {
         lines.push(format!("\n{}", pause::describe(pause)));
         lines.extend(store.iter().flat_map(|store| pause::commands(run_id, pause, store)));
     }
-    lines.extend(store.and_then(|it| how_to_resume(run_id, *status, &report.pauses, it)));
-    lines.join("\n")
+    lines
 }
 
 /// A run's error and its calls in doubt.
@@ -82,9 +92,13 @@ fn in_doubt(call: &EarlierCall) -> String {
     )
 }
 
-/// In place of `korch resume`, for a run that has no swarm file.
-pub const PROGRAM_RESUMES: &str =
-    "A program started this run. It goes on when that program resumes it.";
+/// A hint at `korch resume`, if that can go on with this run: it needs the run's swarm file.
+pub fn resume_hint(run: &RunSummary, hint: String) -> String {
+    match Source::of(run) {
+        Some(_) => hint,
+        None => "A program started this run. It goes on when that program resumes it.".into(),
+    }
+}
 
 /// What to type to go on with a run, if it is at rest and can go on.
 pub fn how_to_resume(

@@ -164,14 +164,12 @@ impl Target {
             let show = store.command("show", &[run]);
             lines.push(format!("Pauses still open: {count}. To see them:\n  {show}"));
         }
-        if summary.status == Status::Paused && swarm::Source::of(&summary).is_none() {
-            lines.push(report::PROGRAM_RESUMES.into());
-        } else if open > 0 && summary.status == Status::Paused {
-            let resume = store.command("resume", &[run]);
-            lines.push(format!("To go on with what is decided:\n  {resume}"));
+        let hint = if open > 0 && summary.status == Status::Paused {
+            Some(format!("To go on with what is decided:\n  {}", store.command("resume", &[run])))
         } else {
-            lines.extend(report::how_to_resume(run, summary.status, &[], store));
-        }
+            report::how_to_resume(run, summary.status, &[], store)
+        };
+        lines.extend(hint.map(|hint| report::resume_hint(&summary, hint)));
         Ok(lines.join("\n"))
     }
 }

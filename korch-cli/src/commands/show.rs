@@ -96,7 +96,13 @@ impl Show {
             paragraph(&format!("What pause {} waits for has come.", it.id))?;
         }
         let is_followed = state.summary().is_followed;
-        output::line(report::closing_lines(&report, Some(store).filter(|_| !is_followed)))?;
+        let hints = Some(store).filter(|_| !is_followed);
+        let mut lines = report::standing(&report, hints);
+        let hint = hints.and_then(|it| {
+            report::how_to_resume(&report.run_id, report.status, &report.pauses, it)
+        });
+        lines.extend(hint.map(|hint| report::resume_hint(state.summary(), hint)));
+        output::line(lines.join("\n"))?;
         if is_followed {
             output::line(
                 "A later run has gone on from the failure, so this one cannot be resumed.",

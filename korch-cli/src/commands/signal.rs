@@ -84,13 +84,9 @@ impl GiveResult {
 }
 
 fn say_how_to_resume(run: &RunSummary, store: &StoreChoice) {
-    if run.status != Status::Paused {
-        return;
-    }
-    if swarm::Source::of(run).is_none() {
-        output::note(format_args!("{}", report::PROGRAM_RESUMES));
-    } else {
+    if run.status == Status::Paused {
         let resume = store.command("resume", &[&run.run_id]);
-        output::note(format_args!("Unless a supervisor wakes it, go on with:\n  {resume}"));
+        let hint = format!("Unless a supervisor wakes it, go on with:\n  {resume}");
+        output::note(report::resume_hint(run, hint));
     }
 }

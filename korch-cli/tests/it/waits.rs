@@ -127,6 +127,7 @@ async fn a_pending_call_gets_its_result_by_its_key() {
     drop(swarm.run("go").id("r").await.unwrap());
     let shown = bench.korch("show r").prints("waits for the result of `render`");
     assert!(!shown.stdout.contains("approve"), "{shown:#?}");
+    assert!(!shown.prints("A program started this run").stdout.contains("korch resume"));
     bench.korch("result wrong@r ready").exits(2).says("no call has this key");
     let given = bench.korch(&format!("result {} 'it is ready'", key.recv().unwrap())).exits(0);
     assert!(!given.says("A program started this run").stderr.contains("korch resume"));
