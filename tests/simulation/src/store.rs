@@ -75,13 +75,11 @@ pub trait Access: Clone + Send + Sync + 'static {
         async { at_once(ask) }
     }
 
-    fn watch(&self, run: &str) -> Watch {
-        self.kept().watch(run)
-    }
+    fn watch(&self, run: &str) -> Watch;
 
     fn note_lease(&self, _lease: &Arc<dyn Lease>) {}
 
-    fn note_delivery(&self, _run: &str) {}
+    fn note_delivery(&self, run: &str);
 }
 
 impl Access for World {
@@ -117,6 +115,19 @@ impl Access for World {
         let found = at_once(read);
         self.dawdle().await;
         found
+    }
+
+    fn watch(&self, run: &str) -> Watch {
+        let state = self.state();
+        if state.store.file().is_some() {
+            state.watchers.watch(run)
+        } else {
+            state.store.watch(run)
+        }
+    }
+
+    fn note_delivery(&self, run: &str) {
+        self.state().watchers.wake(run);
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use korch_core::CallContext;
 use korch_journal::Record;
-use korch_journal::store::{Durability, MemoryStore, Store};
+use korch_journal::store::{Durability, MemoryStore, Store, Watchers};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -33,6 +33,8 @@ pub enum Climate {
 
 pub struct State {
     pub store: Arc<dyn Store>,
+    /// In place of SQLite's, whose thread would wake runs in real time.
+    pub watchers: Watchers,
     pub judge: Judge,
     /// For each model call, its mark and how many replies with that mark were stored by then.
     pub model_calls: Vec<(String, usize)>,
@@ -164,6 +166,7 @@ impl Default for State {
     fn default() -> Self {
         Self {
             store: Arc::new(MemoryStore::new()),
+            watchers: Watchers::default(),
             judge: Judge::default(),
             model_calls: Vec::new(),
             outage: false,
