@@ -58,8 +58,11 @@ impl Standby {
         }
         let deadline = Instant::now() + *LINGER;
         while matches!(*self.0.lock(), Post::Waiting) && Instant::now() < deadline {
-            // The caller may be waiting for this very core.
-            std::thread::yield_now();
+            // Long enough for a caller to get the lock without sleeping for it. A yield could
+            // cost a whole time slice on a busy machine, with an errand waiting.
+            for _ in 0..32 {
+                std::hint::spin_loop();
+            }
         }
         match std::mem::take(&mut *self.0.lock()) {
             Post::Given(errand) => Some(errand),

@@ -13,11 +13,9 @@ use hyper_util::client::legacy::{self, ResponseFuture};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioTimer;
 
-use super::connector::{Connector, TLS, is_https};
+use super::connector::{AGENT, Connector, TLS, is_https};
 use super::inline::Executor;
 use crate::fault::Fault;
-
-const AGENT: &str = concat!("korch/", env!("CARGO_PKG_VERSION"));
 
 pub(super) type Response = hyper::Response<Incoming>;
 
@@ -115,6 +113,7 @@ mod tests {
         let (head, mut socket) = intercepted(|_| "https://model.test/v1".into()).await;
         assert!(head.starts_with("connect model.test:443 http/1.1\r\n"), "{head}");
         assert!(head.contains(LOGIN) && !head.contains("x-key"), "{head}");
+        assert!(head.contains("user-agent: korch/"), "{head}");
         socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
         const TLS_HANDSHAKE: u8 = 22;
         assert_eq!(socket.read_u8().await.unwrap(), TLS_HANDSHAKE);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use hyper::Uri;
+use hyper::header::{HeaderValue, USER_AGENT};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -17,6 +18,7 @@ use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
 use tower_service::Service;
 
+pub(super) const AGENT: &str = concat!("korch/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A model may think for minutes, and routers forget a connection that is silent for so long.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -46,7 +48,9 @@ impl Connector {
         match self.proxy {
             None => Link::over(tcp(), server).await,
             Some(proxy) if is_https(&server) => {
-                let tunnel = Tunnel::new(proxy.uri().clone(), Self { proxy: None });
+                let tunnel = Tunnel::new(proxy.uri().clone(), Self { proxy: None }).with_headers(
+                    [(USER_AGENT, HeaderValue::from_static(AGENT))].into_iter().collect(),
+                );
                 let tunnel =
                     proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
                 Link::over(tunnel, server).await

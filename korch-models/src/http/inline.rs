@@ -2,8 +2,8 @@
 //!
 //! hyper gives each connection a task, which hands over a body one piece at a time. With a task on
 //! either side, a reply of ten events costs twenty task switches and wakes other threads for them:
-//! half of a turn's CPU (`react_http`). So a connection that a request wakes is polled there and
-//! then, and its own task only attends to what the network brings.
+//! nearly half of a turn's CPU (`react_http`). So a connection that a request wakes is polled there
+//! and then, and its own task only attends to what the network brings.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;

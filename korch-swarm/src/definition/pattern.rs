@@ -3,8 +3,7 @@ use globset::{Glob, GlobSet};
 /// A tool's name, or a glob over names.
 #[derive(Clone, Debug)]
 pub struct Pattern {
-    /// As it was written.
-    pub text: String,
+    pub(crate) text: String,
     glob: Option<GlobSet>,
 }
 
