@@ -66,7 +66,7 @@ REACT = Workload("turns", EVERY, calls=8, seconds=1)
 LONG = replace(REACT, calls=200, result_bytes=1024)
 FANOUT = Workload("fanout", RUST, samples=3, calls=2, latency_ms=50)
 DURABLE = replace(LONG, kind="durable", peers=("bare", "adk-rust", "LangGraph"), seconds=0)
-MCP = Workload("mcp", ("rmcp",), calls=100, seconds=1)
+MCP = Workload("mcp", ("rmcp",), samples=11, calls=100, seconds=1)
 CHAT = Workload("chat", ("adk-rust", *STORING_PYTHON), calls=50, synchronous="FULL")
 LONG_CHAT = replace(CHAT, peers=("adk-rust",), slow_peers=STORING_PYTHON, samples=3, limit_s=120)
 WORKLOADS = {
@@ -81,7 +81,7 @@ WORKLOADS = {
     "fanout_100000": replace(FANOUT, peers=("bare",), agents=100_000),
     "durable_200": replace(DURABLE, synchronous="FULL"),
     "durable_200_normal": replace(DURABLE, synchronous="NORMAL"),
-    "chat_100": replace(CHAT, untimed_turns=75),
+    "chat_100": replace(CHAT, samples=11, untimed_turns=75),
     "chat_1000": replace(LONG_CHAT, untimed_turns=975),
     "chats_sqlite": replace(LONG_CHAT, agents=500),
     "chats_postgres": replace(LONG_CHAT, agents=500, on_postgres=True),
