@@ -94,7 +94,8 @@ def korch_bench(program: str, allocator: str, ready: Path | None) -> str:
 
 
 def korch_command() -> Path:
-    return Path(build(BENCHES.parent, "korch", "--package=korch-cli"))
+    """Built in its own folder, whose settings `cargo install` takes too."""
+    return Path(build(BENCHES.parent / "korch-cli", "korch"))
 
 
 def rust_peer(program: str, features: str, allocator: str) -> str:
