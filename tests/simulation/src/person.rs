@@ -24,7 +24,10 @@ impl World {
             return self.ordinary_decision(pause, pause.kind, &key);
         }
         // A first try that may repeat another call asks once for both reasons.
-        let is_gated = pause.args.is_some() && self.gates(pause.tool.as_ref().unwrap(), &key);
+        let is_gated = pause.tool.as_ref().zip(pause.args.as_ref()).is_some_and(|(tool, args)| {
+            // The rule on `send` cannot judge a call that lacks its argument.
+            self.gates(tool, &key) || (tool == "send" && args.get("nth").is_none())
+        });
         let person = self.state().person;
         match (person, self.die("doubt", &key, 6)) {
             (Person::Refuses, _) => no(),
