@@ -232,6 +232,34 @@ async fn every_gated_call_asks_at_once_and_the_model_hears_of_an_edit() {
     assert_eq!(calls.names().len(), 40);
 }
 
+#[tokio::test(start_paused = true)]
+async fn edits_are_told_in_the_order_of_their_calls() {
+    let code = "await Promise.all([tools.pay({n: 1}), tools.pay({n: 2})]); return 'paid'";
+    let paused = run(swarm(code, [Calls::default().tool("pay").destructive()])).await;
+    for (pause, seconds) in paused.pauses().iter().zip([2, 1]) {
+        paused.decide(pause, Decision::ApproveWith(json!({"seconds": seconds}))).await.unwrap();
+    }
+    let note = |seconds| {
+        format!("\n[A person changed a call of `pay`. It was made with: {{\"seconds\":{seconds}}}]")
+    };
+    assert_eq!(
+        results(&paused.resume().await.unwrap(), "a"),
+        [format!("paid{}{}", note(2), note(1))]
+    );
+}
+
+#[tokio::test]
+async fn a_call_that_takes_an_earlier_ones_result_is_told_as_made() {
+    for decision in [Decision::Reuse, Decision::Answer("I found it".into())] {
+        let calls = Calls::default();
+        let original = run(swarm("await tools.send({})", [calls.tool("send")])).await;
+        let fork = decide_all(original.fork(2).await.unwrap(), decision).await;
+        assert_eq!(results(&fork, "a"), results(&original, "a"));
+        assert!(results(&fork, "a")[0].ends_with("- send({}) was made"));
+        assert_eq!(calls.names(), ["send"]);
+    }
+}
+
 #[tokio::test]
 async fn outside_text_steers_no_call_of_a_script_and_marks_its_agent() {
     let calls = Calls::default();

@@ -1,11 +1,13 @@
 //! What a run's scripts have done.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::conversation::ScriptState;
 use super::run::RunState;
-use super::step::{StepState, ToolPhase};
+use super::step::{StepState, ToolPhase, ToolStep};
 use crate::path::{Path, StepKey};
+use crate::pause::Pause;
 use crate::record::Repeat;
 
 /// How many of a script's side effects are told one by one, and how much of their arguments.
@@ -30,7 +32,8 @@ impl RunState {
         let mut made = script.steps().filter_map(|(number, step)| {
             let StepState::Tool(tool) = step else { return None };
             let has_delegated = self.conversations.contains_key(&path.child(number));
-            let may_change = has_delegated || tool.tried.is_some_and(|it| it != Repeat::ReadOnly);
+            let may_change = has_delegated
+                || tool.tried.map_or_else(|| stands_for_earlier(tool), |it| it != Repeat::ReadOnly);
             let end = match &tool.phase {
                 _ if !may_change => return None,
                 ToolPhase::Done(it) if it.result.error.is_none() => "was made",
@@ -50,4 +53,12 @@ impl RunState {
         }
         Some(told)
     }
+}
+
+/// Whether a call that was never tried has the result of an earlier one: as its tool gave that, or as
+/// a person has found it.
+fn stands_for_earlier(tool: &ToolStep) -> bool {
+    let is_repeat = |pause: &Arc<Pause>| pause.earlier.iter().any(|call| call.args == pause.args);
+    matches!(&tool.phase, ToolPhase::Done(it) if it.result.error.is_none()
+        && (!it.result.from_person || tool.approval.as_ref().is_some_and(is_repeat)))
 }

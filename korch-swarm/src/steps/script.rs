@@ -1,7 +1,7 @@
 //! The tool `run_code`. A script's calls are the steps of a conversation of their own, and it gets
 //! their results in the order of their records, so it does the same each time that it is run.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -54,8 +54,8 @@ struct Calls<'a> {
     made: u32,
     /// How many of the journal's events of the script it has come past.
     seen: usize,
-    /// What the model has to be told beside the script's result.
-    notes: String,
+    /// What the model has to be told beside the script's result, by the number of its call.
+    notes: BTreeMap<u32, String>,
 }
 
 impl Call<'_> {
@@ -193,7 +193,7 @@ impl<'a> Calls<'a> {
             errors: Vec::new(),
             made: 0,
             seen: 0,
-            notes: String::new(),
+            notes: BTreeMap::new(),
         };
         let state = desk.scope.journal().state();
         let steps =
@@ -314,9 +314,10 @@ impl<'a> Calls<'a> {
                 let effects = outcome.effects.as_deref();
                 if let Some(args) = effects.and_then(|it| it.edited.as_ref()) {
                     let tool = &outcome.result.tool;
-                    self.notes += &format!(
+                    let note = format!(
                         "\n[A person changed a call of `{tool}`. It was made with: {args}]"
                     );
+                    self.notes.insert(call, note);
                 }
                 let (text, error) = (outcome.whole_text().into(), outcome.result.error);
                 let is_json = effects.is_some_and(|it| it.is_json);
@@ -332,7 +333,7 @@ impl<'a> Calls<'a> {
         while let Some(made) = self.running.next().await {
             self.keep(made);
         }
-        cause_among(self.errors.iter()).cloned().map_or(Ok(self.notes), Err)
+        cause_among(self.errors.iter()).cloned().map_or(Ok(self.notes.into_values().collect()), Err)
     }
 }
 
