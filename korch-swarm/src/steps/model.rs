@@ -49,7 +49,8 @@ impl Cx {
         let turn = pin!(async {
             let reply = self.take_reply(Some(&early)).await?;
             if !reply.calls.is_empty() {
-                self.make_calls(Some(&early)).await?;
+                // Boxed, so that a run which waits for its model is small (`fanout_10000`).
+                Box::pin(self.make_calls(Some(&early))).await?;
             }
             Ok(reply)
         });

@@ -35,78 +35,82 @@ impl Step {
     }
 
     /// The outer `Err` says that the request could not be sent.
-    pub(super) async fn send(
+    pub(super) fn send(
         &self,
         request: ModelRequest<'_>,
         audience: Audience<'_>,
-    ) -> Result<Result<Arc<Reply>, ModelError>, Error> {
+    ) -> impl Future<Output = Result<Result<Arc<Reply>, ModelError>, Error>> {
         let scope = &*self.scope;
         let run = scope.run();
-        self.commit().await?;
-        let permit = {
-            let _working = scope.activation.activity.work();
-            run.model_calls.acquire().await.ok().filter(|_| !run.is_stopping())
-        };
-        if permit.is_none() {
-            self.unless_stopping().await;
-        }
-        self.expect_live()?;
-        let working = scope.activation.activity.work();
-        if scope.swarm().limits.has_budget() {
-            Box::pin(self.check_budget()).await?;
-        }
-        let model = self.model()?;
+        // An `async fn` would hold its parameters twice (`fanout_10000`).
+        async move {
+            self.commit().await?;
+            let permit = {
+                let _working = scope.activation.activity.work();
+                run.model_calls.acquire().await.ok().filter(|_| !run.is_stopping())
+            };
+            if permit.is_none() {
+                self.unless_stopping().await;
+            }
+            self.expect_live()?;
+            let working = scope.activation.activity.work();
+            if scope.swarm().limits.has_budget() {
+                Box::pin(self.check_budget()).await?;
+            }
+            let model = self.model()?;
 
-        let (is_streamed, early) = match audience {
-            Audience::Conversation(early) => (run.is_reachable(), early),
-            Audience::Runtime => (false, None),
-        };
-        let early = early.filter(|_| !request.tools.is_empty() && scope.may_read_early());
-        let deltas = is_streamed.then(|| Box::new(Deltas::new(scope)));
-        let take_delta = |delta: Delta<'_>| {
-            if let Some(deltas) = &deltas {
-                deltas.take(delta);
-            }
-            if let Some(early) = early {
-                early.hear(self, delta);
-            }
-        };
-        let spend = |usage| self.record_usage(usage);
-        let mut request = request;
-        request.agent = &scope.agent().id;
-        request.context = &run.context;
-        request.failed_tries = Some(&spend);
-        request.deltas = (is_streamed || early.is_some()).then_some(&take_delta);
-
-        let span = self.span(model);
-        let held = run.hold_cancellation();
-        let reply = tokio::select! {
-            biased;
-            reply = model.gateway.complete(request).instrument(span.clone()) => Some(reply.map(Arc::new)),
-            () = async { Box::pin(run.cancelled()).await }, if run.is_reachable() => None,
-        };
-        if let Some(early) = early {
-            early.end(reply.as_ref().and_then(|reply| reply.as_deref().ok()));
-        }
-        let Some(reply) = reply else {
-            let text = deltas.map(|deltas| deltas.text_so_far()).filter(|text| !text.is_empty());
-            if let Some(text) = text {
-                self.record_model(ModelEntry::Interrupted(Reply::say(text).into()));
-            }
-            drop((permit, working, held));
-            self.unless_stopping().await;
-            return Err(Error::new(ErrorCode::RunCancelled, "the run was cancelled"));
-        };
-        match &reply {
-            Ok(reply) => {
-                record_reply(&span, reply);
-                if let Some(deltas) = deltas {
-                    deltas.finish();
+            let (is_streamed, early) = match audience {
+                Audience::Conversation(early) => (run.is_reachable(), early),
+                Audience::Runtime => (false, None),
+            };
+            let early = early.filter(|_| !request.tools.is_empty() && scope.may_read_early());
+            let deltas = is_streamed.then(|| Box::new(Deltas::new(scope)));
+            let take_delta = |delta: Delta<'_>| {
+                if let Some(deltas) = &deltas {
+                    deltas.take(delta);
                 }
+                if let Some(early) = early {
+                    early.hear(self, delta);
+                }
+            };
+            let spend = |usage| self.record_usage(usage);
+            let mut request = request;
+            request.agent = &scope.agent().id;
+            request.context = &run.context;
+            request.failed_tries = Some(&spend);
+            request.deltas = (is_streamed || early.is_some()).then_some(&take_delta);
+
+            let span = self.span(model);
+            let held = run.hold_cancellation();
+            let reply = tokio::select! {
+                biased;
+                reply = model.gateway.complete(request).instrument(span.clone()) => Some(reply.map(Arc::new)),
+                () = async { Box::pin(run.cancelled()).await }, if run.is_reachable() => None,
+            };
+            if let Some(early) = early {
+                early.end(reply.as_ref().and_then(|reply| reply.as_deref().ok()));
             }
-            Err(_) => mark_failed(&span, ErrorCode::ModelFailed),
+            let Some(reply) = reply else {
+                let text =
+                    deltas.map(|deltas| deltas.text_so_far()).filter(|text| !text.is_empty());
+                if let Some(text) = text {
+                    self.record_model(ModelEntry::Interrupted(Reply::say(text).into()));
+                }
+                drop((permit, working, held));
+                self.unless_stopping().await;
+                return Err(Error::new(ErrorCode::RunCancelled, "the run was cancelled"));
+            };
+            match &reply {
+                Ok(reply) => {
+                    record_reply(&span, reply);
+                    if let Some(deltas) = deltas {
+                        deltas.finish();
+                    }
+                }
+                Err(_) => mark_failed(&span, ErrorCode::ModelFailed),
+            }
+            Ok(reply)
         }
-        Ok(reply)
     }
 
     async fn check_budget(&self) -> Result<(), Error> {
