@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join};
 use korch_core::{CallContext, CallHost, Context, Error, RunValues, async_trait};
 use korch_journal::store::Lease;
-use korch_journal::{Journal, Pause, Recording, Signed, Status, StepKey, Stop};
+use korch_journal::{Journal, Path, Pause, Recording, Signed, Status, StepKey, Stop};
 
 use super::progress::{Progress, TaskEnd};
 use super::stage::{Halt, Stage};
@@ -86,6 +86,14 @@ impl ActiveRun {
         // The engine has timers of its own.
         context.rest_after(0);
         Self { context: context.into(), team }
+    }
+
+    /// Leaves these delegates and nested agents failed. Work on their task would resume them.
+    #[must_use]
+    pub fn keeping_failures(self, mut paths: Vec<Path>) -> Self {
+        paths.sort_unstable();
+        self.context.kept_failures.get_or_init(|| paths.into());
+        self
     }
 
     /// Its journal.

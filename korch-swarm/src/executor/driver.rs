@@ -119,6 +119,9 @@ impl Stage<'_> {
         if let Some(ending) = self.ending(&path) {
             return TaskEnd::Reached(TaskOutcome::Done(ending.matched.clone()));
         }
+        if let Some(error) = self.run.kept_failure(&path) {
+            return TaskEnd::Failed(error);
+        }
         if self.run.is_stopping() {
             return TaskEnd::Waiting(Vec::new());
         }
@@ -186,6 +189,9 @@ impl Subtasks for Team {
         input: Input,
     ) -> BoxFuture<'_, Result<Arc<Ending>, Error>> {
         Box::pin(async move {
+            if let Some(error) = caller.run.kept_failure(&path) {
+                return Err(error);
+            }
             let (run, activity) = (caller.run.clone(), caller.activity.clone());
             let activation = Arc::new(Activation::new(
                 run,

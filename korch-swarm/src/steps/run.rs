@@ -13,6 +13,7 @@ use korch_core::{
     CallContext, Context, Error, ErrorCode, PauseId, RunValues, Secrets, ToolError, Usage,
     panic_message,
 };
+use korch_journal::state::AgentPhase;
 use korch_journal::{
     Client, Handled, Journal, Path, Pause, Record, RunEntry, Signed, Status, StepEntry,
 };
@@ -78,6 +79,8 @@ pub(crate) struct RunContext {
     pub on_pause: Option<PauseHandler>,
     pub(super) notifier: Option<Box<Notifier>>,
     attendance: OnceLock<Box<Attendance>>,
+    /// The conversations that are not to be taken up again if they have failed.
+    pub kept_failures: OnceLock<Box<[Path]>>,
     pub(super) model_calls: Semaphore,
     budget: Budget,
     /// No further step begins.
@@ -121,6 +124,7 @@ impl RunContext {
             finished: Notify::new(),
             notifier: notify.map(|tell| notifier(tell).into()),
             attendance: OnceLock::new(),
+            kept_failures: OnceLock::new(),
             values,
             is_rehearsal,
             on_pause,
@@ -135,6 +139,15 @@ impl RunContext {
     /// What the sender of the run's message has brought to this conversation.
     pub(super) fn client_of(&self, path: &Path) -> Option<&Arc<Client>> {
         self.client.as_ref().filter(|_| path.is_round())
+    }
+
+    /// The failure of a conversation that has to stay as it is.
+    pub fn kept_failure(&self, path: &Path) -> Option<Error> {
+        self.kept_failures.get()?.binary_search(path).ok()?;
+        match &self.journal().state().conversation(path.as_str())?.phase {
+            AgentPhase::Failed(error) => Some(Error::clone(error)),
+            _ => None,
+        }
     }
 
     /// Whether anybody could decide a pause or cancel the run while it is live.

@@ -6,7 +6,9 @@ use futures::StreamExt;
 use korch_core::{Error, ErrorCode, RunValues};
 use korch_journal::state::AgentPhase;
 use korch_journal::store::{IndexChange, Topic};
-use korch_journal::{Digest, Entry, Path, Record, Recording, RunEntry, Status, Stop, timer_now};
+use korch_journal::{
+    AgentEntry, Digest, Entry, Path, Record, Recording, RunEntry, RunState, Status, Stop, timer_now,
+};
 use korch_swarm::Swarm;
 use korch_swarm::executor::{ActiveRun, Part, Task, TaskEnd, Team};
 
@@ -82,16 +84,24 @@ impl Host {
             runs.shared()?.claim_part(&ticket.run, &ticket.id.to_string(), &path, epoch).await?;
         let Some(lease) = claim else { return Ok(TaskReport(Verdict::Void)) };
         let excerpt = self.excerpt(&runs, ticket, &task, &round, &path).await?;
-        let run = ActiveRun::of_task(self.team.clone(), excerpt, Some(lease), self.values.clone());
+        let mut run =
+            ActiveRun::of_task(self.team.clone(), excerpt, Some(lease), self.values.clone());
 
-        // Working on a failed task would resume it, and that is for a person to ask.
+        // Working on what has failed would resume it, and that is for a person to ask.
         let phase = run.journal().state().conversation(path.as_str()).map(|it| it.phase.clone());
-        if let Some(AgentPhase::Failed(failure)) = phase {
+        if has_failures(&run.journal().state()) {
             let since =
                 runs.shared()?.excerpt(&ticket.run, &[Topic::steps(&path)], ticket.since).await?;
-            if since.iter().any(|record| IndexChange::of(record).closes.is_none()) {
+            if let Some(AgentPhase::Failed(failure)) = phase
+                && since.iter().any(|record| IndexChange::of(record).closes.is_none())
+            {
                 return Ok(failed(&failure));
             }
+            let failures = since.into_iter().filter_map(|record| match record.entry {
+                Entry::Agent(path, AgentEntry::Failed(_)) => Some(path),
+                _ => None,
+            });
+            run = run.keeping_failures(failures.collect());
         }
         // The store wakes the run's watch only from now on.
         run.journal().catch_up().await?;
@@ -281,6 +291,10 @@ impl Host {
         Ok(ActiveRun::of_task(self.team.clone(), excerpt, None, RunValues::default())
             .stop_at(&job.progress))
     }
+}
+
+fn has_failures(state: &RunState) -> bool {
+    state.conversations().any(|(_, it)| matches!(it.phase, AgentPhase::Failed(_)))
 }
 
 fn failed(error: &Error) -> TaskReport {

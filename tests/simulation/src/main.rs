@@ -110,6 +110,12 @@ fn nor_is_one_on_an_engine() {
     expect(&[DOUBTS, ENGINE_MISHAPS], chosen_seeds(), plan(Rough, Engine, 300));
 }
 
+/// A handler's decision runs a task again, which would resume the delegate and ask again for ever.
+#[test]
+fn a_delegate_that_fails_beside_a_paused_one_stays_failed_on_an_engine() {
+    assert!(simulate(1069..1070, plan(Rough, Engine, 300)).contains_key("inner_failure"));
+}
+
 #[test]
 fn nor_is_one_by_a_script_with_concurrent_and_gated_calls() {
     let Range { start, end } = chosen_seeds();
