@@ -39,6 +39,8 @@ struct Memory {
     position: usize,
     /// The records that follow them once they are stored.
     unstored: Vec<(Record, Option<Box<Event>>)>,
+    /// How many records have left `unstored`.
+    written: usize,
 }
 
 impl Memory {
@@ -101,7 +103,8 @@ impl Journal {
         let state = recording.state();
         let records = recording.into_records();
         let position = records.iter().filter(|record| !record.is_inherited()).count();
-        let memory = Mutex::new(Memory { state, records, position, unstored: Vec::new() });
+        let memory =
+            Mutex::new(Memory { state, records, position, unstored: Vec::new(), written: 0 });
         Self { id, memory, link: None, events, is_excerpt: false, delivered: Notify::new() }
     }
 
@@ -258,8 +261,16 @@ impl Journal {
     }
 
     async fn write(&self, link: &Link, write: Write) -> Result<(), Error> {
+        let wanted = {
+            let memory = self.memory.lock();
+            memory.written + memory.unstored.len()
+        };
         let mut writer = link.writer.lock().await;
         self.finish_append(&mut writer).await?;
+        // To write later records too would have each who waits write the few that came since the last.
+        if matches!(write, Write::Next) && self.memory.lock().written >= wanted {
+            return Ok(());
+        }
         let batch: Vec<_> =
             self.memory.lock().unstored.iter().map(|(record, _)| record.clone()).collect();
         if batch.is_empty() {
@@ -321,6 +332,7 @@ impl Journal {
             self.take_foreign(&mut memory, earlier.record);
         }
         let later = memory.unstored.split_off(count);
+        memory.written += count;
         for (record, event) in std::mem::replace(&mut memory.unstored, later) {
             self.place(&mut memory, record, event);
         }
@@ -475,3 +487,6 @@ impl std::fmt::Debug for Journal {
         f.debug_struct("Journal").field("id", &self.id).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests;
