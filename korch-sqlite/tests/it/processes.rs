@@ -51,9 +51,9 @@ async fn the_claim_of_a_killed_process_is_void_at_once() {
     if let Some(path) = as_child() {
         let _lease = SqliteStore::open(path).unwrap().create("r", beginning()).await.unwrap();
         // It outlives this process, until the test closes its input, and must not keep the claim.
-        let mut server = std::process::Command::new("cat").spawn().unwrap();
-        println!("ready");
-        return drop(server.wait());
+        // It says "ready" itself: `spawn` can return before `exec` has closed the inherited files.
+        let server = std::process::Command::new("sh").args(["-c", "echo ready; exec cat"]).status();
+        return drop(server);
     }
     let (folder, path) = place();
     let (elsewhere, link) = place();
