@@ -328,6 +328,9 @@ fn what_no_call_can_match_is_refused_or_warned_of() {
     for args in [json!({"m": 9}), json!({"n": "9"})] {
         assert!(check(never(args)).unwrap_err().message.contains("no call of `pay`"));
     }
+    let too_deep = "{a,b".repeat(99) + &"}".repeat(99);
+    let refused = check(case(Expect::new().never_calls([too_deep.as_str()]))).unwrap_err();
+    assert!(refused.message.contains("is not a name or a glob"), "{}", refused.message);
     let unknown = case(Expect::new().never_calls(["refund*", "p*"])).tool("look", "found");
     let warnings = check(unknown).unwrap();
     assert!(
