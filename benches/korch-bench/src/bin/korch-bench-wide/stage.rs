@@ -39,7 +39,9 @@ pub fn last<'a>(request: &ModelRequest<'a>) -> &'a str {
 /// Calls the offered tools in turn while the last message starts with a count above 0. A message
 /// without a count, such as a failed call's result, becomes the answer and so fails the case.
 pub fn count_down(request: &ModelRequest<'_>) -> Reply {
-    match (korch_workload::calls_left(last(request)), request.tools.len()) {
+    // Once a result has been compacted, korch adds its own tool after the others.
+    let own = request.tools.last().is_some_and(|tool| tool.name == "read_result");
+    match (korch_workload::calls_left(last(request)), request.tools.len() - usize::from(own)) {
         (_, 0) => Reply::say("Some orders were looked up."),
         (Some(0), _) => Reply::say(ANSWER),
         (Some(left), tools) => Reply::calling([call(&request.tools[left % tools].name, left - 1)]),
