@@ -100,9 +100,10 @@ cases! {
     lasting::rewind, 10_000, "Rewind a stored thread of N turns to its middle, and send again";
     lasting::labels, 100_000, "List, add up and delete a tenth of N stored runs by a label";
     folders::skills, 1_000, "Read a folder of N skills, and load each";
-    folders::grep, 20_000, "A workspace's `grep` over N files of 2 kB";
     folders::edits, 1_000, "N edits, each with its diff and its approval";
     folders::commands, 1_000, "N shell commands in a workspace";
+    // After those that make files: once many are deleted, ext4 can be slow to make the next.
+    folders::grep, 20_000, "A workspace's `grep` over N files of 2 kB";
     remote::remote_calls, 1_000, "N calls over A2A to a swarm on SQLite";
     serving::open_streams, 5_000, "N chat streams open at once";
     serving::stalled_reader, 100_000, "Read a reply of N deltas beside a reader that has stalled";
