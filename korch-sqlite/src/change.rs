@@ -119,9 +119,10 @@ impl RunTables<'_> {
             return self.refuse(Refusal::Exists);
         }
         let summary = batch.applied_to(RunSummary::new(self.id));
-        let follows = summary.after.as_deref();
-        if let Some(thread) = &summary.thread {
-            if self.latest_of(thread)?.as_deref() != follows {
+        let thread = summary.thread.as_deref().map(IndexKey::thread);
+        let follows = summary.after.as_deref().filter(|_| thread.is_none());
+        if let Some(thread) = thread {
+            if self.latest_of(thread)?.as_deref() != summary.after.as_deref() {
                 return self.refuse(Refusal::Overtaken);
             }
         } else if let Some(earlier) = follows {
@@ -131,10 +132,13 @@ impl RunTables<'_> {
         let due_at = summary.due_at.map(integer);
         let (holder, epoch) = claim.map(|it| (it.holder, it.epoch)).unzip();
         let (keys, json) = (IndexKey::of_run(&summary), serde_json::to_string(&summary)?);
+        let thread = thread.map(|key| key.0);
         self.connection.run(
-            "INSERT INTO run (id, status, due_at, follows, holder, epoch, keys, summary)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (self.id, status, due_at, follows, holder, epoch, IndexKey::pack(&keys), json),
+            "INSERT INTO run (number, id, status, due_at, follows, thread, holder, epoch, keys, summary)
+             VALUES (1 + max(ifnull((SELECT max(number) FROM run), 0),
+                             ifnull((SELECT max(number) FROM deleted_run), 0)),
+                     ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (self.id, status, due_at, follows, thread, holder, epoch, IndexKey::pack(&keys), json),
         )?;
         let row = RunRow { number: self.connection.last_insert_rowid(), claim, inbox_len: 0 };
         index::add_keys(self.connection, row.number, &keys)?;
@@ -143,9 +147,8 @@ impl RunTables<'_> {
     }
 
     /// The id of a thread's latest run.
-    fn latest_of(&self, thread: &str) -> Result<Option<String>> {
-        let of_thread = [RunsWith::Key(IndexKey::thread(thread))];
-        let number = index::newest(self.connection, &of_thread, i64::MAX)?;
+    fn latest_of(&self, thread: IndexKey) -> Result<Option<String>> {
+        let number = index::newest(self.connection, &[RunsWith::Key(thread)], i64::MAX)?;
         self.connection.first("SELECT id FROM run WHERE number = ?", [number])
     }
 
@@ -248,21 +251,33 @@ impl RunTables<'_> {
     }
 }
 
-/// Takes runs out of the store, in a transaction that a refusal ends. Their records, files,
-/// inboxes and pauses are left to be erased.
+/// Takes runs out of the store, all or none. Their records, files, inboxes and pauses are left to
+/// be erased.
 pub fn delete(connection: &Connection, claims: &Claims, runs: &[RunId]) -> Result<()> {
     let mut seen = HashSet::default();
-    for id in runs.iter().filter(|id| seen.insert(*id)) {
-        let number = RunTables { connection, id }.unheld(claims)?.number;
+    let mut doomed = Vec::new();
+    for id in runs.iter().filter(|id| seen.insert(id.as_str())) {
+        doomed.push((id, RunTables { connection, id }.unheld(claims)?.number));
+    }
+    let mut followers = connection.prepare_cached(
+        "SELECT id FROM run WHERE follows = ?1 UNION ALL
+         SELECT id FROM run WHERE number = (
+             SELECT min(run) FROM run_key
+             WHERE key = (SELECT thread FROM run WHERE number = ?2) AND run > ?2)
+         ORDER BY id",
+    )?;
+    for (id, number) in &doomed {
+        for follower in followers.query_map((id.as_str(), number), |row| row.get(0))? {
+            let follower: String = follower?;
+            if !seen.contains(follower.as_str()) {
+                return Err(Refusal::FollowedBy(&follower).of(id).into());
+            }
+        }
+    }
+    for (_, number) in doomed {
         index::set_keys(connection, number, &BTreeSet::new())?;
         connection.run("DELETE FROM run WHERE number = ?", [number])?;
         connection.run("INSERT INTO deleted_run VALUES (?)", [number])?;
-    }
-    for id in runs {
-        let sql = "SELECT id FROM run WHERE follows = ? ORDER BY id";
-        if let Some(follower) = connection.first::<String>(sql, [id.as_str()])? {
-            return Err(Refusal::FollowedBy(&follower).of(id).into());
-        }
     }
     Ok(())
 }

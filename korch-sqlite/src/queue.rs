@@ -41,6 +41,10 @@ impl<W: Worker> Queue<W> {
         Self(Arc::new(Shared { store: store.into(), standby: standby.clone(), pending, worker }))
     }
 
+    pub fn standby(&self) -> &Standby {
+        &self.0.standby
+    }
+
     pub fn push(&self, job: W::Job) {
         let mut pending = self.0.pending.lock();
         pending.jobs.push(job);

@@ -1,13 +1,17 @@
 -- No table has the name of one of format 1, so an older korch that still has the file open fails
 -- at its next statement.
 
+-- A chat's turn adds a row here, and each index that it enters is one more page to write and sync.
 CREATE TABLE run (
-    number    INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- Above those of `deleted_run` too. AUTOINCREMENT would keep its count on a page of its own.
+    number    INTEGER PRIMARY KEY,
     id        TEXT NOT NULL UNIQUE,
     -- An interrupted run is 'running' here: only its holder's lock tells the two apart.
     status    TEXT NOT NULL,
     due_at    INTEGER,
+    -- Only one of the two is set: a turn follows the one before it under its thread's key.
     follows   TEXT,
+    thread    BLOB,
     holder    INTEGER,
     epoch     INTEGER,
     inbox_len INTEGER NOT NULL DEFAULT 0,

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use crate::database::Database;
 use crate::error::Result;
 use crate::queue::{Queue, Worker};
-use crate::standby::{Standby, reply};
+use crate::standby::Standby;
 
 /// Says whether it is done. If not, it has to wait for a lock.
 type Job = Box<dyn FnMut(&mut Runner) -> bool + Send>;
@@ -43,7 +43,7 @@ impl Session {
             }
             caller.is_none()
         }));
-        reply(receiver).await
+        self.0.standby().reply(receiver).await
     }
 }
 

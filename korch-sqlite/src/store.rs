@@ -19,7 +19,7 @@ use crate::file::{self, OpenFiles};
 use crate::queue::Queue;
 use crate::session::Session;
 use crate::space::Space;
-use crate::standby::{Standby, reply};
+use crate::standby::Standby;
 use crate::watcher::Watcher;
 use crate::writer::{Job, Writer, Written};
 use crate::{open, query};
@@ -38,6 +38,7 @@ pub struct SqliteStore(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     claims: Arc<Claims>,
+    standby: Standby,
     watcher: Watcher,
     /// Reads have a connection of their own, so that they never wait for the disk to sync.
     reader: Session,
@@ -83,7 +84,7 @@ impl SqliteStore {
             Ok(writers) => writers.changes.push(Job { run, change, caller: Some(caller) }),
             Err(error) => _ = caller.send(Err(error)),
         }
-        reply(receiver)
+        self.0.standby.reply(receiver)
     }
 
     /// Takes a run, through the change that is made for a new claim.
@@ -148,7 +149,8 @@ impl Shared {
             Err(error) => return Err(error),
         };
         let watcher = Watcher::new(watchers, database.reconnect());
-        Ok(Self { reader: Session::new(&path, &standby, database), path, claims, watcher, writers })
+        let reader = Session::new(&path, &standby, database);
+        Ok(Self { path, claims, standby, watcher, reader, writers })
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod deletion;
 mod file;
 #[cfg(unix)]
 mod locks;
@@ -15,6 +16,8 @@ mod support;
 #[cfg(unix)]
 mod swarm;
 
+use korch_journal::Status;
+use korch_journal::store::Store;
 use korch_sqlite::SqliteStore;
 
 #[tokio::test]
@@ -26,4 +29,13 @@ async fn it_passes_the_stores_suite() {
         [(); 2].map(|()| SqliteStore::open(folder.path().join(format!("{files}.db"))).unwrap())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_caller_that_blocks_its_runtimes_thread_gets_its_replies() {
+    let (_folder, path) = support::place();
+    let store = SqliteStore::open(&path).unwrap();
+    let work = tokio::task::unconstrained(support::complete(&store, "r", 100, "text"));
+    futures::executor::block_on(work);
+    assert_eq!(store.summary("r").await.unwrap().status, Status::Completed);
 }
