@@ -78,6 +78,19 @@ pub fn identity(_: &Metadata) -> Option<(u64, u64)> {
     None
 }
 
+/// The [`identity`] of a file, without asking for its times. Once those have been read, Linux
+/// changes them at the next write, and a sync then has the inode to write too (`chat_100`).
+fn identity_at(path: &Path) -> io::Result<Option<(u64, u64)>> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        if let Ok(found) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+            return Ok(Some((makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino)));
+        }
+    }
+    path.metadata().map(|metadata| identity(&metadata))
+}
+
 /// The files that an open store writes to. A process can go on writing to a file that has lost its
 /// name, and nobody would ever read that.
 #[derive(Debug)]
@@ -104,20 +117,20 @@ impl OpenFiles {
     /// Fails if the store's own file is gone, or if any has ever been.
     pub fn check_store(&self) -> Result<()> {
         let (path, expected) = &self.files[0];
-        self.check(path, |found| identity(found) == *expected && found.len() > 0)
+        self.check(path.metadata().map(|found| identity(&found) == *expected && found.len() > 0))
     }
 
     /// Fails if any of them is gone, or has ever been.
     pub fn check_all(&self) -> Result<()> {
         for (path, expected) in &self.files[1..] {
-            self.check(path, |found| identity(found) == *expected)?;
+            self.check(identity_at(path).map(|found| found == *expected))?;
         }
         self.check_store()
     }
 
-    fn check(&self, path: &Path, is_same: impl Fn(&Metadata) -> bool) -> Result<()> {
-        match path.metadata() {
-            Ok(found) if is_same(&found) && !self.are_gone.load(Relaxed) => Ok(()),
+    fn check(&self, is_same: io::Result<bool>) -> Result<()> {
+        match is_same {
+            Ok(true) if !self.are_gone.load(Relaxed) => Ok(()),
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
             _ => {
                 self.are_gone.store(true, Relaxed);
