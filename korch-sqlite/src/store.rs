@@ -31,7 +31,8 @@ use crate::{open, query};
 /// needs on a full disk. While the store is in use there are also SQLite's `-wal` and `-shm`, and
 /// an empty `-lock-…` for each process that drives runs.
 ///
-/// Opening it, and dropping its last clone, block the calling thread. Nothing else does.
+/// Opening it, and dropping its last clone, block the calling thread. Nothing else holds it for
+/// much over 50 µs at a time.
 #[derive(Clone)]
 pub struct SqliteStore(Arc<Shared>);
 
