@@ -17,6 +17,7 @@ mod activities;
 mod client;
 pub mod dispatch;
 mod error;
+mod local;
 mod worker;
 mod workflow;
 

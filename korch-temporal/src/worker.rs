@@ -12,6 +12,7 @@ use crate::activities::{Activities, BEATS};
 use crate::client::Temporal;
 use crate::dispatch::{Engine, Host};
 use crate::error::failed;
+use crate::local;
 use crate::workflow::RunWorkflow;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -73,11 +74,11 @@ impl Worker {
     /// `ENGINE_FAILED` if Temporal refuses the worker. An outage of either server is waited out.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         self.host.check_values()?;
-        let (stop, runtime) = (CancellationToken::new(), tokio::runtime::Handle::current());
+        let stop = CancellationToken::new();
         let _stop_when_dropped = stop.clone().drop_guard();
         let stopped = stop.clone();
         // Workflows are not `Send`, so they get a thread. Activities run on the caller's runtime.
-        let mut thread = tokio::task::spawn_blocking(move || runtime.block_on(self.work(stopped)));
+        let mut thread = local::spawn(move || self.work(stopped));
         let ended = tokio::select! {
             ended = &mut thread => ended,
             () = shutdown => {
@@ -85,7 +86,7 @@ impl Worker {
                 thread.await
             }
         };
-        ended.map_err(|why| failed("the worker has ended", &why))?
+        ended.map_err(|why| failed("the worker has ended", &why))?.unwrap_or(Ok(()))
     }
 
     async fn work(self, stop: CancellationToken) -> Result<(), Error> {
