@@ -47,6 +47,7 @@ pub async fn check<S: Store>(mut fresh: impl AsyncFnMut() -> [S; 2]) {
         records::runs_written_at_once_stay_apart,
         records::deleting_leaves_nothing_and_spares_what_is_needed,
         records::many_runs_are_deleted_all_or_none,
+        records::a_turn_is_kept_for_the_next_of_its_own_thread,
         records::reclaiming_keeps_the_other_runs,
         files::stay_for_as_long_as_a_run_has_them,
         files::outlast_a_race_with_a_deletion,

@@ -99,26 +99,43 @@ pub async fn deleting_leaves_nothing_and_spares_what_is_needed(
     Ok(())
 }
 
+async fn delete(store: &dyn Store, runs: &[&str]) -> Result<(), Error> {
+    store.delete(&runs.iter().map(|run| (*run).into()).collect::<Vec<_>>()).await
+}
+
 pub async fn many_runs_are_deleted_all_or_none(one: &dyn Store, other: &dyn Store) -> Checked {
-    let delete = async |runs: &[&str]| {
-        other.delete(&runs.iter().map(|run| (*run).into()).collect::<Vec<_>>()).await
-    };
     let held = one.create("held", job()).await?;
     for (run, after) in [("a", None), ("b", Some("a")), ("c", Some("b"))] {
         add(one, run, turn("t", after)).await?;
     }
     add(one, "aside", beginning("more", Some("a"))).await?;
-    delete(&[]).await?;
-    refused(delete(&["aside", "c", "b", "a", "held"]).await, ErrorCode::RunBusy);
-    refused(delete(&["aside", "c", "gone"]).await, ErrorCode::RunNotFound);
-    assert_eq!(delete(&["c", "b", "a"]).await, Err(Refusal::FollowedBy("aside").of("a")));
+    delete(other, &[]).await?;
+    refused(delete(other, &["aside", "c", "b", "a", "held"]).await, ErrorCode::RunBusy);
+    refused(delete(other, &["aside", "c", "gone"]).await, ErrorCode::RunNotFound);
+    assert_eq!(delete(other, &["c", "b", "a"]).await, Err(Refusal::FollowedBy("aside").of("a")));
     assert_eq!(listed(one, RunQuery::default()).await?, ["aside", "c", "b", "a", "held"]);
     assert_eq!(listed(one, RunQuery::default().thread("t")).await?, ["c", "b", "a"]);
 
     held.release().await;
-    delete(&["aside", "c", "c", "b", "held"]).await?;
+    delete(other, &["aside", "c", "c", "b", "held"]).await?;
     assert_eq!(listed(one, RunQuery::default()).await?, ["a"]);
-    delete(&["a"]).await
+    delete(other, &["a"]).await
+}
+
+pub async fn a_turn_is_kept_for_the_next_of_its_own_thread(
+    one: &dyn Store,
+    other: &dyn Store,
+) -> Checked {
+    let turns = [("a", "t", None), ("x", "u", None), ("b", "t", Some("a")), ("c", "t", Some("b"))];
+    for (run, thread, after) in turns {
+        add(one, run, turn(thread, after)).await?;
+    }
+    assert_eq!(delete(other, &["a"]).await, Err(Refusal::FollowedBy("b").of("a")));
+    assert_eq!(delete(other, &["a", "b"]).await, Err(Refusal::FollowedBy("c").of("b")));
+    assert_eq!(delete(other, &["c", "a"]).await, Err(Refusal::FollowedBy("b").of("a")));
+    delete(other, &["x"]).await?;
+    delete(other, &["b", "c"]).await?;
+    delete(other, &["a"]).await
 }
 
 pub async fn reclaiming_keeps_the_other_runs(one: &dyn Store, other: &dyn Store) -> Checked {
