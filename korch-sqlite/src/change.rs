@@ -120,14 +120,16 @@ impl RunTables<'_> {
         }
         let summary = batch.applied_to(RunSummary::new(self.id));
         let thread = summary.thread.as_deref().map(IndexKey::thread);
-        let follows = summary.after.as_deref().filter(|_| thread.is_none());
-        if let Some(thread) = thread {
-            if self.latest_of(thread)?.as_deref() != summary.after.as_deref() {
+        // A turn's place in its thread says which run it follows.
+        let follows = match (thread, summary.after.as_deref()) {
+            (Some(thread), after) if self.latest_of(thread)?.as_deref() != after => {
                 return self.refuse(Refusal::Overtaken);
             }
-        } else if let Some(earlier) = follows {
-            RunRow::get(self.connection, earlier)?;
-        }
+            (None, Some(earlier)) => {
+                RunRow::get(self.connection, earlier).map(|_| Some(earlier))?
+            }
+            _ => None,
+        };
         let status = status_column(summary.status);
         let due_at = summary.due_at.map(integer);
         let (holder, epoch) = claim.map(|it| (it.holder, it.epoch)).unzip();

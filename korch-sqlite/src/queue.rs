@@ -4,7 +4,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use korch_core::Error;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use crate::lock_wait::LockWait;
 use crate::standby::Standby;
@@ -41,8 +43,14 @@ impl<W: Worker> Queue<W> {
         Self(Arc::new(Shared { store: store.into(), standby: standby.clone(), pending, worker }))
     }
 
-    pub fn standby(&self) -> &Standby {
-        &self.0.standby
+    /// Queues the job that is made for a caller, whether or not its reply is awaited.
+    pub fn submit<T, F: FnOnce(oneshot::Sender<Result<T, Error>>) -> W::Job>(
+        &self,
+        job: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F, W> {
+        let (caller, receiver) = oneshot::channel();
+        self.push(job(caller));
+        self.0.standby.reply(receiver)
     }
 
     pub fn push(&self, job: W::Job) {

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use korch_core::Error;
 use rusqlite::Connection;
-use tokio::sync::oneshot;
 
 use crate::database::Database;
 use crate::error::Result;
@@ -31,19 +30,20 @@ impl Session {
         &self,
         mut work: impl FnMut(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let (sender, receiver) = oneshot::channel();
-        let mut caller = Some(sender);
-        self.0.push(Box::new(move |runner| {
-            let Some(sender) = caller.take().filter(|sender| !sender.is_closed()) else {
-                return true;
-            };
-            match runner.database.with(&mut work) {
-                Err(error) if error.is_busy() => caller = Some(sender),
-                result => _ = sender.send(result.map_err(|error| error.at(&runner.store))),
-            }
-            caller.is_none()
-        }));
-        self.0.standby().reply(receiver).await
+        let reply = self.0.submit(|caller| {
+            let mut caller = Some(caller);
+            Box::new(move |runner| {
+                let Some(sender) = caller.take().filter(|sender| !sender.is_closed()) else {
+                    return true;
+                };
+                match runner.database.with(&mut work) {
+                    Err(error) if error.is_busy() => caller = Some(sender),
+                    result => _ = sender.send(result.map_err(|error| error.at(&runner.store))),
+                }
+                caller.is_none()
+            })
+        });
+        reply.await
     }
 }
 

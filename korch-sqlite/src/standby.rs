@@ -72,7 +72,10 @@ impl Standby {
             post @ Post::Vacant if *HAS_SPARE_CORE => *post = Post::Waiting,
             _ => return None,
         }
-        spin(ERRAND_PATIENCE, || matches!(*self.0.post.lock(), Post::Given(_)).then_some(()));
+        _ = spin(ERRAND_PATIENCE, || match *self.0.post.lock() {
+            Post::Given(_) => Poll::Ready(()),
+            _ => Poll::Pending,
+        });
         match std::mem::take(&mut *self.0.post.lock()) {
             Post::Given(errand) => Some(errand),
             _ => None,
@@ -87,6 +90,7 @@ impl Standby {
         let callers = self.0.callers.clone();
         async move {
             let began = Instant::now();
+            // The store holds one count, and this caller another.
             let is_alone = || Arc::strong_count(&callers) <= 2;
             let patience = || if is_alone() { LONE_PATIENCE } else { REPLY_PATIENCE };
             let stays_awake = || *HAS_SPARE_CORE && began.elapsed() < patience();
@@ -99,12 +103,9 @@ impl Standby {
                 }
                 // With the task's own waker, the reply would rouse another of tokio's threads.
                 let mut context = Context::from_waker(Waker::noop());
-                let check = || match Pin::new(&mut receiver).poll(&mut context) {
-                    Poll::Ready(replied) => Some(replied),
-                    Poll::Pending => None,
-                };
+                let check = || Pin::new(&mut receiver).poll(&mut context);
                 if is_alone()
-                    && let Some(replied) = spin(SLICE, check)
+                    && let Poll::Ready(replied) = spin(SLICE, check)
                 {
                     break replied;
                 }
@@ -117,11 +118,11 @@ impl Standby {
 }
 
 /// Checks again and again, until that finds something or the time is up.
-fn spin<T>(patience: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+fn spin<T>(patience: Duration, mut check: impl FnMut() -> Poll<T>) -> Poll<T> {
     let deadline = Instant::now() + patience;
     loop {
         let found = check();
-        if found.is_some() || Instant::now() >= deadline {
+        if found.is_ready() || Instant::now() >= deadline {
             return found;
         }
         // Long enough for the other side to get a lock without sleeping for it. A yield could cost

@@ -8,7 +8,6 @@ use korch_journal::store::{
 };
 use korch_journal::{Pause, Record};
 use rusqlite::Connection;
-use tokio::sync::oneshot;
 
 use crate::change::{self, Batch, Change};
 use crate::claims::{Claim, Claims};
@@ -39,7 +38,6 @@ pub struct SqliteStore(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     claims: Arc<Claims>,
-    standby: Standby,
     watcher: Watcher,
     /// Reads have a connection of their own, so that they never wait for the disk to sync.
     reader: Session,
@@ -80,12 +78,9 @@ impl SqliteStore {
 
     /// Has a change written after all that came before, whether or not the future is awaited.
     fn write(&self, run: RunId, change: Change) -> impl Future<Output = Written> + use<> {
-        let (caller, receiver) = oneshot::channel();
-        match self.writers() {
-            Ok(writers) => writers.changes.push(Job { run, change, caller: Some(caller) }),
-            Err(error) => _ = caller.send(Err(error)),
-        }
-        self.0.standby.reply(receiver)
+        let job = |caller| Job { run, change, caller: Some(caller) };
+        let reply = self.writers().map(|writers| writers.changes.submit(job));
+        async { reply?.await }
     }
 
     /// Takes a run, through the change that is made for a new claim.
@@ -151,7 +146,7 @@ impl Shared {
         };
         let watcher = Watcher::new(watchers, database.reconnect());
         let reader = Session::new(&path, &standby, database);
-        Ok(Self { path, claims, standby, watcher, reader, writers })
+        Ok(Self { path, claims, watcher, reader, writers })
     }
 }
 
